@@ -1,0 +1,1 @@
+"""Compile a deliberator that decides whether a proactive assistant should speak up."""

@@ -1,0 +1,62 @@
+"""The ways in which a run can fail. Each message names the cause and the fix; the command line prints it as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class IseError(Exception):
+    """Something failed while running."""
+
+    exit_code = 1
+
+
+class InputError(IseError):
+    """A file, name or option that cannot be used."""
+
+    exit_code = 2
+
+
+class TooLongError(InputError):
+    """A prompt that does not fit in the model's context."""
+
+
+class BadReplyError(IseError):
+    """The model's reply was unusable, even after one repair attempt."""
+
+
+class OutageError(IseError):
+    """The model could not be reached, or refused the key. Never a score and never a verdict."""
+
+
+class BudgetError(IseError):
+    """A cap on calls or cost was reached."""
+
+    exit_code = 3
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the nearest right one."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    fix = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return InputError(f"Unknown {kind} {name!r}. {fix}")
+
+
+def missing_extra(need: str, extra: str) -> InputError:
+    """An error for a feature whose optional dependencies are not installed."""
+    return InputError(f'{need} needs the "{extra}" extra. In a clone of ise-dspy, run: pip install ".[{extra}]"')
+
+
+def first_problem(error: ValidationError) -> str:
+    """Pydantic's first complaint on one line, without the offending value, which may be long or secret."""
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

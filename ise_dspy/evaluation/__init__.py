@@ -1,0 +1,1 @@
+"""Run a program over rows, and score it."""

@@ -1,0 +1,1 @@
+"""Write a program out for use without this package."""

@@ -1,0 +1,96 @@
+"""Find, read and write files, with errors that name the file."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import Any, Literal
+
+from ise_dspy.errors import InputError
+
+MAX_YAML_BYTES = 1_000_000
+MAX_YAML_DEPTH = 20
+MAX_YAML_ALIASES = 20
+
+
+def bundled(folder: Literal["signatures", "datasets", "optimise"]) -> Path:
+    """One of the declarative folders: inside the package after an install, beside it in a checkout."""
+    package = Path(__file__).parent
+    beside = package.parent / folder
+    return beside if not (package / "bundled").is_dir() else package / "bundled" / folder
+
+
+def home() -> Path:
+    """Where replies and downloads are cached."""
+    return Path(os.environ.get("ISE_HOME") or "~/.cache/ise-dspy").expanduser()
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    """A UTF-8 file's text, without its byte order mark."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB. Is it the right file?")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: the file is not UTF-8. Save it again as UTF-8.") from None
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML file's one document, as plain values."""
+    import yaml
+
+    text = read_text(path, max_bytes=MAX_YAML_BYTES)
+    try:
+        depth = aliases = 0
+        for event in yaml.parse(text, Loader=yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            aliases += isinstance(event, yaml.AliasEvent)
+            if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
+                limits = f"{MAX_YAML_DEPTH} levels of nesting or {MAX_YAML_ALIASES} aliases"
+                raise InputError(f"{path} has more than {limits}. Write it out flat.")
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{path}{place} is not valid YAML: {cause}. Indent with spaces, and check quotes.") from None
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a file whole or not at all: a crash leaves the earlier version in place."""
+    draft = _draft_for(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error.strerror) from None
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before any work is paid for, a path that `write_whole` would fail on."""
+    draft = _draft_for(path)
+    try:
+        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            raise _unwritable(path, "it is a folder, or not a writable file")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        draft.unlink()
+    except OSError as error:
+        raise _unwritable(path, error.strerror) from None
+
+
+def _draft_for(path: Path) -> Path:
+    return path.parent / f".{uuid.uuid4().hex}.draft"
+
+
+def _unwritable(path: Path, cause: str | None) -> InputError:
+    return InputError(f"Cannot write {path}: {cause}. Choose another path.")

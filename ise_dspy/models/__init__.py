@@ -1,0 +1,1 @@
+"""Connect to a language model, and meter what it is asked."""

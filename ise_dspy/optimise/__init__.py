@@ -1,0 +1,1 @@
+"""Compile programs and sweep over them."""

@@ -1,0 +1,1 @@
+"""A deliberator bound to its models, and its file format."""
