@@ -1,0 +1,1 @@
+"""A chat model that runs inside this process. Start at `engine.py`."""
