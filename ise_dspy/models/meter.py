@@ -1,0 +1,170 @@
+"""Count what a run spends, hold it to its caps, and remember why it stopped."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict
+
+from ise_dspy.errors import BudgetError, InputError
+from ise_dspy.models.options import LimitOptions, Price
+
+
+class Usage(BaseModel):
+    """Requests really sent, with their tokens and cost in US dollars (`None` where a price is unknown)."""
+
+    model_config = ConfigDict(frozen=True)
+
+    calls: int = 0
+    cached_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self._plus(other, 1)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self._plus(other, -1)
+
+    def _plus(self, other: "Usage", sign: int) -> "Usage":
+        return Usage(
+            calls=self.calls + sign * other.calls,
+            cached_calls=self.cached_calls + sign * other.cached_calls,
+            input_tokens=self.input_tokens + sign * other.input_tokens,
+            output_tokens=self.output_tokens + sign * other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + sign * other.cost,
+        )
+
+
+def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float | None:
+    """US dollars, from a price per million tokens."""
+    return None if price is None else (input_tokens * price[0] + output_tokens * price[1]) / 1e6
+
+
+@dataclass
+class Charge:
+    """What one request turned out to use. Its sender fills this in."""
+
+    sent: bool = True
+    input_tokens: int = 0
+    output_tokens: int = 0
+    uncounted: bool = False  # It may have been billed, but no count of tokens came back.
+
+
+class Meter:
+    """One a run, shared by all its models and threads.
+
+    DSPy's optimisers swallow exceptions and score the row as zero. So the meter keeps the first error that should end
+    the run, fails every later call with it, and hands it to whoever calls `raise_if_stopped` afterwards.
+    """
+
+    def __init__(self, limits: LimitOptions | None = None) -> None:
+        self.limits = limits or LimitOptions()
+        self.on_call: Callable[[], object] | None = None  # Called after each reply, cached or not, on its thread.
+        self._usage = Usage()
+        self._in_flight: list[float] = []  # The most that each open request can cost.
+        self._uncounted_cost = 0.0
+        self._next_slot = 0.0
+        self._error: BaseException | None = None
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+
+    def __deepcopy__(self, memo: dict) -> "Meter":
+        return self
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    def stop(self, error: BaseException) -> None:
+        """End the run with `error`, unless it has ended already. Waiting threads wake and raise it."""
+        with self._changed:
+            self._error = self._error or error
+            self._stopped.set()
+            self._changed.notify_all()
+
+    def raise_if_stopped(self) -> None:
+        if self._error is not None:
+            # Every raise would otherwise lengthen the one traceback, and keep its prompts alive.
+            raise self._error.with_traceback(None) from None
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, but no longer than the run lasts."""
+        self._stopped.wait(seconds)
+        self.raise_if_stopped()
+
+    def enrol(self, model: str, price: Price | None) -> None:
+        """Take on a model. Without its price, the run's cost is unknown and cannot be capped."""
+        if price is not None:
+            return
+        if self.limits.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs the price of {model}, which is not known. Give it in US dollars per million "
+                "input and output tokens, such as --price 0.4,1.2, or use --max-calls."
+            )
+        self._add(Usage(cost=None))
+
+    def count_cached(self) -> None:
+        self._add(Usage(cached_calls=1))
+
+    @contextmanager
+    def request(self, price: Price | None, most_input: int, most_output: int) -> Iterator[Charge]:
+        """Admit one request, holding its worst case against the caps until its real charge is known."""
+        worst = cost_of(price, most_input, most_output) or 0.0
+        self._admit(worst)
+        charge = Charge(sent=False)
+        try:
+            self._keep_pace()
+            charge.sent = True
+            yield charge
+        finally:
+            tokens = {"input_tokens": charge.input_tokens, "output_tokens": charge.output_tokens}
+            with self._changed:
+                self._in_flight.remove(worst)
+                self._uncounted_cost += worst * charge.uncounted
+                self._usage += Usage(calls=charge.sent - 1, cost=cost_of(price, **tokens), **tokens)
+                self._changed.notify_all()
+
+    def _add(self, usage: Usage) -> None:
+        with self._changed:
+            self._usage += usage
+
+    def _admit(self, worst: float) -> None:
+        with self._changed:
+            while not self.stopped and (cap := self._cap_in_the_way(worst)):
+                if self._in_flight:  # They will most likely cost less than is held for them.
+                    self._changed.wait()
+                else:
+                    advice = "Repeat the command with a higher cap: replies already paid for come from the cache."
+                    self.stop(BudgetError(f"{cap} {advice}"))
+            self.raise_if_stopped()
+            self._in_flight.append(worst)
+            self._usage += Usage(calls=1)
+
+    def _cap_in_the_way(self, worst: float) -> str | None:
+        max_calls, max_cost = self.limits.max_calls, self.limits.max_cost
+        if max_calls is not None and self._usage.calls >= max_calls:
+            return f"Stopped at --max-calls {max_calls}."
+        spent = (self._usage.cost or 0.0) + self._uncounted_cost
+        if max_cost is not None and worst and spent + sum(self._in_flight) + worst > max_cost:
+            return (
+                f"Stopped at --max-cost {max_cost:g}: ${spent:.4g} is spent, and the next call may cost ${worst:.4g}."
+            )
+        return None
+
+    def _keep_pace(self) -> None:
+        """Space requests evenly, so that no minute holds more than `rpm` of them."""
+        if self.limits.rpm is None:
+            return
+        with self._changed:
+            now = time.monotonic()
+            slot = max(now, self._next_slot)
+            self._next_slot = slot + 60 / self.limits.rpm
+        self.sleep(slot - now)

@@ -1,0 +1,179 @@
+"""A `dspy.LM` whose every call goes through our cache and a run's meter."""
+
+import asyncio
+import hashlib
+import json
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import dspy
+from dspy._vendor.lm15.serde import request_to_dict
+from dspy.clients.call_result import usage_dict
+from dspy.clients.requests import build_request
+from dspy.lm15 import Request, Response
+from dspy.utils.callback import with_callbacks
+
+from ise_dspy.errors import InputError, TooLongError
+from ise_dspy.models.attempts import Attempts
+from ise_dspy.models.backends import Backend, Embedded
+from ise_dspy.models.cache import Slot
+from ise_dspy.models.meter import Meter, cost_of
+from ise_dspy.models.options import ModelOptions, Price
+from ise_dspy.models.turns import turn
+
+TEMPLATE_TOKENS = 256  # Room for what a server adds to a prompt.
+
+
+class Model(dspy.LM):
+    """Made by `connect`. Copies share the backend, the cache and the meter, and none keeps a history."""
+
+    supports_response_schema = True
+    supports_function_calling = False
+    supports_reasoning = False  # DSPy would swap a written `reasoning` field for the provider's hidden one.
+    supported_params = frozenset({"response_format", "temperature", "max_tokens", "logprobs", "top_logprobs", "seed"})
+
+    def __init__(
+        self,
+        source: str | dspy.BaseLM,
+        options: ModelOptions,
+        backend: Backend,
+        *,
+        generation: dict[str, Any],
+        price: Price | None,
+        private: bool = False,
+    ) -> None:
+        name = source if isinstance(source, str) else source.model
+        super().__init__(name, model_type="chat", cache=options.cache, num_retries=0, engine=backend)
+        self.kwargs = generation
+        self.source, self.options, self.price, self.private = source, options, price, private
+        self.meter: Meter | None = None
+        self.run_seed: int | None = None
+
+    @property
+    def embedded(self) -> bool:
+        return isinstance(self.engine, Embedded)
+
+    @property
+    def revision(self) -> str | None:
+        return self.engine.revision
+
+    @property
+    def default_threads(self) -> int:
+        return 32 if self.embedded else 8
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a program file stores and hands back to `connect`. Never an endpoint or a key."""
+        sampling = {name: self.kwargs.get(name) for name in ("temperature", "max_tokens")}
+        return {**sampling, "thinking": self.options.thinking}
+
+    def bound(self, meter: Meter, seed: int = 0) -> "Model":
+        """A copy whose calls count on `meter`, and whose samples follow from `seed`."""
+        meter.enrol(self.model, self.price)
+        model = self.copy()
+        model.meter, model.run_seed = meter, seed
+        return model
+
+    @with_callbacks
+    def __call__(
+        self, prompt: Request | str, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
+    ) -> Any:
+        """The `Response` to a `Request`, or a list of `n` texts for a string."""
+        cache = self.cache if cache is None else cache
+        rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
+        if isinstance(prompt, Request):
+            return self._reply(prompt, rollout, cache)
+        request = build_request(self, prompt, options)
+        samples = range(options.get("n") or self.kwargs.get("n") or 1)
+        return [self._reply(request, [rollout, index] if index else rollout, cache).text for index in samples]
+
+    async def acall(self, prompt: Request | str, **options: Any) -> Any:
+        return await asyncio.to_thread(self, prompt, **options)
+
+    def __deepcopy__(self, memo: dict) -> "Model":
+        return self.copy()
+
+    def __repr__(self) -> str:
+        return f"Model({self.model!r})"
+
+    def dump_state(self) -> dict[str, Any]:
+        """What DSPy saves with a module: the state of a plain `dspy.LM` of this name."""
+        return {"model": self.model, **{name: self.kwargs.get(name) for name in ("temperature", "max_tokens")}}
+
+    def inspect_history(self, n: int = 1, file: Any = None) -> None:
+        """Print nothing. Some optimisers call this unasked."""
+
+    def _reply(self, request: Request, rollout: Any, cache: bool) -> Response:
+        meter = self.meter or Meter()
+        meter.raise_if_stopped()
+        request = self._completed(request, rollout)
+        content = _encoded([request_to_dict(request), rollout])
+        # No token is shorter than a byte.
+        attempts = Attempts(self.model, meter, self.price, len(content) + TEMPLATE_TOKENS, request.config.max_tokens)
+        try:
+            response, cached = (
+                self._recall(request, content, attempts) if cache else (self._ask(request, attempts), False)
+            )
+        except Exception as error:
+            _stop_unless_about_one_row(meter, error)
+            raise
+        if cached:
+            meter.count_cached()
+        elif tracker := dspy.settings.usage_tracker:
+            tracker.add_usage(self.model, usage_dict(response))
+        if meter.on_call:
+            meter.on_call()
+        tokens = {"input_tokens": response.usage.input_tokens or 0, "output_tokens": response.usage.output_tokens or 0}
+        response.provider_data["receipt"] |= {"cached": cached, "cost": cost_of(self.price, **tokens), **tokens}
+        return response
+
+    def _completed(self, request: Request, rollout: Any) -> Request:
+        """Fill in the token limit and, when sampling, a seed that differs between runs' seeds and between rollouts."""
+        config = request.config
+        if config.max_tokens is None:
+            config = replace(config, max_tokens=self.kwargs.get("max_tokens") or self.options.max_tokens or 4096)
+        if config.temperature != 0 and self.run_seed is not None:
+            config = replace(config, seed=zlib.crc32(_encoded([self.run_seed, config.seed, rollout])) >> 1)
+        return request if config is request.config else replace(request, config=config)
+
+    def _recall(self, request: Request, content: bytes, attempts: Attempts) -> tuple[Response, bool]:
+        """The reply, and whether the cache had it. Of identical requests, one is sent and the rest wait for it."""
+        digest = hashlib.sha256(_encoded(self.engine.identity) + content).hexdigest()
+        slot = Slot(digest)
+        with turn(digest, attempts.meter):
+            if response := slot.read():
+                return response, True
+            slot.prepare()
+            response = self._ask(request, attempts)
+            slot.write(response)
+            return response, False
+
+    def _ask(self, request: Request, attempts: Attempts) -> Response:
+        if not self.engine.has_taken(request):
+            # A wrong key or name, or a feature that the server refuses, then costs one request and not one a thread.
+            with turn(self.engine, attempts.meter):
+                if not self.engine.has_taken(request):
+                    return self._send(request, attempts)
+        return self._send(request, attempts)
+
+    def _send(self, request: Request, attempts: Attempts) -> Response:
+        try:
+            response = self.engine.complete(request, attempts.send)
+        except Exception as error:
+            _stop_unless_about_one_row(attempts.meter, error)  # Before the next thread gets its turn.
+            raise
+        receipt = {"seconds": attempts.seconds}
+        return replace(response, provider_data={**(response.provider_data or {}), "receipt": receipt})
+
+
+def _stop_unless_about_one_row(meter: Meter, error: Exception) -> None:
+    if not isinstance(error, TooLongError):
+        meter.stop(error)
+
+
+def _encoded(value: Any) -> bytes:
+    try:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode()
+    except UnicodeEncodeError:
+        raise InputError("A prompt holds text that is not valid Unicode. Save its source again as UTF-8.") from None

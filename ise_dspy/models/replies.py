@@ -1,0 +1,45 @@
+"""Reduce a provider's response to its answer."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import accumulate
+
+from dspy.lm15 import DataPart, Message, Response, TextPart, ThinkingPart, TokenLogprob, Usage
+
+# Some chat templates open the tag themselves, so only its end shows. Inside a JSON reply, a tag is quoted text.
+_THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*(\{|```)).*?</think>\s*", re.DOTALL)
+
+
+def answer_only(response: Response) -> Response:
+    """One text part with its tokens' log probabilities: no reasoning, and nothing of the raw payload."""
+    parts = response.message.parts
+    text = "".join(
+        part.text if isinstance(part, TextPart) else json.dumps(part.value, ensure_ascii=False)
+        for part in parts
+        if isinstance(part, TextPart | DataPart)
+    )
+    if thoughts := _THOUGHTS.match(text):
+        text = text[thoughts.end() :]
+    text = "" if response.finish_reason == "content_filter" else text.encode(errors="replace").decode()
+    logprobs = response.logprobs if text else None
+    if logprobs and (thoughts or any(isinstance(part, ThinkingPart) for part in parts)):
+        logprobs = _from_the_answer_on(logprobs, text)
+    message = Message.assistant(text)
+    return replace(response, id=None, message=message, logprobs=logprobs, provider_data=None, adaptations=())
+
+
+def filtered(model: str) -> Response:
+    """The empty reply that stands for a content filter's refusal."""
+    usage = Usage(input_tokens=0, output_tokens=0)
+    return Response(id=None, model=model, message=Message.assistant(""), finish_reason="content_filter", usage=usage)
+
+
+def _from_the_answer_on(tokens: tuple[TokenLogprob, ...], answer: str) -> tuple[TokenLogprob, ...]:
+    """Servers score the reasoning's tokens too, and a draft verdict may be among them."""
+    written = "".join(token.token for token in tokens)
+    start = written.rfind(answer)
+    if start < 0:  # Tokens that split a character do not join up to the text.
+        start = thoughts.end() if (thoughts := _THOUGHTS.match(written)) else 0
+    ends = accumulate(len(token.token) for token in tokens)
+    return tuple(token for token, end in zip(tokens, ends, strict=True) if end > start)
