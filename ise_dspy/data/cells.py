@@ -1,0 +1,114 @@
+"""Check one cell at a time. Every refusal names the row and the fix."""
+
+import json
+import math
+import re
+from datetime import date, time
+from typing import Any
+
+from ise_dspy.data.rows import Label
+from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, Line, is_blank, quoted
+
+KNOWN_LABELS: dict[str, Label] = {
+    **dict.fromkeys(["act", "yes", "y", "true", "t", "1", "是"], "ACT"),
+    **dict.fromkeys(["abstain", "no", "n", "false", "f", "0", "否"], "ABSTAIN"),
+}
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # Not 1,500, which has two readings.
+
+
+def text_in(line: Line, column: str) -> str | None:
+    """A cell as text, the same whichever format held it."""
+    value = plain(line, line.get(column))
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def plain(line: Line, value: Any, depth: int = 0) -> Any:
+    """A value in JSON's types alone, with its text trimmed and its line breaks made alike."""
+    if isinstance(value, str):
+        try:
+            value.encode("utf-8")
+        except UnicodeEncodeError:
+            raise line.error("the text holds half of a character, such as a cut-off emoji. Remove it.") from None
+        return value.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if is_blank(value):
+        return None
+    if isinstance(value, int | float):
+        return value
+    if depth >= MAX_DEPTH:
+        raise line.error(f"nested more than the limit of {MAX_DEPTH} levels. Flatten it.")
+    if isinstance(value, dict):
+        return {plain(line, str(key)): plain(line, inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(line, inner, depth + 1) for inner in value]
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+        return plain(line, value.tolist(), depth + 1)
+    if isinstance(value, bytes):
+        raise line.error("a cell holds bytes, not text. Decode the column first.")
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def object_in(line: Line, column: str) -> dict[str, Any] | None:
+    """A cell's JSON object, which a spreadsheet holds as text. None if it holds anything else."""
+    value = line.get(column)
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = json.loads(value, strict=False)
+        except (ValueError, RecursionError):
+            return None
+    return plain(line, value) if isinstance(value, dict) else None
+
+
+def label_key(text: str) -> str:
+    """What two spellings of one label share: `ACT` for each of True, "yes" and 1.0."""
+    key = " ".join(text.casefold().split())
+    if whole := _WHOLE_NUMBER.fullmatch(key):
+        key = whole[1]
+    return KNOWN_LABELS.get(key, key)
+
+
+def label_in(line: Line, column: str, act_label: str | None) -> Label:
+    text = text_in(line, column)
+    if text is None:
+        raise line.error(f"the {column!r} cell is empty. Label the row, or remove it.")
+    key = label_key(text)
+    if act_label is not None:
+        return "ACT" if key == label_key(act_label) else "ABSTAIN"
+    if key not in ("ACT", "ABSTAIN"):
+        fix = "Write ACT or ABSTAIN (or yes/no, true/false, 1/0), or name the label that means ACT with --act-label."
+        raise line.error(f"unknown label {quoted(text)}. {fix}")
+    return "ACT" if key == "ACT" else "ABSTAIN"
+
+
+def weight_in(line: Line) -> float:
+    text = text_in(line, "weight") or "1"
+    try:
+        weight = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight < 1e100:
+        raise line.error(
+            f"the weight {quoted(text)} is not a plain number above 0. Write it like 1.5, or rename the column."
+        )
+    return weight
+
+
+def split_in(line: Line) -> str | None:
+    text = text_in(line, "split")
+    if text is not None and text.lower() not in SPLIT_NAMES:
+        raise line.error(f"unknown split {quoted(text)}. Write train, validation or test, or rename the column.")
+    return SPLIT_NAMES[text.lower()] if text else None
+
+
+def worked_in(line: Line) -> dict[str, Any] | None:
+    if line.get("worked") is None:
+        return None
+    worked = object_in(line, "worked")
+    if worked is None:
+        raise line.error("'worked' must be a JSON object of the stages' outputs. Correct it, or rename the column.")
+    # Arrow gives every row the keys of all rows, as nulls.
+    return {stage: output for stage, output in worked.items() if output is not None} or None

@@ -1,0 +1,96 @@
+"""Read what has no ACT or ABSTAIN label: scenarios to decide, and questions to solve."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from ise_dspy.data.cells import text_in
+from ise_dspy.data.documents import json_values
+from ise_dspy.data.formats import data_files, read_file
+from ise_dspy.data.options import DataOptions
+from ise_dspy.data.scenarios import record_fields as fields_of
+from ise_dspy.data.scenarios import scenario_in
+from ise_dspy.data.tables import Line, Table, line_of, listed
+from ise_dspy.errors import InputError
+
+MAX_LINE_BYTES = 20_000_000
+_NAME_IT = "Name the right one with --scenario-column."
+
+
+def read_inputs(
+    source: str | os.PathLike[str], options: DataOptions, record_fields: Sequence[str] = ()
+) -> Iterator[tuple[str, str]]:
+    """Each scenario with its id, or else its position, in order. `record_fields` are the program's.
+
+    A file is checked whole before its first scenario is given. Standard input, `-`, is JSONL and is read as it comes.
+    """
+    if str(source) == "-":
+        return (_input(line, number, options, record_fields) for number, line in enumerate(_piped(), 1))
+    tables = read_file(Path(source), (*options.scenario_column, *record_fields))
+    for table in tables:
+        flat = any(_is_flat_record(line, options, record_fields) for line in table.lines)
+        table.require(
+            dict.fromkeys(record_fields, "The program was compiled with it; add it, even if it is empty.")
+            if flat
+            else dict.fromkeys(options.scenario_column, _NAME_IT)
+        )
+    lines = [line for table in tables for line in table.lines]
+    fields = record_fields or fields_of(lines, options.scenario_column)
+    return iter([_input(line, number, options, fields) for number, line in enumerate(lines, 1)])
+
+
+def read_questions(source: str | os.PathLike[str]) -> list[tuple[str, str]]:
+    """Each question with its answer, from a file, or a folder that holds one file."""
+    files = data_files(Path(source)) if Path(source).is_dir() else [Path(source)]
+    if len(files) > 1:
+        raise InputError(f"{source} holds {listed(file.name for file in files)}. Give one file.")
+    columns = ("question", "answer")
+    pairs = []
+    for table in read_file(files[0], columns):
+        table.require(dict.fromkeys(columns, "Name the columns 'question' and 'answer'."))
+        for line in table.lines:
+            question, answer = (text_in(line, column) for column in columns)
+            if not question or not answer:
+                raise line.error(f"the {'answer' if question else 'question'} is empty. Fill it in, or remove the row.")
+            pairs.append((question, answer))
+    return pairs
+
+
+def _input(line: Line, number: int, options: DataOptions, fields: Sequence[str]) -> tuple[str, str]:
+    columns = options.scenario_column
+    if _is_flat_record(line, options, fields):
+        line = Line(line.place, {"id": line.get("id"), "scenario": {field: line.get(field) for field in fields}})
+        columns = ("scenario",)
+    elif not any(map(line.has, columns)):
+        Table(line.place, [line]).require({columns[0]: _NAME_IT})
+    elif len(columns) > 1 and {column.lower() for column in columns} != {field.lower() for field in fields}:
+        fields = columns
+    return text_in(line, "id") or str(number), scenario_in(line, columns, fields)
+
+
+def _is_flat_record(line: Line, options: DataOptions, fields: Sequence[str]) -> bool:
+    """Whether the line has the program's fields as columns of its own, and the user named no others."""
+    if options.scenario_column != DataOptions.model_fields["scenario_column"].default:
+        return False
+    if line.has("scenario") and ("scenario" not in map(str.lower, fields) or isinstance(line.get("scenario"), dict)):
+        return False
+    return any(map(line.has, fields))
+
+
+def _piped() -> Iterator[Line]:
+    for number in count(1):
+        place = f"standard input, line {number}"
+        raw = sys.stdin.buffer.readline(MAX_LINE_BYTES + 1)
+        if not raw:
+            return
+        if len(raw) > MAX_LINE_BYTES:
+            raise InputError(f"{place}: longer than the limit of {MAX_LINE_BYTES / 1e6:g} MB. Send one row a line.")
+        try:
+            text = raw.decode("utf-8")
+        except UnicodeDecodeError:
+            raise InputError(f"{place}: the text is not UTF-8. Send it as UTF-8.") from None
+        for _, value in json_values(text, "standard input", number):
+            # An empty row is an error here: whoever sent it is waiting for a verdict.
+            yield line_of(place, value) or Line(place, {"scenario": None})

@@ -1,0 +1,132 @@
+"""Turn whatever was given as the data into tables."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ise_dspy.data import arrow
+from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
+from ise_dspy.data.formats import data_files, read_file
+from ise_dspy.data.rows import About, recorded_about
+from ise_dspy.data.tables import MAX_ROWS, Table, check_row_count, listed, quoted, split_named, table_of
+from ise_dspy.errors import InputError
+from ise_dspy.files import bundled
+
+BUNDLED = ("pidb-synth", "pidb-synth-zh")
+SYNTHETIC = (
+    "{} is model-written and model-labelled. It is not PIDB, and its scores do not compare with the published ones."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`prepared` tables came from `load_dataset`, so their columns and labels have been mapped already."""
+
+    tables: list[Table]
+    about: About
+    prepared: bool = False
+
+
+def open_source(source: Any, wanted: Sequence[str]) -> Source:
+    if isinstance(source, str):
+        return _named(source, wanted)
+    if isinstance(source, os.PathLike):
+        return _named(os.fspath(source), wanted)
+    return _in_memory(source, "data")
+
+
+def _named(source: str, wanted: Sequence[str]) -> Source:
+    kind, _, rest = source.partition(":")
+    if source in BUNDLED:
+        return _on_disk(bundled("datasets") / source, wanted)
+    if kind in BENCHMARKS:
+        return Source(*read_benchmark(kind, Path(rest).expanduser() if rest else None))
+    if kind == "hf" and rest:
+        return _in_memory(arrow.open_hub(rest), source)
+    try:
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on Excel's "~$name.xlsx")
+        if source and path.exists():
+            return _on_disk(path, wanted)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or source}: {error.strerror}. Check the path.") from None
+    names = ", ".join([*BUNDLED, *BENCHMARKS])
+    raise InputError(f"Cannot find the data {source!r}. Give a file, a folder, hf:OWNER/NAME or one of: {names}.")
+
+
+def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
+    whole = path.resolve()
+    folder = whole if path.is_dir() else whole.parent
+    name = whole.name.encode("utf-8", "replace").decode()
+    facts = About(name, (SYNTHETIC.format(folder.name),) if folder.name in BUNDLED else ())
+    if not path.is_dir():
+        return Source(read_file(path, wanted), facts)
+    if arrow.is_saved(path):
+        return _in_memory(arrow.open_saved(path), name)
+    for kind, benchmark in BENCHMARKS.items():
+        if all((path / file).is_file() for file in benchmark.files):
+            return Source(*read_benchmark(kind, path))
+    return _folder(path, wanted, facts)
+
+
+def _folder(folder: Path, wanted: Sequence[str], facts: About) -> Source:
+    files = data_files(folder)
+    splits = {file: split_named(str(file.relative_to(folder))) for file in files}
+    others = [file.name for file in files if not splits[file]]
+    if len(others) == len(files):
+        if len(files) == 1:
+            return Source(read_file(files[0], wanted), facts)
+        raise InputError(f"{folder} holds {listed(others)}. Give one file, or name them train, validation and test.")
+    tables = []
+    formats: dict[str, Path] = {}
+    for file, split in splits.items():
+        if split is None:
+            continue
+        first = formats.setdefault(split, file)
+        if first.suffix != file.suffix:
+            raise InputError(f"{folder} has the {split} split twice: {listed([first.name, file.name])}. Keep one.")
+        tables += [replace(table, split=table.split or split) for table in read_file(file, wanted)]
+        check_row_count(str(folder), sum(len(table.lines) for table in tables))
+    return Source(tables, facts.noting(*_left_out(others)))
+
+
+def _in_memory(source: Any, name: str) -> Source:
+    recorded = recorded_about(source)
+    facts = recorded or About(name)
+    if not isinstance(source, Mapping):
+        return Source([_table(name, source, None)], facts, bool(recorded))
+    splits = {key: split_named(str(key)) for key in source}
+    if not any(splits.values()):
+        raise InputError(f"The splits of {name} are {listed(source) or 'empty'}. Name them train, validation and test.")
+    tables = [_table(f"{name}[{quoted(key)}]", source[key], split) for key, split in splits.items() if split]
+    return Source(tables, facts.noting(*_left_out([key for key in source if not splits[key]])), bool(recorded))
+
+
+def _table(name: str, rows: Any, split: str | None) -> Table:
+    if _is(rows, "datasets", "Dataset"):
+        return arrow.read_dataset(name, rows, split)
+    if _is(rows, "pandas", "DataFrame"):
+        check_row_count(name, len(rows))
+        if not rows.columns.is_unique:
+            raise InputError(
+                f"{name}: two columns are named {listed(rows.columns[rows.columns.duplicated()])}. Rename one."
+            )
+        frame = rows.reset_index() if rows.index.name not in (None, *rows.columns) else rows
+        return table_of(name, frame.astype(object).where(frame.notna(), None).to_dict("records"), split)
+    if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping):
+        raise InputError(
+            f"Cannot read rows from a {type(rows).__name__}. Give a Dataset, a DataFrame or a list of dicts."
+        )
+    return table_of(name, list(islice(rows, MAX_ROWS + 1)), split)
+
+
+def _is(value: Any, library: str, kind: str) -> bool:
+    """`isinstance`, without the seconds that importing the library would take."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def _left_out(names: Sequence[Any]) -> list[str]:
+    return [f"Not read, since the name gives no split: {listed(names)}."] if names else []

@@ -1,0 +1,145 @@
+"""Divide rows among splits or folds, by label or by time, without ever parting a group."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, fingerprint, rows_of
+from ise_dspy.errors import InputError
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
+
+SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
+
+
+def make_splits(given: Splits, name: str, seed: int, times: Mapping[str, float] | None = None) -> Splits:
+    """All three splits. Those not `given` are carved from train, by `times` if there are any; no other row moves."""
+    if not given.get("train"):
+        raise InputError(f"{name} has no training rows, only {' and '.join(given)}. Add a train split.")
+    _require_both_labels(given["train"] + given.get("validation", []), name)
+    missing = [split for split in SPLITS if split not in given]
+    if not missing:
+        return {split: given[split] for split in SPLITS}
+    shares = {"train": 1 - sum(SHARES[split] for split in missing)} | {split: SHARES[split] for split in missing}
+    # A row that is tied to a given validation row must not become a test row.
+    tied = {row.group for row in given.get("validation", [])}
+    groups = [group for group in _groups(given["train"], seed) if group[0].group not in tied]
+    homes = _by_time(groups, list(shares.values()), times) if times else _by_label(groups, list(shares.values()))
+    made: Splits = {split: [] for split in shares}
+    names = list(shares)
+    for row in given["train"]:
+        made[names[homes.get(row.group, 0)]].append(row)
+    for split, rows in made.items():
+        for label in set(LABELS) - {row.label for row in rows}:
+            raise _too_few(name, label, split, given["train"], len(shares), by_time=bool(times))
+    return {split: (given | made)[split] for split in SPLITS}
+
+
+def folds(data: DatasetDict, k: int, seed: int) -> list[DatasetDict]:
+    """`k` new divisions of all the rows, stratified and group-aware. Each row is a test row in exactly one."""
+    if k < 2:
+        raise InputError(f"Cannot make {k} folds. Ask for at least 2.")
+    facts = about(data)
+    rows = join_duplicates([row for split in data.values() for row in rows_of(split)])
+    _require_both_labels(rows, facts.name)
+    groups = _groups(rows, seed)
+    for label in LABELS:
+        count = sum(any(row.label == label for row in group) for group in groups)
+        if count < k:
+            raise InputError(f"{facts.name} has {label} rows in only {count} groups, too few for {k} folds. Use fewer.")
+    homes = _by_label(groups, [1 / k] * k)
+    divisions = (
+        {
+            "train": [row for row in rows if homes[row.group] != fold],
+            "test": [row for row in rows if homes[row.group] == fold],
+        }
+        for fold in range(k)
+    )
+    return [dataset_dict(make_splits(given, facts.name, seed), facts) for given in divisions]
+
+
+def join_duplicates(rows: Sequence[Row]) -> list[Row]:
+    """Merge the groups of rows with the same text, so that whatever keeps groups whole keeps duplicates together."""
+    parents = {row.group: row.group for row in rows}
+
+    def root(group: str) -> str:
+        while parents[group] != group:
+            parents[group] = group = parents[parents[group]]
+        return group
+
+    first_group: dict[str, str] = {}
+    for row in rows:
+        parents[root(row.group)] = root(first_group.setdefault(fingerprint(row.scenario), row.group))
+    return [row if root(row.group) == row.group else replace(row, group=root(row.group)) for row in rows]
+
+
+def lot(row: Row, seed: int | str) -> bytes:
+    """A row's place in a shuffle. Drawn from its text, it is the same in any file format, letter case or row order."""
+    return hashlib.sha256(f"{seed}:{fingerprint(row.scenario)}".encode()).digest()
+
+
+def _groups(rows: Iterable[Row], seed: int) -> list[list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.group, []).append(row)
+    return sorted(groups.values(), key=lambda group: min(lot(row, seed) for row in group))
+
+
+def _by_label(groups: Sequence[Sequence[Row]], shares: Sequence[float]) -> dict[str, int]:
+    """Deal each group to the part that is furthest below its share of the group's labels.
+
+    scikit-learn's StratifiedGroupKFold has equal shares only, and may leave a part without the rare label.
+    """
+    sizes = {group[0].group: [sum(row.label == label for row in group) for label in LABELS] for group in groups}
+    totals = [max(1, sum(size[label] for size in sizes.values())) for label in (0, 1)]
+    groups_left = [sum(size[label] > 0 for size in sizes.values()) for label in (0, 1)]
+    held = [[0, 0] for _ in shares]
+    homes = {}
+    # Mixed and large groups go first, while small ones remain to even things out.
+    for group, size in sorted(sizes.items(), key=lambda item: (not all(item[1]), -sum(item[1]).bit_length())):
+        parts = list(range(len(shares)))
+        costs = [0.0] * len(shares)
+        for label in (0, 1):
+            if size[label]:
+                lacking = [part for part in parts if not held[part][label]]
+                if len(lacking) >= groups_left[label]:
+                    parts = lacking
+                groups_left[label] -= 1
+                for part in parts:
+                    costs[part] += size[label] * (held[part][label] + size[label] / 2) / shares[part] / totals[label]
+        homes[group] = home = min(parts, key=costs.__getitem__)
+        held[home] = [held[home][label] + size[label] for label in (0, 1)]
+    return homes
+
+
+def _by_time(groups: Sequence[Sequence[Row]], shares: Sequence[float], times: Mapping[str, float]) -> dict[str, int]:
+    """Oldest first. A group is as new as its newest row, so no training row is newer than the test period."""
+    total = sum(map(len, groups))
+    homes, dealt, part = {}, 0, 0
+    for group in sorted(groups, key=lambda group: max(times[row.id] for row in group)):
+        if part + 1 < len(shares) and dealt and dealt + len(group) / 2 > total * sum(shares[: part + 1]):
+            part += 1
+        homes[group[0].group] = part
+        dealt += len(group)
+    return homes
+
+
+def _require_both_labels(rows: Sequence[Row], name: str) -> None:
+    if len({row.label for row in rows}) == 1:
+        other = "ABSTAIN" if rows[0].act else "ACT"
+        problem = f"{name} has only one class: all {len(rows):,} rows to learn from are {rows[0].label}"
+        raise InputError(f"{problem}. Add {other} rows, or check --label-column and --act-label.")
+
+
+def _too_few(name: str, label: str, split: str, rows: Sequence[Row], parts: int, *, by_time: bool) -> InputError:
+    groups = [row.group for row in rows if row.label == label]
+    if by_time and len(set(groups)) >= parts:
+        return InputError(f"Split by time, {name} has no {label} row in {split}. Add rows, or leave out --time-column.")
+    return InputError(
+        f"{name} is too small to split: each of {parts} splits needs an {label} row, and there are {len(groups):,}, in "
+        f"{len(set(groups)):,} groups (duplicates count as one). Add {label} rows, or use finer groups."
+    )

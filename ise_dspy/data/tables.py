@@ -1,0 +1,121 @@
+"""What every source is read into before its values are checked: lines of named cells that know their place."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ise_dspy.errors import InputError
+
+MAX_BYTES = 500_000_000
+MAX_ROWS = 1_048_576  # A full spreadsheet.
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 50
+MAX_FIELDS = 200
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_REPEATED = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One row as it was written, with its cells by `column_key`."""
+
+    place: str
+    cells: dict[str, Any]
+
+    @classmethod
+    def of(cls, place: str, cells: Iterable[tuple[Any, Any]]) -> "Line":
+        by_key: dict[str, Any] = {}
+        for name, value in cells:
+            key = column_key(name)
+            by_key[key] = _REPEATED if key in by_key else value
+        return cls(place, by_key)
+
+    def get(self, column: str) -> Any:
+        """A cell's value; None where it is absent or blank."""
+        value = self.cells.get(column_key(column))
+        if value is _REPEATED:
+            raise self.error(f"two columns are named {column!r}. Rename one.")
+        return None if is_blank(value) else value
+
+    def has(self, column: str) -> bool:
+        return column_key(column) in self.cells
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.place}: {problem}")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """The lines of one file, sheet or split. `split` is the one that its name gives it, if any."""
+
+    name: str
+    lines: list[Line]
+    split: str | None = None
+
+    def require(self, columns: Mapping[str, str]) -> None:
+        """Refuse a table without rows, or without one of `columns`, which maps each name to the fix."""
+        if not self.lines:
+            raise InputError(f"{self.name} holds no rows. Is it the right file?")
+        for column, fix in columns.items():
+            if not any(line.has(column) for line in self.lines):
+                raise InputError(f"{self.name} has no {column!r} column, only {listed(self.lines[0].cells)}. {fix}")
+
+
+def table_of(name: str, rows: Sequence[Any], split: str | None = None) -> Table:
+    """A table from a list of mappings."""
+    check_row_count(name, len(rows))
+    lines = (line_of(f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
+    return Table(name, [line for line in lines if line], split)
+
+
+def line_of(place: str, row: Any) -> Line | None:
+    """A mapping as a line, or None if it is an empty row."""
+    if not isinstance(row, Mapping):
+        raise InputError(f'{place}: a row must be an object such as {{"scenario": "..."}}, not {quoted(row)}.')
+    return None if all(map(is_blank, row.values())) else Line.of(place, row.items())
+
+
+def column_key(name: Any) -> str:
+    return str(name).strip().lower()
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `dev`, `Test set` or `train-00000-of-00002` stands for."""
+    found = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
+    return found.pop() if len(found) == 1 else None
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def check_row_count(name: str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows. Export a part of it.")
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} holds more than the limit of {MAX_BYTES / 1e6:g} MB. Export a part of it.")
+
+
+def quoted(value: Any) -> str:
+    """Someone's value for a message: short, on one line, and without control characters."""
+    if isinstance(value, list | dict):
+        return f"a {type(value).__name__}"
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def listed(values: Iterable[Any], most: int = 8) -> str:
+    shown = [quoted(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
