@@ -41,8 +41,6 @@ def read_dataset(name: str, dataset: Dataset, split: str | None = None) -> Table
 def is_saved(folder: Path) -> bool:
     is_dataset = (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
     return is_dataset or (folder / "dataset_dict.json").is_file()
-        (folder / "state.json").is_file() and any(folder.glob("*.arrow"))
-    )
 
 
 def open_saved(folder: Path) -> Dataset | DatasetDict:
