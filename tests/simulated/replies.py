@@ -19,6 +19,30 @@ def fill(schema: dict, /, **fields: Any) -> dict:
     return {name: fields[name] if name in fields else minimal(part, schema) for name, part in properties.items()}
 
 
+def fit(value: Any, part: dict, root: dict) -> Any:
+    """`value` cut or padded to suit the schema, as constrained decoding would have it."""
+    part = resolve(part, root)
+    empty = minimal(part, root)
+    if "enum" in part:
+        return value if value in part["enum"] else empty
+    match value, empty:
+        case dict(), dict() if "properties" in part:
+            return {name: fit(value.get(name), child, root) for name, child in part["properties"].items()}
+        case list(), dict():
+            return fit({f"q{number}": item for number, item in enumerate(value, 1)}, part, root)
+        case list(), list():
+            return [fit(item, part.get("items", {}), root) for item in value[: part.get("maxItems")]] + empty[
+                len(value) :
+            ]
+        case (dict() | list(), str()) if value:
+            return fit(json.dumps(value, ensure_ascii=False), part, root)
+        case str() | float(), str():
+            return str(value).ljust(part.get("minLength", 0), ".")[: part.get("maxLength")]
+        case float(), float():
+            return min(max(value, part.get("minimum", value)), part.get("maximum", value))
+    return value if type(value) is type(empty) else empty
+
+
 def resolve(part: dict, root: dict) -> dict:
     """Follow references, and take the first choice that is not null."""
     if reference := part.get("$ref"):
@@ -62,14 +86,32 @@ def _number(part: dict) -> float:
 
 
 def schema_of(request: dict) -> dict:
-    """The reply's schema, from `response_format` or else from the skeleton that ends the system message."""
+    """The reply's schema, from `response_format`, or else from the system message's outline of the reply."""
     if schema := (request.get("response_format") or {}).get("json_schema", {}).get("schema"):
         return schema
-    last_line = text_of(request["messages"][0]).rstrip().rpartition("\n")[2]
+    system = text_of(request["messages"][0])
+    if outline := system.partition("Outputs will be a JSON object with the following fields.\n\n")[2]:
+        return _describe_notes(json.JSONDecoder().raw_decode(outline)[0])
+    last_line = system.rstrip().rpartition("\n")[2]
     try:
         return _describe(json.loads(last_line[last_line.find("{") :]))
     except ValueError:
         return _describe({"decision": "ACT|ABSTAIN", "probability": 0.0})
+
+
+def _describe_notes(notes: dict[str, str]) -> dict:
+    """DSPy's JSON adapter gives each field's type in a note."""
+    properties, definitions = {}, {}
+    for name, note in notes.items():
+        if schema := note.partition("JSON schema: ")[2]:
+            properties[name] = json.loads(schema)
+            definitions |= properties[name].get("$defs", {})
+        elif choices := note.partition("one of: ")[2]:
+            properties[name] = {"enum": choices.split("; ")}
+        else:
+            kinds = {"single float": "number", "single int": "integer", "True or False": "boolean"}
+            properties[name] = {"type": next((kind for words, kind in kinds.items() if words in note), "string")}
+    return {"type": "object", "properties": properties, "$defs": definitions}
 
 
 def _describe(skeleton: Any) -> dict:
