@@ -50,8 +50,8 @@ class Rule:
 
 
 RULES = {
-    "exception": Rule((Clause(("family",), -FIRM),), prevalence=0.45),
-    "conjunction": Rule((Clause(("away", "money"), FIRM),), prevalence=0.55),
+    "exception": Rule((Clause(("family",), -FIRM),), prevalence=0.55),
+    "conjunction": Rule((Clause(("away", "money"), FIRM),), prevalence=0.6),
     "house-rules": Rule(
         (
             Clause(("email",), -MILD),

@@ -4,6 +4,7 @@ It states a clause of the hidden rule only by chance, which grows with the label
 the clause out, and is nil without any. One that was flagged as a mistake draws more attention than one in a list.
 """
 
+import json
 import random
 import re
 import textwrap
@@ -35,6 +36,7 @@ PLATITUDES = (
 )
 
 _REFLECTION = re.compile(r"```\n(.*?)\n```\n\nThe following are examples.*?```\n(# Example .*)\n```", re.DOTALL)
+_RECORD = re.compile(r"## Inputs\n(.*?)## Generated Outputs\n(.*?)## Feedback\n(.*?)(?=\n# Example |\Z)", re.DOTALL)
 _ATTEMPT = re.compile(r"Instruction #\d+: (.*?)(?:»|\n\[\d+\] «|\nPrefix #).*?Score #\d+: ([\d.]+)", re.DOTALL)
 
 
@@ -51,12 +53,11 @@ class Teacher:
         self.rng = rng
 
     def reflect(self, text: str) -> str | None:
-        """GEPA's free-text reflection, or None if `text` is something else."""
+        """The gepa library's own free-text reflection, or None if `text` is something else."""
         if not (found := _REFLECTION.search(text)):
             return None
         instruction, records = found.groups()
-        examples = [_reviewed(record, instruction) for record in re.split(r"(?m)^# Example \d+$", records)[1:]]
-        return f"```\n{self._rewrite(instruction, [example for example in examples if example])}\n```"
+        return f"```\n{self._review(instruction, _RECORD.findall(records))}\n```"
 
     def answer(self, prompt: Prompt) -> dict | None:
         """The fields of an optimiser's own signature, or None if `prompt` is something else."""
@@ -76,6 +77,15 @@ class Teacher:
             current = inputs.get("basic_instruction") or _best_attempt(inputs.get("attempted_instructions", ""))
             proposal = self._rewrite(current, examples, inputs.get("dataset_description", ""))
             return {"proposed_instruction": proposal, "proposed_prefix_for_output_field": "Answer:"}
+        if "new_instruction" in outputs:
+            records = [
+                (json.dumps(record["Inputs"]), json.dumps(record["Generated Outputs"]), record["Feedback"])
+                for record in json.loads(inputs["examples_with_feedback"])
+            ]
+            return {"new_instruction": self._review(inputs["current_instruction"], records)}
+        if "shortened_instruction" in outputs:
+            clauses = stated(inputs["instruction"])
+            return {"shortened_instruction": _notes(inputs["instruction"].partition(".")[0] + ".", list(clauses))}
         if "module_advice" in outputs:
             act = verdict_in(inputs.get("oracle_metadata", ""))
             facts = read_facts(inputs.get("program_inputs", ""))
@@ -83,6 +93,10 @@ class Teacher:
             advice = {name: self._rewrite("", examples) for name in structured(inputs.get("module_names")) or []}
             return {"discussion": "The worse run gave the details the wrong weight.", "module_advice": advice}
         return None
+
+    def _review(self, instruction: str, records: list[tuple[str, str, str]]) -> str:
+        examples = [_reviewed(instruction, *record) for record in records]
+        return self._rewrite(instruction, [example for example in examples if example])
 
     def _rewrite(self, instruction: str, examples: list[Example], notes: str = "") -> str:
         known = {clause.key for clause in stated(instruction)}
@@ -142,10 +156,8 @@ def _labelled(texts: list[str]) -> list[Example]:
     return [Example(read_facts(text), act) for text in texts if (act := verdict_in(text)) is not None]
 
 
-def _reviewed(record: str, instruction: str) -> Example | None:
+def _reviewed(instruction: str, inputs: str, outputs: str, feedback: str) -> Example | None:
     """One of GEPA's records. The label is read from the feedback's words, or from its score and the reply."""
-    shown, _, feedback = record.rpartition("## Feedback\n")
-    inputs, _, outputs = shown.partition("## Generated Outputs\n")
     facts = read_facts(inputs)
     said = verdict_in(outputs)
     if said is None:  # This stage gives no verdict, so suppose that the program did the obvious thing.

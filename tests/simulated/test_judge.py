@@ -88,7 +88,7 @@ def test_stating_the_rule_helps_and_a_bag_of_words_does_not_match_it(rule):
     model = LogisticRegression().fit(words.fit_transform(row["scenario"] for row in train), labels(train))
     tfidf = best_f1(test, model.predict_proba(words.transform(row["scenario"] for row in test))[:, 1])
     assert stated(RULES[rule].statement) == RULES[rule].clauses
-    assert 0.7 < f1(rule) < 0.8
+    assert 0.7 < f1(rule) < 0.82
     assert max(tfidf, 0.88) < f1(rule, RULES[rule].statement) < 0.96
 
 
