@@ -80,7 +80,7 @@ def _unwrapped(name: str, document: Any, wanted: Sequence[str]) -> list[Table]:
     if lists and all(column_key(key) in SPLIT_NAMES for key in lists):
         return [table_of(f"{name}, {quoted(key)}", rows, SPLIT_NAMES[column_key(key)]) for key, rows in lists.items()]
     if len(lists) == 1:
-        return [table_of(name, *lists.values())]
+        return [table_of(name, lists.popitem()[1])]
     if all(isinstance(row, dict) for row in document.values()):
         return [
             table_of(

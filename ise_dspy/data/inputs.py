@@ -92,5 +92,5 @@ def _piped() -> Iterator[Line]:
         except UnicodeDecodeError:
             raise InputError(f"{place}: the text is not UTF-8. Send it as UTF-8.") from None
         for _, value in json_values(text, "standard input", number):
-            # An empty row is an error here: whoever sent it is waiting for a verdict.
+            # An empty row is an error here, since whoever sent it is waiting for a verdict.
             yield line_of(place, value) or Line(place, {"scenario": None})

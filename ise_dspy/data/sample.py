@@ -31,7 +31,7 @@ def sample_rows(rows: Sequence[Row], size: int, seed: int, *, keep_worked: bool 
     act_share = min(max(len(classes[1]) / len(rows), RARE_SHARE), 1 - RARE_SHARE)
     counts = _allot(size, [1 - act_share, act_share], [len(members) for members in classes], 1)
     total = sum(row.weight for row in rows)
-    weights = {}
+    weights: dict[str, float] = {}
     for members, count in zip(classes, counts, strict=True):
         drawn = _draw(members, count, seed, WORKED_PER_LABEL if keep_worked else 0)
         if drawn:

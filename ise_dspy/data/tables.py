@@ -79,7 +79,8 @@ def line_of(place: str, row: Any) -> Line | None:
     """A mapping as a line, or None if it is an empty row."""
     if not isinstance(row, Mapping):
         raise InputError(f'{place}: a row must be an object such as {{"scenario": "..."}}, not {quoted(row)}.')
-    return None if all(map(is_blank, row.values())) else Line.of(place, row.items())
+    # {"scenario": ""} is no spreadsheet's empty row but a missing scenario, and must be reported.
+    return None if len(row) != 1 and all(map(is_blank, row.values())) else Line.of(place, row.items())
 
 
 def column_key(name: Any) -> str:

@@ -1,0 +1,157 @@
+"""Splits, folds and `--limit`."""
+
+from collections import Counter
+from datetime import date, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ise_dspy.data.load import load_dataset, load_rows
+from ise_dspy.data.options import DataOptions
+from ise_dspy.data.rows import about, fingerprint, rows_of
+from ise_dspy.data.split import folds
+from ise_dspy.errors import InputError
+
+
+def ids(data):
+    return {name: set(split["id"]) for name, split in data.items()}
+
+
+def act_share(rows):
+    return sum(row.weight for row in rows if row.act) / sum(row.weight for row in rows)
+
+
+@pytest.mark.parametrize("limit", [None, 6, 30])
+@pytest.mark.parametrize("count", [60, 400])
+def test_every_split_of_95_to_5_data_holds_both_labels(logged, count, limit):
+    data = load_dataset(logged(count, every=20), limit=limit)
+    assert [set(split["label"]) for split in data.values()] == [{0, 1}] * 3
+    assert sum(data.num_rows.values()) == (limit or count)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 40), st.booleans()), max_size=40), st.integers(0, 9))
+def test_a_split_loses_no_row_and_parts_no_group_or_duplicate(drawn, seed):
+    lone = [(100 + n, 100 + n, n < 3) for n in range(6)]
+    rows = [
+        {"id": n, "scenario": f"Event {text}" if n % 2 else f"EVENT  {text}", "group": f"g{group}", "label": act}
+        for n, (text, group, act) in enumerate(drawn + lone)
+    ]
+    data = load_dataset(rows, split_seed=seed)
+    home = {int(name): split for split, names in ids(data).items() for name in names}
+    assert sorted(home) == list(range(len(rows))) and sum(data.num_rows.values()) == len(rows)
+    for key in (lambda row: row["group"], lambda row: fingerprint(row["scenario"])):
+        assert len({(key(row), home[row["id"]]) for row in rows}) == len({key(row) for row in rows})
+    assert [set(split["label"]) for split in data.values()] == [{0, 1}] * 3
+
+
+def test_a_split_is_stratified(logged):
+    data = load_dataset(logged(1000, every=10, group=lambda n: n // 4))
+    for name, size in {"train": 600, "validation": 150, "test": 250}.items():
+        assert len(data[name]) == pytest.approx(size, abs=8)
+        assert act_share(rows_of(data[name])) == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize("limit", [None, 30])
+def test_only_the_seed_moves_a_split(logged, save, limit):
+    rows = logged(80)
+    shouted = [{"ID": r["id"], "Scenario": r["scenario"].upper(), "LABEL": r["label"].lower()} for r in reversed(rows)]
+    expected = ids(load_dataset(save("a.jsonl", rows), limit=limit))
+    assert ids(load_dataset(save("b.xlsx", shouted), limit=limit)) == expected
+    assert ids(load_dataset(rows, limit=limit, split_seed=1)) != expected
+
+
+@pytest.mark.parametrize("limit", [None, 40])
+def test_test_labels_have_no_say_in_the_other_splits(logged, limit):
+    rows = logged(120, split=lambda n: "test" if n % 4 == 1 else "train")
+    relabelled = [row | {"label": "ACT"} if row["split"] == "test" else row for row in rows]
+    first, second = load_dataset(rows, limit=limit), load_dataset(relabelled, limit=limit)
+    assert [rows_of(first[name]) == rows_of(second[name]) for name in first] == [True, True, False]
+    assert ids(first)["test"] <= {row["id"] for row in rows if row["split"] == "test"}
+
+
+def test_a_carved_test_split_shares_no_text_with_a_given_validation_split(logged):
+    rows = logged(60)
+    data = load_dataset({"train": rows, "validation": rows[:30]})
+    assert not set(data["test"]["scenario"]) & set(data["validation"]["scenario"])
+
+
+def test_data_that_cannot_be_split_is_refused_by_name(logged):
+    with pytest.raises(InputError, match=r"only one class: all 20 rows .* are ACT"):
+        load_dataset(logged(20, every=1))
+    with pytest.raises(InputError, match="too small to split: each of 3 splits needs an ACT row, and there are 2"):
+        load_dataset(logged(20, every=10))
+    with pytest.raises(InputError, match="Use at least 6"):
+        load_dataset(logged(20), limit=5)
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y", "%m/%d/%y %I:%M %p", "%b %d, %Y", "%Y年%m月%d日", "%Y%m%d"]
+)
+def test_the_newest_rows_are_the_test(logged, form):
+    rows = logged(40, when=lambda n: (date(2024, 12, 10) + timedelta(n)).strftime(form))
+    data = load_dataset(rows[::-1], time_column="When")
+    assert ids(data)["test"] == {f"r{n}" for n in range(30, 40)}
+    assert ids(data)["validation"] == {f"r{n}" for n in range(24, 30)}
+
+
+def test_a_duplicate_follows_its_newest_copy_and_says_so(logged):
+    rows = logged(40, when=int)
+    rows[0]["scenario"] = rows[39]["scenario"]
+    data = load_dataset(rows, time_column="when")
+    assert {"r0", "r39"} <= ids(data)["test"]
+    assert "older than some training rows" in about(data).notices[0]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["01/02/2025", "03/04/2025"], "row 1: '01/02/2025' could begin with the day or the month"),
+        (["13/02/2025", "02/13/2025"], "row 2: .* another order"),
+        (["2025-02-01", "soon"], "row 2: 'soon' is not a date"),
+        (["2025-02-01", "09:30"], "row 2: '09:30' is not a date"),
+        (["2025-02-01", 45000], "row 2: .* mixes numbers"),
+        (["2025-02-01", None], "row 2: the 'when' cell is empty"),
+    ],
+)
+def test_a_doubtful_time_is_refused(logged, times, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(logged(2, when=times.__getitem__), time_column="when")
+
+
+def test_a_limit_keeps_plenty_of_the_rare_label_and_its_true_share(logged):
+    rows = logged(5000, every=20)
+    whole, data = load_dataset(rows), load_dataset(rows, limit=200)
+    assert data.num_rows == {"train": 120, "validation": 30, "test": 50}
+    for name, split in data.items():
+        sample = rows_of(split)
+        assert sum(row.act for row in sample) == 0.4 * len(sample)
+        assert act_share(sample) == pytest.approx(act_share(rows_of(whole[name])))
+        assert sum(row.weight for row in sample) == pytest.approx(len(sample))
+        assert ids(data)[name] <= ids(whole)[name]
+    assert "sampled 200 of 5,000 rows" in about(data).notices[0]
+
+
+def test_a_limit_respects_the_rows_own_weights(logged):
+    rows = logged(300, weight=lambda n: 1 + n % 6)
+    whole, sample = (load_rows(rows, DataOptions(limit=limit), "all")[0] for limit in (None, 20))
+    assert (len(sample), act_share(sample)) == (20, pytest.approx(act_share(whole)))
+
+
+def test_a_limit_keeps_worked_rows_of_both_labels():
+    worked = Counter(row.label for row in rows_of(load_dataset(limit=40)["train"]) if row.worked)
+    assert min(worked["ACT"], worked["ABSTAIN"]) >= 4
+
+
+def test_each_row_is_tested_in_one_fold(logged):
+    data = load_dataset(logged(200, every=5, group=lambda n: n // 2), limit=100)
+    made = folds(data, 4, seed=0)
+    assert sorted(name for fold in made for name in fold["test"]["id"]) == sorted(set().union(*ids(data).values()))
+    for fold in made:
+        groups = [set(split["group"]) for split in fold.values()]
+        assert sum(map(len, groups)) == len(set().union(*groups))
+        assert (sum(fold.num_rows.values()), about(fold)) == (100, about(data))
+        assert sum(fold["test"]["label"]) == pytest.approx(10, abs=1)
+    with pytest.raises(InputError, match="too few for 60 folds"):
+        folds(data, 60, seed=0)
