@@ -11,7 +11,7 @@ from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Custom, Embedded
 from ise_dspy.models.catalogue import facts_about, list_price
 from ise_dspy.models.endpoint import Endpoint
-from ise_dspy.models.features import LOCAL_REPLY_TOKENS, REPLY_TOKENS, THINKING_TOKENS, Profile
+from ise_dspy.models.features import REPLY_TOKENS, THINKING_TOKENS, Profile
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import ModelOptions
 from ise_dspy.models.providers import ANY_SERVER, provider_named
@@ -83,7 +83,8 @@ def _build(source: str | dspy.BaseLM, options: ModelOptions) -> Model:
 
 def _in_process(source: str | dspy.BaseLM, options: ModelOptions, backend: Custom | Embedded) -> Model:
     embedded = isinstance(backend, Embedded)
-    max_tokens = LOCAL_REPLY_TOKENS if embedded else THINKING_TOKENS if options.thinking else REPLY_TOKENS
+    # The embedded engine picks its own limit, from the model's size and the room left in its context.
+    max_tokens = None if embedded else THINKING_TOKENS if options.thinking else REPLY_TOKENS
     generation = _generation(source, options, temperature=0.0, max_tokens=max_tokens)
     return Model(source, options, backend, generation=generation, price=(0.0, 0.0) if embedded else options.price)
 

@@ -13,11 +13,13 @@ _FILTERED = re.compile(
     re.IGNORECASE,
 )
 _TOO_LONG = re.compile(
-    r"context.(length|size|window)|maximum model length|max_model_len|range of input length|exceeds? max message tokens"
-    r"|(prompt|input) is too long|input token count",
+    # llama.cpp's "size has been exceeded" means that its slots together are full, which passes.
+    r"context.(length|window|size(?! has been exceeded))|maximum model length|max_model_len|range of input length"
+    r"|exceeds? max message tokens|(prompt|input) is too long|input token count",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"Arrearage|AccountOverdue|SetLimitExceeded|FreeTierOnly|credit balance|RequestsPerDay")
+_BAD_KEY = re.compile(r"(invalid|incorrect) api.key", re.IGNORECASE)
 _NO_MODEL = re.compile(
     r"(invalid|unknown|no such) model|model\b.{0,80}(not found|not exist)|ModelNotOpen|not a valid model", re.IGNORECASE
 )
@@ -54,7 +56,7 @@ def diagnose(error: lm15.LM15Error, *, model: str, said: str, body: str = "", ke
         )
     if _FILTERED.search(words):
         return Filtered()
-    if isinstance(error, lm15.AuthError):
+    if isinstance(error, lm15.AuthError) or _BAD_KEY.search(words):
         fix = f"Check {key_source}." if key_source else "Name the variable that holds a key with --api-key-env."
         return OutageError(f"{model} refused {'the key' if key_source else 'a call with no key'}: {said}. {fix}")
     if isinstance(error, lm15.ContextLengthError) or status == 413 or (status != 429 and _TOO_LONG.search(words)):

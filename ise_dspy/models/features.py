@@ -1,7 +1,7 @@
 """Shape a request for one model, and name its optional parts, any of which a server may refuse."""
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,24 +15,8 @@ REPLY_TOKENS = 4096
 LOCAL_REPLY_TOKENS = 2048  # A small server refuses a limit that its context cannot hold.
 THINKING_TOKENS = 16_384
 
-# The words by which a refusal names each feature, in the order to give them up when it names none.
-FEATURES = {
-    "thinking": r"thinking|reasoning.effort|chat_template_kwargs|\bthink\b",
-    "seed": r"\bseed\b(?!-)",
-    "schema": r"schema|response.?format|output_config|output.format|grammar|structured.output|guided|json mode",
-    "json": r"json.object|response.?format|mime.?type|json mode|word 'json'",
-    "logprobs": r"log.?prob",
-    "limit": r"max_completion_tokens|(unsupported|unknown|unrecogni[sz]ed|extra).{0,60}max_tokens|max_tokens.{0,30}not",
-    "temperature": r"temperature",
-}
 _ALWAYS_THINKS = re.compile(r"thinking|reason|qwq|gpt-oss|magistral|(^|[-_/])r1\b", re.IGNORECASE)
 _OTHER_LIMIT_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-
-
-def named_in(message: str, sent: Collection[str]) -> str | None:
-    """The feature that a refusal blames: the first that it mentions, as in "temperature is fixed when thinking"."""
-    places = {name: found.start() for name in sent if (found := re.search(FEATURES[name], message, re.IGNORECASE))}
-    return min(places, key=places.__getitem__, default=None)
 
 
 @dataclass(frozen=True)
@@ -69,7 +53,7 @@ class Profile:
         return self.provider.name in ("openai", "azure-chat") and bool(known)
 
     def shape(self, request: Request, refused: Set[str]) -> tuple[Request, list[str]]:
-        """The request as this server should get it, and the features that are left in it."""
+        """The request as this server should get it, and its features in the order to give them up."""
         provider, config = self.provider, request.config
         without = {*refused, *provider.lacks}
         if not self.takes_temperature:
@@ -106,7 +90,7 @@ class Profile:
             "limit": field is not None and "limit" not in without,
             "temperature": config.temperature is not None,
         }
-        return replace(request, model=self.name, config=config), [name for name in FEATURES if present[name]]
+        return replace(request, model=self.name, config=config), [name for name, sent in present.items() if sent]
 
     def _response_format(self, asked: dict[str, Any] | None, without: Set[str]) -> dict[str, Any] | None:
         if asked is None:

@@ -46,6 +46,7 @@ class Model(dspy.LM):
         name = source if isinstance(source, str) else source.model
         super().__init__(name, model_type="chat", cache=options.cache, num_retries=0, engine=backend)
         self.kwargs = generation
+        self._max_tokens = generation["max_tokens"]  # A request with no limit would have no worst case.
         self.source, self.options, self.price, self.private = source, options, price, private
         self.meter: Meter | None = None
         self.run_seed: int | None = None
@@ -107,14 +108,15 @@ class Model(dspy.LM):
     def _reply(self, request: Request, rollout: Any, cache: bool) -> Response:
         meter = self.meter or Meter()
         meter.raise_if_stopped()
-        request = self._completed(request, rollout)
-        content = _encoded([request_to_dict(request), rollout])
-        # No token is shorter than a byte.
-        attempts = Attempts(self.model, meter, self.price, len(content) + TEMPLATE_TOKENS, request.config.max_tokens)
         try:
-            response, cached = (
-                self._recall(request, content, attempts) if cache else (self._ask(request, attempts), False)
-            )
+            request = self._completed(request, rollout)
+            content = _encoded([request_to_dict(request), rollout])
+            most_input = len(content) + TEMPLATE_TOKENS  # No token is shorter than a byte.
+            attempts = Attempts(self.model, meter, self.price, most_input, request.config.max_tokens or 0)
+            if cache:
+                response, cached = self._recall(request, content, attempts)
+            else:
+                response, cached = self._ask(request, attempts), False
         except Exception as error:
             _stop_unless_about_one_row(meter, error)
             raise
@@ -131,8 +133,8 @@ class Model(dspy.LM):
     def _completed(self, request: Request, rollout: Any) -> Request:
         """Fill in the token limit and, when sampling, a seed that differs between runs' seeds and between rollouts."""
         config = request.config
-        if config.max_tokens is None:
-            config = replace(config, max_tokens=self.kwargs.get("max_tokens") or self.options.max_tokens or 4096)
+        if config.max_tokens is None and self._max_tokens:
+            config = replace(config, max_tokens=self._max_tokens)
         if config.temperature != 0 and self.run_seed is not None:
             config = replace(config, seed=zlib.crc32(_encoded([self.run_seed, config.seed, rollout])) >> 1)
         return request if config is request.config else replace(request, config=config)

@@ -93,6 +93,7 @@ PROVIDERS = {
             ("OPENAI_API_KEY",),
             _by_effort,
             limit_field="max_completion_tokens",
+            rejects=LENGTHS,
         ),
         Provider(
             "anthropic",

@@ -5,10 +5,14 @@ import re
 from dataclasses import replace
 from itertools import accumulate
 
-from dspy.lm15 import DataPart, Message, Response, TextPart, ThinkingPart, TokenLogprob, Usage
+from dspy.lm15 import DataPart, Message, Request, Response, TextPart, ThinkingPart, TokenLogprob, Usage
+
+from ise_dspy.errors import TooLongError
 
 # Some chat templates open the tag themselves, so only its end shows. Inside a JSON reply, a tag is quoted text.
 _THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*(\{|```)).*?</think>\s*", re.DOTALL)
+_WORD = re.compile(r"[\u4e00-\u9fff]{1,3}|[^\s\u4e00-\u9fff]+")
+_SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
 
 
 def answer_only(response: Response) -> Response:
@@ -33,6 +37,17 @@ def filtered(model: str) -> Response:
     """The empty reply that stands for a content filter's refusal."""
     usage = Usage(input_tokens=0, output_tokens=0)
     return Response(id=None, model=model, message=Message.assistant(""), finish_reason="content_filter", usage=usage)
+
+
+def check_read_whole(model: str, request: Request, response: Response) -> None:
+    """Ollama cuts a prompt that overflows, and says nothing. A whole prompt has at least a token for each word."""
+    read = response.usage.input_tokens or 0
+    texts = [request.system if isinstance(request.system, str) else "", *(turn.text or "" for turn in request.messages)]
+    if _SHORTEST_CUT <= read < (words := sum(len(_WORD.findall(text)) for text in texts)):
+        raise TooLongError(
+            f"{model} read only {read:,} tokens of a prompt of {words:,} words. "
+            "Restart Ollama with a longer context, such as OLLAMA_CONTEXT_LENGTH=16384."
+        )
 
 
 def _from_the_answer_on(tokens: tuple[TokenLogprob, ...], answer: str) -> tuple[TokenLogprob, ...]:

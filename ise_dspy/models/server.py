@@ -1,8 +1,7 @@
-"""A model behind HTTP. lm15 writes and reads each dialect; this learns what the server will not take."""
+"""A model behind HTTP. lm15 writes and reads each dialect, and this handles what goes wrong."""
 
 import re
 import threading
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,12 +15,13 @@ from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Send
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.faults import Filtered, PassingFault, Refusal, Unreachable, diagnose, refused
-from ise_dspy.models.features import Profile, named_in
-from ise_dspy.models.replies import answer_only, filtered
+from ise_dspy.models.features import Profile
+from ise_dspy.models.replies import answer_only, check_read_whole, filtered
+from ise_dspy.models.tolerance import Tolerance, named_in
 
 MAX_CONNECTIONS = 1024
-_NOT_OFFERED = re.compile(r"unsupported|not (yet )?(supported|implemented)|does not support|grammar", re.IGNORECASE)
-_refusals: defaultdict[tuple[str | None, ...], set[str]] = defaultdict(set)  # For the life of the process.
+# Some servers refuse a feature with the status of a bad key, or of a fault of their own.
+_NOT_OFFERED = re.compile(r"unsupported|not (yet )?(support|implemented|allowed)|grammar", re.IGNORECASE)
 
 
 class Server:
@@ -30,9 +30,7 @@ class Server:
     def __init__(self, model: str, profile: Profile, endpoint: Endpoint, *, timeout: float) -> None:
         self.model, self.profile, self.endpoint = model, profile, endpoint
         self.identity = (profile.provider.name, endpoint.address, profile.name, "thinking" * profile.thinking)
-        self._refused = _refusals[self.identity]
-        self._taken: set[tuple[bool, ...]] = set()  # The kinds of request that have succeeded.
-        self._proven: set[str] = set()  # Their features.
+        self.tolerance = Tolerance(self.identity, needed={"thinking"} if profile.thinking else set())
         self._has_answered = False
         self._dialects: dict[str | None, Any] = {}
         self._lock = threading.Lock()
@@ -45,34 +43,25 @@ class Server:
         )
 
     def has_taken(self, request: Request) -> bool:
-        return _kind(request) in self._taken
+        return self.tolerance.has_taken(request)
 
     def complete(self, request: Request, send: Send) -> Response:
         """Ask for everything, then for less each time that the server refuses."""
         dialect = self._dialect()
-        guessed: list[str] = []
+        guesses: list[str] = []
         while True:
-            shaped, features = self.profile.shape(request, self._refused.union(guessed))
+            shaped, features = self.profile.shape(request, self.tolerance.refused(request).union(guesses))
             try:
                 response = send(partial(self._post, dialect, shaped, features))
             except Filtered:
                 return filtered(self.model)
             except Refusal as refusal:
-                # A feature that has worked is not to blame, and one odd row must not cost all the others its use.
-                suspects = [name for name in features if name not in self._proven or name in ("schema", "temperature")]
-                if blamed := named_in(str(refusal), suspects):
-                    self._refused.add(blamed)
-                    guessed.clear()
-                elif untried := [name for name in features if name not in self._proven]:
-                    guessed.append(untried[0])
-                else:
+                if not self.tolerance.give_up(request, features, str(refusal), guesses):
                     raise refused(self.model, refusal) from None
                 continue
-            # Only the last guess is known to have mattered. The next request tries the others again.
-            self._refused.update(guessed[-1:])
-            self._proven.update(features)
-            if len(guessed) <= 1:
-                self._taken.add(_kind(request))
+            self.tolerance.succeeded(request, features, guesses)
+            if self.profile.provider.name == "ollama":
+                check_read_whole(self.model, request, response)
             return response
 
     def _dialect(self) -> Any:
@@ -109,7 +98,7 @@ class Server:
             whole = False
         if whole:
             return answer_only(response)
-        if not self._taken and reply.body.lstrip().startswith(b"<"):
+        if not self.tolerance.has_taken(request) and reply.body.lstrip().startswith(b"<"):
             raise InputError(f"{self.endpoint.address} is a web page, not a model's API. Check --api-base.")
         raise PassingFault(
             f"its answer is not a model's reply ({self.endpoint.quote(reply.text())})", maybe_billed=True
@@ -136,15 +125,10 @@ class Server:
         # lm15 adds advice of its own after a blank line, and misses a message that is not under "error".
         message = error.message.partition("\n\n")[0].strip()
         said = self.endpoint.quote(message if message and '"error"' in body else body or reply.reason)
-        if reply.status in (500, 501) and _NOT_OFFERED.search(said) and named_in(said, features):
+        if reply.status in (403, 500, 501) and _NOT_OFFERED.search(said) and named_in(said, features):
             return Refusal(said)
         if reply.status == 429 and self.profile.provider.name == "dashscope" and "Free allocated" not in body:
             error = lm15.RateLimitError(status=429, retry_after=error.retry_after)  # Its "quota" is tokens a minute.
         if delay := re.search(r'"retryDelay":\s*"(\d+(\.\d+)?)s"', body):  # Gemini's Retry-After.
             error.retry_after = float(delay[1])
         return diagnose(error, model=self.model, said=said, body=body, key_source=self.endpoint.key_source)
-
-
-def _kind(request: Request) -> tuple[bool, ...]:
-    config = request.config
-    return config.response_format is None, config.logprobs is None, config.seed is None

@@ -1,0 +1,10 @@
+import pytest
+
+from ise_dspy.models import attempts, tolerance
+
+
+@pytest.fixture(autouse=True)
+def quick_and_forgetful(monkeypatch):
+    """Back-off is a thousand times shorter, and a reused port is not taken for an earlier test's server."""
+    monkeypatch.setattr(attempts, "FIRST_WAIT", attempts.FIRST_WAIT / 1000)
+    tolerance._refused.clear()

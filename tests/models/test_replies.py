@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from dspy.lm15 import Message, Response, Usage
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ise_dspy.models.replies import answer_only
+from tests.models.calls import VERDICT, decide, metered, verdict
+from tests.simulated.server import Fault, Reply, Server
+
+DRAFT = '{"decision": "ABSTAIN"}'
+
+
+def scored(text):
+    return [{"token": letter, "logprob": -0.5, "top_logprobs": [{"token": "x", "logprob": -2.0}]} for letter in text]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(VERDICT, logprobs=scored(VERDICT)),
+        Reply(f"<think>{DRAFT}</think>\n{VERDICT}", logprobs=scored(f"<think>{DRAFT}</think>\n{VERDICT}")),
+        Reply(f"Perhaps {DRAFT}</think>{VERDICT}", logprobs=scored(f"Perhaps {DRAFT}</think>{VERDICT}")),
+        Reply(VERDICT, reasoning=DRAFT, logprobs=scored(DRAFT + VERDICT)),
+    ],
+)
+def test_text_and_tokens_are_the_answers_alone_fresh_or_cached(reply):
+    with Server(lambda body: reply) as server:
+        model, _ = metered(server)
+        for response in (decide(model), decide(model)):
+            assert response.text == "".join(token.token for token in response.logprobs) == VERDICT
+            assert response.logprobs[0].top[0].logprob == -2.0
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [(Reply(VERDICT[:9], "length"), VERDICT[:9]), (Reply(f"<think>{DRAFT}", "length"), ""), (Reply("", "length"), "")],
+)
+def test_a_truncated_reply_says_so_and_is_cached(reply, text):
+    with Server(lambda body: reply) as server:
+        model, _ = metered(server)
+        assert [(each.text, each.finish_reason) for each in (decide(model), decide(model))] == [(text, "length")] * 2
+    assert server.count == 1
+
+
+@pytest.mark.parametrize("code", ["content_filter", "data_inspection_failed", "InputTextSensitiveContentDetected"])
+def test_a_filtered_row_is_an_empty_reply_and_the_run_goes_on(code):
+    refusal = Fault(400, {"error": {"code": code, "message": "Not allowed."}})
+    with Server(verdict, fault=lambda index, body: refusal if "rude" in str(body) else None) as server:
+        model, meter = metered(server)
+        assert [decide(model, row).text for row in ("rude", "polite", "rude")] == ["", VERDICT, ""]
+    assert meter.usage.calls == server.count == 2
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.sampled_from(["<think>", "</think>", "\n", "提醒", " "]) | st.text(max_size=3)).map("".join))
+def test_a_tag_quoted_inside_a_json_reply_is_left_alone(quoted):
+    text = json.dumps({"rationale": quoted}, ensure_ascii=False)
+    assert answer_only(Response(None, "m", Message.assistant(text), "stop", Usage())).text == text
