@@ -69,7 +69,7 @@ class Attempts:
                 self.seconds = time.perf_counter() - started
             usage = response.usage
             charge.input_tokens, charge.output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
-            charge.uncounted = usage.input_tokens is None
+            charge.uncounted = None in (usage.input_tokens, usage.output_tokens)
             return response
 
 

@@ -124,8 +124,8 @@ class Model(dspy.LM):
             meter.count_cached()
         elif tracker := dspy.settings.usage_tracker:
             tracker.add_usage(self.model, usage_dict(response))
-        if meter.on_call:
-            meter.on_call()
+        if on_call := meter.on_call:
+            on_call()
         tokens = {"input_tokens": response.usage.input_tokens or 0, "output_tokens": response.usage.output_tokens or 0}
         response.provider_data["receipt"] |= {"cached": cached, "cost": cost_of(self.price, **tokens), **tokens}
         return response

@@ -4,15 +4,29 @@ import json
 import re
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
-from dspy.lm15 import DataPart, Message, Request, Response, TextPart, ThinkingPart, TokenLogprob, Usage
+from dspy._vendor.lm15.providers.base import HttpResponse
+from dspy.lm15 import Config, DataPart, Message, Request, Response, TextPart, ThinkingPart, TokenLogprob, Usage
 
 from ise_dspy.errors import TooLongError
 
 # Some chat templates open the tag themselves, so only its end shows. Inside a JSON reply, a tag is quoted text.
 _THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*(\{|```)).*?</think>\s*", re.DOTALL)
+_IMPOSSIBLE = re.compile(rb'"logprob": ?(null|-Infinity)')  # How servers write the logarithm of zero.
 _WORD = re.compile(r"[\u4e00-\u9fff]{1,3}|[^\s\u4e00-\u9fff]+")
 _SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
+
+
+def parse(dialect: Any, request: Request, reply: HttpResponse) -> Response:
+    """lm15's reading of a reply, mended where it is stricter than servers are."""
+    reply = replace(reply, body=_IMPOSSIBLE.sub(b'"logprob":-9999.0', reply.body))
+    # Shown the schema, lm15 would parse the text and write it anew, out of step with its tokens.
+    response = dialect.parse_response(replace(request, config=Config()), reply)
+    if response.usage.input_tokens is None:  # It discards Anthropic's count unless the cached counts come too.
+        counted = (response.provider_data.get("usage") or {}).get("input_tokens")
+        return replace(response, usage=Usage(input_tokens=counted, output_tokens=response.usage.output_tokens))
+    return response
 
 
 def answer_only(response: Response) -> Response:

@@ -2,21 +2,20 @@
 
 import re
 import threading
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from dspy import lm15
 from dspy._vendor.lm15.providers.base import HttpResponse
 from dspy._vendor.lm15.transports import ConnectError, ConnectTimeout, StdlibTransport
-from dspy.lm15 import Config, Request, Response
+from dspy.lm15 import Request, Response
 
 from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Send
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.faults import Filtered, PassingFault, Refusal, Unreachable, diagnose, refused
 from ise_dspy.models.features import Profile
-from ise_dspy.models.replies import answer_only, check_read_whole, filtered
+from ise_dspy.models.replies import answer_only, check_read_whole, filtered, parse
 from ise_dspy.models.tolerance import Tolerance, named_in
 
 MAX_CONNECTIONS = 1024
@@ -87,8 +86,7 @@ class Server:
         if reply.status >= 300:
             raise self._fault(dialect._http_error(reply), reply, features)
         try:
-            # Shown the schema, lm15 would parse the text and write it anew, out of step with its tokens.
-            response = dialect.parse_response(replace(request, config=Config()), reply)
+            response = parse(dialect, request, reply)
             whole = any(map(response.provider_data.get, ("choices", "candidates", "stop_reason", "output")))
         except (lm15.ProviderError, ValueError, TypeError, AttributeError) as error:
             if isinstance(error, lm15.InvalidRequestError) and self.profile.provider.route == "gemini":

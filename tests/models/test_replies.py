@@ -44,6 +44,13 @@ def test_a_truncated_reply_says_so_and_is_cached(reply, text):
     assert server.count == 1
 
 
+@pytest.mark.parametrize("zero", [None, float("-inf")])
+def test_a_token_that_the_schema_forbids_does_not_spoil_the_reply(zero):
+    tokens = [{"token": VERDICT, "logprob": 0.0, "top_logprobs": [{"token": "x", "logprob": zero}]}]
+    with Server(lambda body: Reply(VERDICT, logprobs=tokens)) as server:
+        assert decide(metered(server)[0]).logprobs[0].top[0].logprob < -1000
+
+
 @pytest.mark.parametrize("code", ["content_filter", "data_inspection_failed", "InputTextSensitiveContentDetected"])
 def test_a_filtered_row_is_an_empty_reply_and_the_run_goes_on(code):
     refusal = Fault(400, {"error": {"code": code, "message": "Not allowed."}})
