@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +64,7 @@ class PromptEncoder:
         frame = self._render([*messages[:-1], {**messages[-1], "content": self._slot}])
         before, _, after = frame.replace(self._seam, "").partition(self._slot)
         start = min(bisect_right(ends, len(before)), len(tokens) - 1)
-        stop = bisect_left(ends, length - len(after)) + 1
+        stop = bisect_right(ends, length - len(after))
         return Prompt(tuple(tokens[:start]), tuple(tokens[start:]), max(stop - start, 1))
 
     def _render(self, messages: list[dict[str, str]]) -> str:

@@ -44,13 +44,13 @@ class StockNetwork:
         tokens = [*history.tokens, *feed.tokens] if history.cache is None else feed.tokens
         output = self._model(
             input_ids=torch.tensor([tokens], device=self._model.device),
-            past_key_values=history.cache,
+            cache=history.cache,
             use_cache=True,
             output_hidden_states=True,
             logits_to_keep=1,
         )
         history.tokens += feed.tokens
-        history.cache = output.get("past_key_values")
+        history.cache = output.get("cache")
         layers = feature_layers(len(output.hidden_states) - 1)
         states = torch.stack([output.hidden_states[layer][0, -len(feed.tokens) :] for layer in layers], dim=1)
         return output.logits[:, -1], [states]
