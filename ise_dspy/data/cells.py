@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from datetime import date, time
 from typing import Any
 
@@ -65,7 +66,7 @@ def object_in(line: Line, column: str) -> dict[str, Any] | None:
 
 def label_key(text: str) -> str:
     """What two spellings of one label share: `ACT` for each of True, "yes" and 1.0."""
-    key = " ".join(text.casefold().split())
+    key = " ".join(_narrow(text).casefold().split()).rstrip(".。")
     if whole := _WHOLE_NUMBER.fullmatch(key):
         key = whole[1]
     return KNOWN_LABELS.get(key, key)
@@ -85,7 +86,7 @@ def label_in(line: Line, column: str, act_label: str | None) -> Label:
 
 
 def weight_in(line: Line) -> float:
-    text = text_in(line, "weight") or "1"
+    text = _narrow(text_in(line, "weight") or "1")
     try:
         weight = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
@@ -112,3 +113,8 @@ def worked_in(line: Line) -> dict[str, Any] | None:
         raise line.error("'worked' must be a JSON object of the stages' outputs. Correct it, or rename the column.")
     # Arrow gives every row the keys of all rows, as nulls.
     return {stage: output for stage, output in worked.items() if output is not None} or None
+
+
+def _narrow(text: str) -> str:
+    """Chinese input methods type full-width letters and digits."""
+    return unicodedata.normalize("NFKC", text)

@@ -1,5 +1,6 @@
 """Read a file by its format, and find the data files of a folder."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,8 +25,8 @@ FORMATS = "CSV, TSV, JSON, JSONL, Parquet or xlsx"
 
 def read_file(path: Path, wanted: Sequence[str]) -> list[Table]:
     """A file's tables. The `wanted` column names show where its rows begin."""
-    if not path.is_file():
-        raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
+        raise InputError(f"Cannot read {path}: it is missing, or not a file. Check the path.")
     # Excel's "Text (Tab delimited)" is a .txt, but a folder's notes.txt is no data file.
     reader = (READERS | {".txt": read_delimited}).get(path.suffix.lower())
     if reader is None:

@@ -46,7 +46,7 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> list[Table]:
             raise InputError(f"{path}, row {len(grid) + 1}: a quoted cell does not end properly. {fix}") from None
         # Spreadsheets quote a TSV's cells, but plain TSV has no quoting: there a quote is part of the text.
         grid = list(islice(_cells(text, delimiter, quoting=csv.QUOTE_NONE), MAX_ROWS + 2))
-    return [_table(str(path), grid, wanted)]
+    return [_table(str(path), grid, wanted, delimited=True)]
 
 
 def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
@@ -54,10 +54,10 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
     grids = _grids(path)
     found = {title: _header(grid, wanted)[0][0] for title, grid in grids.items()}
     titles = [title for title in grids if found[title] == max(found.values())]
+    if not titles:
+        return [Table(str(path), [])]
     if len(titles) == 1 or not any(found.values()):
-        return [_table(f"{path}, sheet {title!r}", grids[title], wanted) for title in titles[:1]] or [
-            Table(str(path), [])
-        ]
+        return [_table(f"{path}, sheet {titles[0]!r}", grids[titles[0]], wanted)]
     if not all(map(split_named, titles)):
         fix = "Keep one, or name them train, validation and test."
         raise InputError(f"{path} has rows on several sheets: {listed(titles)}. {fix}")
@@ -103,7 +103,7 @@ def _header(grid: Grid, wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
     return best
 
 
-def _table(name: str, grid: Grid, wanted: Sequence[str], split: str | None = None) -> Table:
+def _table(name: str, grid: Grid, wanted: Sequence[str], split: str | None = None, *, delimited: bool = False) -> Table:
     check_row_count(name, len(grid) - 1)
     start = _header(grid, wanted)[1]
     header = grid[start] if grid else []
@@ -113,9 +113,7 @@ def _table(name: str, grid: Grid, wanted: Sequence[str], split: str | None = Non
         if row == header or all(map(is_blank, row)):  # A header comes again where files were joined.
             continue
         line = Line.of(f"{name}, row {number}", ((cell, row[i] if i < len(row) else None) for i, cell in named))
-        if not all(map(is_blank, row[len(header) :])):
-            raise line.error(
-                "it has more cells than the header. Quote text that holds the delimiter, or name the column."
-            )
+        if delimited and not all(map(is_blank, row[len(header) :])):
+            raise line.error("it has more cells than the header. Put quotes around text that holds the delimiter.")
         lines.append(line)
     return Table(name, lines, split)

@@ -69,7 +69,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes", "on the log"])
     sheet = book.create_sheet("Log")
-    for row in [["March"], [], [None, "ID", "Scenario", "Label"], [None, 7.0, "Rain_x000D_\nsoon", True]]:
+    for row in [["March"], [], [None, "ID", "Scenario", "Label"], [None, 7.0, "Rain_x000D_\nsoon", True, "a note"]]:
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     assert [(row.id, row.scenario, row.act) for row in rows_in(tmp_path / "a.xlsx")] == [("7", "Rain\nsoon", True)]
@@ -84,7 +84,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(tmp_path):
     ("label", "values"),
     [
         ("ABSTAIN", [False, "False", 0, "0", 0.0, "0.0", " no ", "否", "Abstain"]),
-        ("ACT", [True, "TRUE", 1, "Yes", "是"]),
+        ("ACT", [True, "TRUE", 1, "Yes", "是", "ＡＣＴ", "Act."]),
     ],
 )
 def test_spellings_of_a_label_agree(save, label, values):
