@@ -10,17 +10,21 @@ from dspy._vendor.lm15.providers.base import HttpResponse
 from dspy.lm15 import Config, DataPart, Message, Request, Response, TextPart, ThinkingPart, TokenLogprob, Usage
 
 from ise_dspy.errors import TooLongError
+from ise_dspy.models.logprobs import thinned
 
 # Some chat templates open the tag themselves, so only its end shows. Inside a JSON reply, a tag is quoted text.
 _THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*(\{|```)).*?</think>\s*", re.DOTALL)
-_IMPOSSIBLE = re.compile(rb'"logprob": ?(null|-Infinity)')  # How servers write the logarithm of zero.
 _WORD = re.compile(r"[\u4e00-\u9fff]{1,3}|[^\s\u4e00-\u9fff]+")
 _SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
 
 
 def parse(dialect: Any, request: Request, reply: HttpResponse) -> Response:
     """lm15's reading of a reply, mended where it is stricter than servers are."""
-    reply = replace(reply, body=_IMPOSSIBLE.sub(b'"logprob":-9999.0', reply.body))
+    if request.config.logprobs is not None:
+        body = json.loads(reply.body)
+        for choice in body.get("choices") or ():
+            choice["logprobs"] = {"content": thinned((choice.get("logprobs") or {}).get("content") or [])}
+        reply = replace(reply, body=json.dumps(body).encode())
     # Shown the schema, lm15 would parse the text and write it anew, out of step with its tokens.
     response = dialect.parse_response(replace(request, config=Config()), reply)
     if response.usage.input_tokens is None:  # It discards Anthropic's count unless the cached counts come too.

@@ -88,7 +88,7 @@ class Server:
         try:
             response = parse(dialect, request, reply)
             whole = any(map(response.provider_data.get, ("choices", "candidates", "stop_reason", "output")))
-        except (lm15.ProviderError, ValueError, TypeError, AttributeError) as error:
+        except (lm15.ProviderError, ValueError, TypeError, KeyError, AttributeError) as error:
             if isinstance(error, lm15.InvalidRequestError) and self.profile.provider.route == "gemini":
                 return filtered(self.model)  # Gemini reports a blocked prompt or reply with status 200.
             if isinstance(error, lm15.InvalidRequestError | lm15.AuthError | lm15.BillingError):

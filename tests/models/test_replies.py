@@ -1,10 +1,12 @@
 import json
+from itertools import pairwise
 
 import pytest
 from dspy.lm15 import Message, Response, Usage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ise_dspy.models.logprobs import thinned
 from ise_dspy.models.replies import answer_only
 from tests.models.calls import VERDICT, decide, metered, verdict
 from tests.simulated.server import Fault, Reply, Server
@@ -49,6 +51,19 @@ def test_a_token_that_the_schema_forbids_does_not_spoil_the_reply(zero):
     tokens = [{"token": VERDICT, "logprob": 0.0, "top_logprobs": [{"token": "x", "logprob": zero}]}]
     with Server(lambda body: Reply(VERDICT, logprobs=tokens)) as server:
         assert decide(metered(server)[0]).logprobs[0].top[0].logprob < -1000
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.sets(st.integers(1, 60)))
+def test_however_a_reply_is_split_the_decisions_tokens_keep_their_alternatives(cuts):
+    text = '{"why": "in fact 提醒 is due", "decision": "ABSTAIN", "probability": 0.1}'
+    spans = list(pairwise([0, *sorted(cuts), len(text)]))
+    kept = thinned(scored(text[start:end] for start, end in spans))
+    word = text.index("ABSTAIN")
+    telling = [text[start:end] for start, end in spans if start == 0 or (start < word + 7 and end > word)]
+    assert [token["token"] for token in kept if token.get("top_logprobs")] == telling
+    assert "".join(token["token"] for token in kept) == text
+    assert sum(token["logprob"] for token in kept) == -0.5 * len(spans)
 
 
 @pytest.mark.parametrize("code", ["content_filter", "data_inspection_failed", "InputTextSensitiveContentDetected"])
