@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from ise_dspy.errors import InputError, TooLongError
-from ise_dspy.models.embedded import scheduler
+from ise_dspy.models.embedded import llama
 from ise_dspy.models.embedded.engine import EmbeddedEngine
 from ise_dspy.models.embedded.features import feature_layers, pool
 from ise_dspy.models.embedded.llama import LlamaNetwork
@@ -165,14 +165,14 @@ def test_concurrent_calls_share_batches_and_prefixes_and_fail_alone(spied):
 
 def test_calls_past_the_memory_limits_wait_their_turn(spied, monkeypatch):
     engine, prefixes, batches = spied
-    monkeypatch.setattr(scheduler, "MAX_BATCH_TOKENS", 10)
-    monkeypatch.setattr(scheduler, "MAX_PREFIX_TOKENS", 10)
+    monkeypatch.setattr(llama, "BATCH_BYTES", 0)  # This leaves room for about 80 tokens.
+    first, second = (request("Rain. " * 60, system=system * 20) for system in ("One.", "Two."))
     with ThreadPoolExecutor(4) as threads:
-        responses = list(threads.map(engine.complete, [request("Rain.")] * 4))
+        responses = list(threads.map(engine.complete, [first] * 4))
     assert {response.finish_reason for response in responses} == {"stop"}
     assert max(batches) == 1
-    engine.complete(request("Rain.", system="Another."))
-    engine.complete(request("Rain."))
+    engine.complete(second)
+    engine.complete(first)
     assert len(prefixes) == 3
 
 

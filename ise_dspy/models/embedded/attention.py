@@ -1,73 +1,37 @@
 """Attention for a packed batch, in which sequences share prefixes and keep their own keys and values in pages.
 
-A token attends to its prefix and to its own sequence separately, and the two results are merged by their softmax
-totals. So a prefix is stored once and read once a step, and no sequence is padded to the length of another.
+A long feed, which is part of a prompt, goes through torch's fused kernel. Short feeds, which are parts of replies,
+attend to their shared prefix together and to their own pages apart, and the two results are merged by their softmax
+totals. So a prefix is read once a step, however many replies continue it.
 """
 
-import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 import torch
+from torch.nn import functional
 
 from ise_dspy.models.embedded.network import Feed
+from ise_dspy.models.embedded.pages import PAGE_TOKENS, PagedSequence, Pages
 
-PAGE_TOKENS = 64
-TILE_TOKENS = 96  # Queries to a product, so that their scores stay in the processor's cache.
-
-
-@dataclass(eq=False)
-class PagedSequence:
-    prefix: torch.Tensor  # [layer, key or value, head, token, unit]
-    pages: list[int] = field(default_factory=list)
-    length: int = 0
+LONG_FEED_TOKENS = 24
 
 
-class Pages:
-    """For each layer, `[page, head, token, unit]` of keys and of values. It grows on demand."""
+class _Span(NamedTuple):
+    """A feed's place among the step's tokens."""
 
-    def __init__(self, layers: int, heads: int, units: int, device: torch.device) -> None:
-        self.keys, self.values = (
-            [torch.zeros(0, heads, PAGE_TOKENS, units, device=device) for _ in range(layers)] for _ in range(2)
-        )
-        self._free: list[int] = []
+    sequence: PagedSequence
+    start: int
+    size: int
 
-    def reserve(self, sequence: PagedSequence, tokens: int) -> None:
-        while len(sequence.pages) * PAGE_TOKENS < sequence.length + tokens:
-            if not self._free:
-                self._grow()
-            sequence.pages.append(heapq.heappop(self._free))  # Lowest first, which keeps the pages in use together.
+    @property
+    def tokens(self) -> slice:
+        return slice(self.start, self.start + self.size)
 
-    def release(self, sequence: PagedSequence) -> None:
-        # Unused places get a weight of zero, which would not cancel a NaN that was left there.
-        for values in self.values:
-            values[sequence.pages] = 0
-        while sequence.pages:
-            heapq.heappush(self._free, sequence.pages.pop())
-
-    def rows(self, sequence: PagedSequence, start: int, stop: int) -> torch.Tensor:
-        """`[head, token]`: where some of a sequence's tokens are, in a layer's pages seen as a list of rows."""
-        heads, tokens = self.keys[0].shape[1], torch.arange(start, stop)
-        pages = torch.tensor(sequence.pages, dtype=torch.long)[tokens // PAGE_TOKENS]
-        rows = (pages * heads + torch.arange(heads)[:, None]) * PAGE_TOKENS + tokens % PAGE_TOKENS
-        return rows.to(self.keys[0].device)
-
-    def read(self, layer: int, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The keys and the values at `rows`, each `[head, token, unit]`."""
-        keys, values = (
-            store[layer].flatten(0, 2).index_select(0, rows.flatten()).unflatten(0, rows.shape)
-            for store in (self.keys, self.values)
-        )
-        return keys, values
-
-    def _grow(self) -> None:
-        size = len(self.values[-1])
-        more = max(16, size // 4)
-        for store in (self.keys, self.values):
-            for layer, pages in enumerate(store):
-                store[layer] = torch.cat([pages[:size], pages.new_zeros(more, *pages.shape[1:])])
-        self._free = list(range(size, size + more))
+    @property
+    def is_long(self) -> bool:
+        return self.size >= LONG_FEED_TOKENS
 
 
 class Attention:
@@ -75,48 +39,48 @@ class Attention:
 
     def __init__(self, pages: Pages, feeds: Sequence[Feed], group: int) -> None:
         self._pages = pages
-        device = pages.keys[0].device
-        stops = list(accumulate(len(feed.tokens) for feed in feeds))
-        spans = [(feed.sequence, stop - len(feed.tokens), stop) for feed, stop in zip(feeds, stops, strict=True)]
-        for sequence, start, stop in spans:
-            pages.reserve(sequence, stop - start)
-        self._new_rows = torch.cat([pages.rows(s, s.length, s.length + stop - start) for s, start, stop in spans], 1)
+        starts = accumulate((len(feed.tokens) for feed in feeds), initial=0)
+        spans = [_Span(feed.sequence, start, len(feed.tokens)) for feed, start in zip(feeds, starts, strict=False)]
+        for sequence, _, size in spans:
+            pages.reserve(sequence, size)
+        self._new_rows = torch.cat([pages.rows(s, s.length, s.length + size) for s, _, size in spans], dim=-1)
 
-        self._tiles = []
-        for _, neighbours in groupby(spans, key=lambda span: id(span[0].prefix)):
-            sequences, starts, ends = zip(*neighbours, strict=True)
-            if sequences[0].prefix.numel():
-                for start in range(starts[0], ends[-1], TILE_TOKENS):
-                    self._tiles.append((sequences[0].prefix, slice(start, min(start + TILE_TOKENS, ends[-1]))))
+        self._shared = []
+        for (_, is_long), neighbours in groupby(spans, key=lambda span: (id(span.sequence.prefix), span.is_long)):
+            alike = list(neighbours)
+            if alike[0].sequence.prefix_length and not is_long:
+                self._shared.append((alike[0].sequence.prefix, slice(alike[0].start, alike[-1].tokens.stop)))
 
-        # Sequences with one new token are swept together, page by page, unless most of the pages are others'.
-        singles = {sequence: start for sequence, start, stop in spans if stop - start == 1}
+        # Feeds of one token are swept together, page by page, unless most of the pages are others'.
+        singles = {sequence: start for sequence, start, size in spans if size == 1}
         owned = [page for sequence in singles for page in sequence.pages]
-        self._sweep = _Sweep(singles, device) if owned and 3 * len(owned) > max(owned) else None
-        self._runs = []
-        for sequence, start, stop in spans:
-            if not (self._sweep and sequence in singles):
-                total = sequence.length + stop - start
-                future = torch.full((stop - start, total), -torch.inf, device=device).triu(sequence.length + 1)
-                self._runs.append(
-                    (slice(start, stop), pages.rows(sequence, 0, total), future.repeat_interleave(group, 0))
-                )
+        self._sweep = _Sweep(singles, pages.store.device) if owned and 3 * len(owned) > max(owned) else None
+        self._apart = []
+        for span in spans:
+            if span.size > 1 or not self._sweep:
+                past = span.sequence.length + (span.sequence.prefix_length if span.is_long else 0)
+                future = pages.store.new_full((span.size, past + span.size), -torch.inf).triu(past + 1)
+                rows = pages.rows(span.sequence, 0, span.sequence.length + span.size)
+                self._apart.append((span, rows, future.repeat_interleave(group, dim=0)))
 
-    def __call__(self, layer: int, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-        """Store `keys` and `values[head, token, unit]`, and attend with scaled `queries[head, token, group, unit]`."""
-        for store, new in ((self._pages.keys, keys), (self._pages.values, values)):
-            store[layer].flatten(0, 2).index_copy_(0, self._new_rows.flatten(), new.flatten(0, 1))
+    def __call__(self, layer: int, queries: torch.Tensor, keys_and_values: torch.Tensor) -> torch.Tensor:
+        """Store `keys_and_values[2, head, token, unit]`, and attend with scaled `queries[head, token, group, unit]`."""
+        self._pages.write(layer, self._new_rows, keys_and_values)
         result, totals = torch.empty_like(queries), torch.empty_like(queries[..., :1])
-        if self._sweep:
-            tokens = self._sweep.tokens
-            result[:, tokens], totals[:, tokens] = self._sweep(
-                queries, self._pages.keys[layer], self._pages.values[layer]
-            )
-        for span, rows, future in self._runs:
-            result[:, span], totals[:, span] = _attend(queries[:, span], *self._pages.read(layer, rows), future)
-        for prefix, span in self._tiles:
-            shared, shared_totals = _attend(queries[:, span], prefix[layer, 0], prefix[layer, 1])
-            result[:, span].lerp_(shared, (shared_totals - totals[:, span]).sigmoid_())
+        if sweep := self._sweep:
+            result[:, sweep.tokens], totals[:, sweep.tokens] = sweep(queries, *self._pages.store[layer])
+        for span, rows, future in self._apart:
+            own, tokens = self._pages.read(layer, rows), span.tokens
+            if span.is_long:
+                keys, values = torch.cat([span.sequence.prefix[layer], own], dim=2).split(1)
+                asked = queries[None, :, tokens].flatten(2, 3)
+                fused = functional.scaled_dot_product_attention(asked, keys, values, future, scale=1.0)
+                result[:, tokens] = fused[0].unflatten(1, (span.size, -1))
+            else:
+                result[:, tokens], totals[:, tokens] = _attend(queries[:, tokens], own, future)
+        for prefix, tokens in self._shared:
+            shared, shared_totals = _attend(queries[:, tokens], prefix[layer])
+            result[:, tokens].lerp_(shared, (shared_totals - totals[:, tokens]).sigmoid_())
         return result
 
 
@@ -153,9 +117,10 @@ class _Sweep:
 
 
 def _attend(
-    queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, mask: torch.Tensor | None = None
+    queries: torch.Tensor, keys_and_values: torch.Tensor, mask: torch.Tensor | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Softmax attention, and the logarithm of each softmax's total."""
+    keys, values = keys_and_values
     scores = torch.bmm(queries.flatten(1, 2), keys.mT)
     if mask is not None:
         scores += mask

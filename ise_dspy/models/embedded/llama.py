@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ise_dspy.models.embedded.attention import Attention, PagedSequence, Pages
+from ise_dspy.models.embedded.attention import Attention
 from ise_dspy.models.embedded.features import feature_layers
 from ise_dspy.models.embedded.linear import fuse
 from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed
+from ise_dspy.models.embedded.pages import PagedSequence, Pages
 
+BATCH_BYTES = 550_000_000  # For the calls' keys and values. A large model gets a byte for each of its parameters.
 FEW_TOKENS = 256  # Up to this many allowed tokens, their own rows of the output matrix are cheaper than all of it.
 
 
@@ -66,7 +68,9 @@ class LlamaNetwork:
         tied = model.lm_head.weight is body.embed_tokens.weight
         self._head_rows = self._embeddings if tied else model.lm_head.weight.to(device, copy=True)
         self._feature_layers = feature_layers(len(self._layers))
-        self._pages = Pages(len(self._layers), self._heads, self._units, device)
+        token_bytes = len(self._layers) * 2 * self._heads * self._units * torch.float32.itemsize
+        self.max_tokens = max(BATCH_BYTES, model.num_parameters()) // token_bytes
+        self._pages = Pages(len(self._layers), self._heads, self._units, tokens=self.max_tokens * 3 // 2, device=device)
 
     def read_prefix(self, tokens: Sequence[int]) -> torch.Tensor:
         prefix = torch.empty(len(self._layers), 2, self._heads, len(tokens), self._units, device=self._device)
@@ -76,7 +80,7 @@ class LlamaNetwork:
                 self.forward([Feed(sequence, tokens[start : start + CHUNK_TOKENS])])
             rows = self._pages.rows(sequence, 0, len(tokens))
             for layer in range(len(self._layers)):
-                prefix[layer, 0], prefix[layer, 1] = self._pages.read(layer, rows)
+                prefix[layer] = self._pages.read(layer, rows)
         finally:
             self.close(sequence)
         return prefix
@@ -120,7 +124,7 @@ class LlamaNetwork:
         """Each token's cosines and sines, the latter signed so that rotating a head's halves is a roll."""
         positions: list[int] = []
         for feed in feeds:
-            start = feed.sequence.prefix.shape[3] + feed.sequence.length
+            start = feed.sequence.prefix_length + feed.sequence.length
             positions += range(start, start + len(feed.tokens))
         cosines, sines = self._rotary(like, torch.tensor([positions], device=self._device))
         sines[..., : self._units // 2] *= -1
@@ -128,14 +132,15 @@ class LlamaNetwork:
 
     def _project(
         self, layer: Layer, hidden: torch.Tensor, cosines: torch.Tensor, sines: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """A layer's queries, keys and values, as `Attention` takes them."""
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """A layer's queries, and its keys and values, as `Attention` takes them."""
         heads = layer.query_key_value(layer.attention_norm(hidden)).unflatten(1, (-1, self._units))
-        queries, keys, values = heads.split([self._heads * self._group, self._heads, self._heads], dim=1)
+        queries, keys, _ = heads.split([self._heads * self._group, self._heads, self._heads], dim=1)
         for norm, part in zip(layer.head_norms, (queries, keys), strict=False):
             part.copy_(norm(part))
         both = heads[:, : -self._heads]
         rolled = both.roll(self._units // 2, dims=-1)
         both.mul_(cosines).addcmul_(rolled, sines)
         queries = queries.unflatten(1, (self._heads, self._group)).transpose(0, 1).contiguous()
-        return queries.mul_(self._units**-0.5), keys.transpose(0, 1), values.transpose(0, 1)
+        keys_and_values = heads[:, -2 * self._heads :].transpose(0, 1).unflatten(0, (2, self._heads))
+        return queries.mul_(self._units**-0.5), keys_and_values

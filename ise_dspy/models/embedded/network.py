@@ -21,6 +21,8 @@ class Feed:
 class Network(Protocol):
     max_calls: int
     """The most calls that it is worth running at once."""
+    max_tokens: int
+    """How many tokens those calls may hold between them, not counting prefixes."""
 
     def read_prefix(self, tokens: Sequence[int]) -> Any:
         """Compute a prefix, for any number of sequences to continue."""

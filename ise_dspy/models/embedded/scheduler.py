@@ -11,15 +11,14 @@ from ise_dspy.errors import IseError
 from ise_dspy.models.embedded.calls import Call
 from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed, Network
 
-# These bound the memory. A call that is larger than either still runs, alone.
-MAX_BATCH_TOKENS = 12_000
-MAX_PREFIX_TOKENS = 8_000
+PREFIX_SHARE = 0.75  # The memory for prefixes, as a share of that for the batch.
 MAX_PREFIXES = 16
 
 
 class Scheduler:
     def __init__(self, network: Network) -> None:
         self._network = network
+        self._max_prefix_tokens = PREFIX_SHARE * network.max_tokens
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="embedded-model")
         self._lock = threading.Lock()
         self._waiting: deque[Call] = deque()
@@ -88,17 +87,18 @@ class Scheduler:
                 return
 
     def _has_room(self, call: Call) -> bool:
+        """A call that is too large for the memory limits still runs, alone."""
         calls = [*self._running, call]
         return not self._running or (
             len(calls) <= self._network.max_calls
-            and sum(each.expected_tokens for each in calls) <= MAX_BATCH_TOKENS
-            and sum(map(len, {each.prompt.prefix for each in calls})) <= MAX_PREFIX_TOKENS
+            and sum(each.expected_tokens for each in calls) <= self._network.max_tokens
+            and sum(map(len, {each.prompt.prefix for each in calls})) <= self._max_prefix_tokens
         )
 
     def _forget_prefixes(self, room: int) -> None:
         in_use = {call.prompt.prefix for call in self._running}
         for tokens in [tokens for tokens in self._prefixes if tokens not in in_use]:
-            if len(self._prefixes) >= MAX_PREFIXES or sum(map(len, self._prefixes)) + room > MAX_PREFIX_TOKENS:
+            if len(self._prefixes) >= MAX_PREFIXES or sum(map(len, self._prefixes)) + room > self._max_prefix_tokens:
                 del self._prefixes[tokens]
 
     def _plan(self) -> list[tuple[Call, Feed]]:
@@ -109,7 +109,8 @@ class Scheduler:
             if tokens := call.unfed[:room]:
                 room -= len(tokens)
                 by_prefix.setdefault(call.prompt.prefix, []).append((call, Feed(call.sequence, tokens)))
-        return [pair for pairs in by_prefix.values() for pair in pairs]
+        # Short feeds that are neighbours read their prefix together.
+        return [pair for pairs in by_prefix.values() for pair in sorted(pairs, key=lambda pair: len(pair[1].tokens))]
 
     def _advance(self, batch: list[tuple[Call, Feed]]) -> None:
         calls, feeds = zip(*batch, strict=True)

@@ -21,6 +21,7 @@ class History:
 class StockNetwork:
     # Padding a batch is not safe for every kind of cache: sliding windows and recurrent states each count the pads.
     max_calls = 1
+    max_tokens = 8000
 
     def __init__(self, model: Any) -> None:
         self._model = model
