@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ise_dspy.data.formats import read_file
-from ise_dspy.data.rows import About, fingerprint
+from ise_dspy.data.rows import About
 from ise_dspy.data.tables import Line, Table
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import IseError
 from ise_dspy.files import home, write_whole
 

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from ise_dspy.data.corpus import read_corpus
 from ise_dspy.data.load import divide, limited
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import Row, Splits, fingerprint
+from ise_dspy.data.rows import Row, Splits
 from ise_dspy.data.tables import listed
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
 FEW_ROWS = 30

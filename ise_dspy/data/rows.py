@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -51,12 +49,6 @@ class About:
 
     def noting(self, *notices: str) -> About:
         return About(self.name, tuple(dict.fromkeys(self.notices + notices)), self.record_fields)
-
-
-def fingerprint(text: str) -> str:
-    """A key that two texts share when they differ only in letter case and spacing."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return hashlib.sha256(plain.encode("utf-8", "surrogatepass")).hexdigest()[:16]
 
 
 def rows_of(dataset: Dataset) -> list[Row]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, fingerprint, rows_of
+from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, rows_of
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
 if TYPE_CHECKING:

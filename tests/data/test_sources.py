@@ -11,7 +11,8 @@ import pytest
 
 from ise_dspy.data.load import load, load_dataset, load_rows
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import Row, about, fingerprint, rows_of
+from ise_dspy.data.rows import Row, about, rows_of
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from ise_dspy.data.load import load_dataset, load_rows
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import about, fingerprint, rows_of
+from ise_dspy.data.rows import about, rows_of
 from ise_dspy.data.split import folds
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
 

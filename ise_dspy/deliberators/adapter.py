@@ -1,0 +1,91 @@
+"""The DSPy adapter of every stage: ask for JSON by schema, read it strictly, and allow one repair."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dspy
+from dspy.adapters.base import Prompt
+from dspy.clients.call_result import response_text
+from dspy.clients.requests import build_request
+from dspy.lm15 import Message, Response
+from dspy.utils.exceptions import AdapterParseError
+
+from .phrases import PHRASES, Language
+from .prompt import block, blocks, one_line, system_message
+from .reply import UnusableError, read_reply
+from .schema import question_keys, reply_schema
+
+TOP_LOGPROBS = 5
+CUT_OFF = "it was cut off at the token limit"
+
+
+class BadReply(AdapterParseError):
+    """A reply that was still unusable after the repair."""
+
+    def __init__(self, signature: type[dspy.Signature], text: str, problem: str) -> None:
+        super().__init__("ReplyAdapter", signature, text, problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"The model's reply was unusable: {self.problem}."
+
+
+class ReplyAdapter(dspy.Adapter):
+    """Serves one call, and keeps its responses. The policy lives here, where no optimiser can rewrite it."""
+
+    def __init__(self, policy: str = "", language: Language = "en", *, logprobs: bool = True) -> None:
+        super().__init__()
+        self.policy = policy
+        self.language = language
+        self.logprobs = logprobs
+        self.responses: list[Response] = []
+
+    def format(
+        self, signature: type[dspy.Signature], demos: Sequence[Any], inputs: Mapping[str, Any], note: str = ""
+    ) -> Prompt:
+        messages = []
+        for demo in demos:
+            if all(name in demo for name in signature.fields):  # A demo with a blank stage teaches blank stages.
+                messages.append(Message.user(blocks(signature.input_fields, demo)))
+                messages.append(Message.assistant(one_line({name: demo[name] for name in signature.output_fields})))
+        parts = [blocks(signature.input_fields, inputs), self._hint(), note]
+        messages.append(Message.user("\n".join(filter(None, parts))))
+        return Prompt(system=system_message(signature, self.policy, self.language), messages=tuple(messages))
+
+    def parse(self, signature: type[dspy.Signature], completion: str) -> dict[str, Any]:
+        return read_reply(completion, signature, {})
+
+    def __call__(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: type[dspy.Signature],
+        demos: Sequence[Any],
+        inputs: dict[str, Any],
+    ) -> list[dict[str, Any]]:
+        note = ""
+        for repairing in (False, True):
+            request = build_request(lm, self.format(signature, demos, inputs, note), lm_kwargs)
+            schema = reply_schema(signature, question_keys(inputs), narrow=repairing, label=dspy.settings.get("hint"))
+            config = replace(
+                request.config,
+                response_format={"type": "json_schema", "name": "reply", "schema": schema, "strict": True},
+                logprobs=TOP_LOGPROBS if self.logprobs and "decision" in signature.output_fields else None,
+            )
+            response = lm(replace(request, config=config))
+            self.responses.append(response)
+            text = response_text(response) or ""
+            try:
+                if response.finish_reason == "length":  # A reply cut at `"probability": 0.` must not count.
+                    raise UnusableError(CUT_OFF)
+                return [read_reply(text, signature, inputs)]
+            except UnusableError as error:
+                problem = str(error)
+                note = PHRASES[self.language].repair.format(problem=problem)
+        raise BadReply(signature, text, problem)
+
+    def _hint(self) -> str:
+        """`dspy.context(hint=label)` steers a bootstrap. The hint is no input, so it never reaches a demo."""
+        label = dspy.settings.get("hint")
+        return block("hint", PHRASES[self.language].hint.format(label=label)) if label else ""

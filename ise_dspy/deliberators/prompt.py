@@ -1,0 +1,76 @@
+"""Render a stage's prompt. A stored program must keep sending the same bytes, so a test pins this format."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import dspy
+from pydantic_core import to_jsonable_python
+
+from .phrases import PHRASES, Language, Phrases
+from .schema import Schema, reply_schema
+
+
+def block(name: str, value: Any) -> str:
+    """A value between tags. `</` is written `<\\/`, so no text can close its block and speak outside it."""
+    text = value if isinstance(value, str) else one_line(value)
+    escaped = text.replace("</", "<\\/")
+    return f"<{name}>\n{escaped}\n</{name}>"
+
+
+def blocks(names: Iterable[str], values: Mapping[str, Any]) -> str:
+    return "\n".join(block(name, values[name]) for name in names if name in values)
+
+
+def one_line(value: Any) -> str:
+    """JSON as the embedded engine's grammar writes it: a small model copies its demos down to the spaces."""
+    return json.dumps(to_jsonable_python(value), ensure_ascii=False)
+
+
+@functools.lru_cache(maxsize=512)
+def system_message(signature: type[dspy.Signature], policy: str, language: Language) -> str:
+    """The instructions, the policy, and a description of the reply that serves where a server takes no schema."""
+    say = PHRASES[language]
+    schema = reply_schema(signature, ("q1", "q2"))
+    inputs = [f"- {name}: {_description(field)}" for name, field in signature.input_fields.items()]
+    outputs = [
+        f"- {name}{_limits(schema['properties'][name], say)}: {_description(field)}"
+        for name, field in signature.output_fields.items()
+    ]
+    sections = [
+        [signature.instructions],
+        [say.policy, block("policy", policy)] if policy else [],
+        [say.inputs, *inputs],
+        [say.outputs, *outputs],
+        [say.shape, one_line(_skeleton(schema))],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _description(field: Any) -> str:
+    return str(field.json_schema_extra["desc"])
+
+
+def _limits(schema: Schema, say: Phrases) -> str:
+    limits = [say.items.format(least=schema["minItems"], most=schema["maxItems"])] if "maxItems" in schema else []
+    if lengths := _text_lengths(schema):
+        limits.append(say.characters.format(most=min(lengths)))
+    return f" ({', '.join(limits)})" if limits else ""
+
+
+def _text_lengths(schema: Schema) -> list[int]:
+    if "maxLength" in schema:
+        return [schema["maxLength"]]
+    parts = [schema["items"]] if "items" in schema else schema.get("properties", {}).values()
+    return [length for part in parts for length in _text_lengths(part)]
+
+
+def _skeleton(schema: Schema) -> Any:
+    if "properties" in schema:
+        return {name: _skeleton(part) for name, part in schema["properties"].items()}
+    if "items" in schema:
+        return [_skeleton(schema["items"])]
+    if "enum" in schema:
+        return "|".join(schema["enum"])
+    return {"number": 0.0, "integer": 0, "boolean": False}.get(schema.get("type", ""), "...")

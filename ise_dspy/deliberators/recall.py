@@ -1,0 +1,64 @@
+"""The labelled scenarios that a program remembers, and the search for the nearest of them."""
+
+import math
+import re
+from collections import Counter
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+from .records import fingerprint
+from .signature import Frozen
+from .speech import Label
+
+NEAREST = 3
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character counts as one.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
+
+
+def terms(text: str) -> list[str]:
+    """Words and pairs of words."""
+    words = _WORD.findall(text.lower())
+    return words + [f"{first} {second}" for first, second in pairwise(words)]
+
+
+class Case(Frozen):
+    scenario: str
+    label: Label
+    group: int
+
+
+class Memory(Frozen):
+    """`kin` maps the fingerprint of every known row in a case's group to that group."""
+
+    cases: tuple[Case, ...] = ()
+    kin: dict[str, int] = {}
+
+    def nearest(self, scenario: str) -> list[dict[str, str]]:
+        """The most similar cases by TF-IDF cosine. A row is never shown itself or its group."""
+        own_group, wanted = self.kin.get(fingerprint(scenario)), self._vector(scenario)
+        ranked = sorted(
+            (-sum(weight * vector.get(term, 0.0) for term, weight in wanted.items()), index)
+            for index, vector in enumerate(self._vectors)
+            if self.cases[index].group != own_group
+        )
+        return [self.cases[index].model_dump(exclude={"group"}) for _, index in ranked[:NEAREST]]
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self  # It never changes, and optimisers copy a module hundreds of times.
+
+    @cached_property
+    def _rarity(self) -> dict[str, float]:
+        seen_in = Counter(term for case in self.cases for term in set(terms(case.scenario)))
+        return {term: 1 + math.log(len(self.cases) / count) for term, count in seen_in.items()}
+
+    @cached_property
+    def _vectors(self) -> list[dict[str, float]]:
+        return [self._vector(case.scenario) for case in self.cases]
+
+    def _vector(self, text: str) -> dict[str, float]:
+        weights = {term: self._rarity[term] for term in terms(text) if term in self._rarity}
+        length = math.hypot(*weights.values())
+        return {term: weight / length for term, weight in weights.items()}

@@ -1,0 +1,74 @@
+"""A signature as plain data, in one language, and the `dspy.Signature` that it stands for."""
+
+import functools
+from typing import Annotated, Self
+
+import dspy
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from .speech import TYPES
+
+# `dspy.Predict` and its demos use these keywords themselves; `hint` and `policy` are blocks of the prompt.
+RESERVED = {"signature", "demos", "config", "lm", "prediction", "augmented", "origin", "hint", "policy"}
+
+
+def _known_type(name: str) -> str:
+    if name not in TYPES:
+        raise ValueError(f"unknown type {name[:60]!r}; choose from {', '.join(TYPES)}")
+    return name
+
+
+def _free_name(name: str) -> str:
+    if name in RESERVED or hasattr(dspy.Signature, name) or hasattr(dspy.Prediction, name):
+        raise ValueError(f"DSPy or the prompt already uses the name {name!r}; choose another")
+    return name
+
+
+FieldName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$"), AfterValidator(_free_name)]
+
+
+class Frozen(BaseModel):
+    """Stored state: it never changes, and an unknown key is a mistake."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class FieldSpec(Frozen):
+    type: Annotated[str, AfterValidator(_known_type)]
+    description: str
+
+
+class SignatureSpec(Frozen):
+    instructions: Annotated[str, Field(min_length=1)]
+    inputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
+    outputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if both := self.inputs.keys() & self.outputs.keys():
+            raise ValueError(f"{min(both)!r} is both an input and an output")
+        ending = [(name, field.type) for name, field in self.outputs.items()][-2:]
+        if self.decides and ending != [("decision", "decision"), ("probability", "fraction")]:
+            raise ValueError("a call that decides ends with `decision` (type decision) and `probability` (fraction)")
+        return self
+
+    @property
+    def decides(self) -> bool:
+        return "decision" in self.outputs
+
+    def with_instructions(self, instructions: str) -> Self:
+        return self.model_copy(update={"instructions": instructions.strip()})
+
+    def build(self) -> type[dspy.Signature]:
+        return _build(self.model_dump_json())
+
+
+@functools.lru_cache(maxsize=256)
+def _build(document: str) -> type[dspy.Signature]:
+    spec = SignatureSpec.model_validate_json(document)
+    fields = {
+        name: (TYPES[field.type], make(desc=field.description))
+        for make, group in ((dspy.InputField, spec.inputs), (dspy.OutputField, spec.outputs))
+        for name, field in group.items()
+    }
+    return dspy.make_signature(fields, spec.instructions)

@@ -1,0 +1,96 @@
+"""A stage is one named call to a model. A staged module is made of them, and can log what each said."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import dspy
+from dspy.lm15 import Response
+from pydantic_core import to_jsonable_python
+
+from .adapter import ReplyAdapter
+from .phrases import Language
+from .readout import Evidence
+from .signature import SignatureSpec
+
+# Inputs that code made, not an earlier stage: a trace would be incomplete without them.
+_COMPUTED = ("weighted_score", "tally", "related")
+
+
+@dataclass(slots=True)
+class Call:
+    """One use of a stage. It has two responses after a repair, and no outputs after a bad reply."""
+
+    stage: str
+    inputs: dict[str, Any]
+    responses: list[Response] = field(default_factory=list)
+    outputs: dspy.Prediction | None = None
+
+    @property
+    def evidence(self) -> Evidence:
+        assert self.outputs is not None
+        return Evidence.of(self.outputs, self.responses[-1])
+
+
+_logs: ContextVar[tuple[list[Call], ...]] = ContextVar("logs", default=())
+
+
+@contextmanager
+def logged_calls() -> Iterator[list[Call]]:
+    """The calls made inside the block, in order."""
+    log: list[Call] = []
+    token = _logs.set((*_logs.get(), log))
+    try:
+        yield log
+    finally:
+        _logs.reset(token)
+
+
+def trace_of(calls: Sequence[Call]) -> list[dict[str, Any]]:
+    """The inner speech as plain JSON: for each call its `stage`, what code had `given` it, and what it `said`."""
+    return [
+        {
+            "stage": call.stage,
+            "given": {name: call.inputs[name] for name in _COMPUTED if name in call.inputs},
+            "said": to_jsonable_python(dict(call.outputs)),
+        }
+        for call in calls
+        if call.outputs is not None
+    ]
+
+
+class Stage(dspy.Predict):
+    """A `dspy.Predict` that brings its own adapter, so that no global setting can change what a program sends."""
+
+    def __init__(self, name: str, spec: SignatureSpec, policy: str, language: Language) -> None:
+        super().__init__(spec.build())
+        self.name = name
+        self.policy = policy
+        self.language = language
+        self.logprobs = True
+
+    def forward(self, **inputs: Any) -> dspy.Prediction:
+        adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs)
+        call = Call(self.name, inputs, adapter.responses)
+        for log in _logs.get():
+            log.append(call)
+        with dspy.context(adapter=adapter, warn_on_type_mismatch=False):
+            call.outputs = super().forward(**inputs)
+        return call.outputs
+
+
+class Staged(dspy.Module):
+    """A module with an attribute for each entry of `stages`, which maps a stage's name to its signature file's."""
+
+    stages: ClassVar[dict[str, str]]
+
+    def __init__(
+        self, specs: Mapping[str, SignatureSpec], *, policy: str = "", language: Language = "en", max_steps: int = 0
+    ) -> None:
+        super().__init__()
+        self.language = language
+        self.max_steps = max_steps
+        for name in self.stages:
+            setattr(self, name, Stage(name, specs[name], policy, language))

@@ -1,0 +1,41 @@
+# γ and δ in one reply, with the scenario in view.
+instructions:
+  en: >-
+    You are the inner voice of a proactive assistant that must decide whether to speak up. Attack the arguments so
+    far: look for a wrong assumption, an overlooked fact, or eagerness to help that the facts do not support. Then
+    weigh it all and decide.
+  zh: 你是一个主动式助手的内心声音，这个助手必须决定要不要开口。请攻击目前的论证：找出错误的假设、被忽略的事实，或缺乏事实支持的热心。然后通盘权衡，作出决定。
+inputs:
+  scenario:
+    type: text
+    en: What the assistant noticed, what it knows of the user, and what it could do.
+    zh: 助手注意到的情况、它对用户的了解，以及它可以做的事。
+  questions:
+    type: numbered_questions
+    en: The questions that matter here, with their weights.
+    zh: 此处的关键问题及其权重。
+  answers:
+    type: numbered_arguments
+    en: Both sides of each question, with a score from 0 (keep quiet) to 1 (act).
+    zh: 每个问题的正反两面，以及 0（保持沉默）到 1（行动）的分数。
+  weighted_score:
+    type: fraction
+    en: The scores' mean under the weights. Above 0.5 favours acting.
+    zh: 各分数的加权平均，高于 0.5 表示倾向行动。
+outputs:
+  objections:
+    type: objections
+    en: The best objections to the way you are leaning, and what each changes.
+    zh: 对你当前倾向最有力的反驳，以及每条反驳带来的改变。
+  rationale:
+    type: remark
+    en: The deciding reason, in a sentence or two.
+    zh: 用一两句话说明决定性的理由。
+  decision:
+    type: decision
+    en: ACT to speak up now, or ABSTAIN to keep quiet.
+    zh: ACT 表示现在开口，ABSTAIN 表示保持沉默。
+  probability:
+    type: fraction
+    en: The probability, from 0 to 1, that ACT is right, whichever you chose.
+    zh: 无论你选了哪个，ACT 是正确选择的概率，0 到 1。

@@ -1,0 +1,28 @@
+# γ, with a severity number.
+instructions:
+  en: >-
+    You are the inner voice of a proactive assistant that must decide whether to speak up. Attack the arguments so
+    far: look for a wrong assumption, an overlooked fact, or eagerness to help that the facts do not support.
+  zh: 你是一个主动式助手的内心声音，这个助手必须决定要不要开口。请攻击目前的论证：找出错误的假设、被忽略的事实，或缺乏事实支持的热心。
+inputs:
+  scenario:
+    type: text
+    en: What the assistant noticed, what it knows of the user, and what it could do.
+    zh: 助手注意到的情况、它对用户的了解，以及它可以做的事。
+  questions:
+    type: numbered_questions
+    en: The questions that matter here, with their weights.
+    zh: 此处的关键问题及其权重。
+  answers:
+    type: numbered_arguments
+    en: Both sides of each question, with a score from 0 (keep quiet) to 1 (act).
+    zh: 每个问题的正反两面，以及 0（保持沉默）到 1（行动）的分数。
+outputs:
+  objections:
+    type: objections
+    en: The best objections to the way you are leaning, and what each changes.
+    zh: 对你当前倾向最有力的反驳，以及每条反驳带来的改变。
+  severity:
+    type: fraction
+    en: How badly the objections damage the arguments, from 0 to 1.
+    zh: 反驳对论证的动摇程度，0 到 1。
