@@ -33,6 +33,10 @@ class OutageError(IseError):
     """The model could not be reached, or refused the key. Never a score and never a verdict."""
 
 
+class DeadlineError(OutageError, TimeoutError):
+    """No verdict came within the caller's `timeout`."""
+
+
 class BudgetError(IseError):
     """A cap on calls or cost was reached."""
 

@@ -1,0 +1,99 @@
+"""The program file: one JSON document, with no endpoint, key or code in it."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationError, model_validator
+
+from ise_dspy.deliberators.signature import Frozen
+from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.deliberators.state import State
+from ise_dspy.errors import InputError, first_problem
+from ise_dspy.files import read_text, write_whole
+
+FORMAT_VERSION = 1
+MAX_BYTES = 100_000_000
+
+Role = Literal["target", "gate", "teacher"]
+
+
+class Generation(Frozen):
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    thinking: bool | None = None
+
+
+class ModelRecord(Frozen):
+    """`needs_endpoint` marks a model that was private. `features` is the version of an embedded one's hidden state."""
+
+    name: str
+    revision: str | None = None
+    settings: Generation = Generation()
+    needs_endpoint: bool = False
+    features: int | None = None
+
+
+class Goal(Frozen):
+    """What the threshold must meet on the development rows, while it makes F1 as high as it can."""
+
+    max_fpr: Fraction | None = None
+    min_precision: Fraction | None = None
+
+    def __bool__(self) -> bool:
+        return self.max_fpr is not None or self.min_precision is not None
+
+    def __str__(self) -> str:
+        given = self.model_dump(exclude_none=True)
+        return " and ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in given.items())
+
+
+class ProgramFile(Frozen):
+    format_version: Literal[1] = 1
+    models: dict[Role, ModelRecord] = {}
+    goal: Goal = Goal()
+    seeds: dict[str, int] = {}
+    versions: dict[str, str] = {}
+    deliberator: State
+    results: dict[str, JsonValue] = {}
+    fitted_on: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _a_readout_has_its_model(self) -> Self:
+        if self.deliberator.calibration and "target" not in self.models:
+            raise ValueError("it has a readout but names no target model")
+        return self
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        fix = "Restore it from a copy, or compile it again."
+        try:
+            document = json.loads(read_text(path, max_bytes=MAX_BYTES))
+        except (ValueError, RecursionError):
+            raise InputError(f"{path} is not a whole JSON document, so it may be cut short. {fix}") from None
+        version = document.get("format_version") if isinstance(document, dict) else None
+        if type(version) is not int:
+            raise InputError(f"{path} is not a program file: it has no format_version. `ise compile` writes one.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, which is newer than this release's {FORMAT_VERSION}. "
+                "Upgrade ise-dspy."
+            )
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            raise InputError(f"{path} is not a valid program file ({first_problem(error)}). {fix}") from None
+
+    def write(self, path: Path) -> None:
+        write_whole(path, readable(self.model_dump(mode="json")) + "\n")
+
+
+def readable(value: JsonValue, indent: str = "") -> str:
+    """Indented JSON, except that a list of plain values takes one line: a readout has thousands of weights."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        entries = [f"{inner}{readable(key)}: {readable(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        return "[\n" + ",\n".join(inner + readable(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)

@@ -1,0 +1,179 @@
+"""A deliberator bound to its models."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.errors import DeadlineError, InputError, IseError, unknown_name
+from ise_dspy.models.meter import Meter
+from ise_dspy.models.model import Model
+from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
+from ise_dspy.programs.variants import WordingOptions, reworded, untuned
+from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict
+
+Scenario = str | Mapping[str, Any]
+
+
+class ProgramOptions(RunOptions, WordingOptions):
+    """All that it takes to open a program and run it."""
+
+
+OptionsT = TypeVar("OptionsT", bound=ProgramOptions)
+
+
+class Program:
+    """Made by `load` and `compile`. It is safe to share between threads and tasks."""
+
+    def __init__(self, file: ProgramFile, options: RunOptions, roles: Mapping[Role, Model] | None = None) -> None:
+        self._file, self._options, self._connected = file, options, roles
+
+    def decide(self, scenario: Scenario, *, timeout: float | None = None) -> Verdict:
+        """ACT or ABSTAIN, with the inner speech. A failure raises an `IseError`; it is never an ABSTAIN."""
+        models = models_of(self)
+        if timeout is None:
+            return reach_verdict(self.module, models, scenario)
+        with _deadline(models.meter, timeout):
+            return self._in_background(models, scenario).result(timeout)
+
+    async def adecide(self, scenario: Scenario, *, timeout: float | None = None) -> Verdict:
+        """`decide`, without blocking the event loop. Cancelling it stops any further call."""
+        models = await asyncio.to_thread(models_of, self)
+        with _deadline(models.meter, timeout):
+            return await asyncio.wait_for(asyncio.wrap_future(self._in_background(models, scenario)), timeout)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the program file, whole or not at all."""
+        self._file.write(Path(path))
+
+    @cached_property
+    def module(self) -> Deliberator:
+        """The plain `dspy.Module`. It is bound to no model, and runs on the LM that DSPy is configured with."""
+        return self._file.deliberator.build()
+
+    @property
+    def variant(self) -> str:
+        return self._file.deliberator.variant
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """What its compile measured, with the keys of `ise compile --json`. Empty for an untuned program."""
+        return self._file.results
+
+    def __repr__(self) -> str:
+        target = self._file.models.get("target")
+        return f"Program({self.variant!r}, {f'compiled for {target.name!r}' if target else 'untuned'})"
+
+    def _in_background(self, models: Models, scenario: Scenario) -> Future[Verdict]:
+        """On a thread of its own: a pool would queue an agent's decisions, and a hung call would delay its exit."""
+        future: Future[Verdict] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(reach_verdict(self.module, models, scenario))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
+
+
+Source = str | os.PathLike[str] | Program
+
+
+def load(program: str | os.PathLike[str], **options: Any) -> Program:
+    """Open a program file, or a variant's name for its untuned form.
+
+    The options are the command line's, such as `model`, `api_base` and `policy`.
+    """
+    return open_program(program, ProgramOptions.of(options))
+
+
+def open_program(source: Source, options: ProgramOptions) -> Program:
+    """The program, on the models that the options name."""
+    file, options = starting_point(source, options)
+    state = reworded(file.deliberator, options) if file.models else file.deliberator
+    if state != file.deliberator:
+        raise InputError(
+            "A compiled program's readout fits its own wording, so --policy, --instructions and --max-steps cannot "
+            "change it here. Give them to `ise compile PROGRAM`."
+        )
+    program = Program(file, options)
+    if options.model is not None:  # The wrong model is refused now. A missing endpoint only matters once it runs.
+        _roles_of(program)
+    return program
+
+
+def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, OptionsT]:
+    """The stored form of a program, a file or a variant, and the options with any that the program came with."""
+    if isinstance(source, Program):
+        file = source._file
+        if not file.models:
+            file = file.model_copy(update={"deliberator": reworded(file.deliberator, options)})
+        return file, _inheriting(options, source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A program is a file, a variant's name or a Program, not a {type(source).__name__}.")
+    path = Path(source)
+    if isinstance(source, str) and source.lower() in VARIANTS:
+        return ProgramFile(deliberator=untuned(source.lower(), options)), options
+    if isinstance(source, str) and source == path.name and not path.suffix and (len(source) > 200 or not path.exists()):
+        raise unknown_name("variant", source[:200], VARIANTS)
+    return ProgramFile.read(path), options
+
+
+def file_of(program: Program) -> ProgramFile:
+    return program._file
+
+
+def models_of(program: Program, meter: Meter | None = None) -> Models:
+    """The program's models for one run. A new meter each time keeps one outage from failing later decisions."""
+    return bind(_roles_of(program), program._options, meter)
+
+
+def check_gate(state: State, options: RunOptions) -> None:
+    if options.gate_model is not None and VARIANTS[state.variant].gate is None:
+        raise InputError(f"{state.variant} has no gate, so --gate-model does not apply. Use it with ise-gated.")
+
+
+def _roles_of(program: Program) -> Mapping[Role, Model]:
+    if program._connected is None:
+        file = program._file
+        check_gate(file.deliberator, program._options)
+        roles = connect_roles(program._options, file.models)
+        for role, model in roles.items() if file.deliberator.calibration else ():
+            record = file.models.get(role, file.models["target"])
+            if model.model != record.name:
+                raise foreign_readout(f"it was compiled for {record.name}, not {model.model}")
+            if record.revision and model.revision != record.revision:
+                raise foreign_readout(f"it was compiled for revision {record.revision} of {record.name}")
+        program._connected = roles
+    return program._connected
+
+
+def _inheriting(options: OptionsT, program: Program) -> OptionsT:
+    """A `Program` keeps its models, unless the caller names another."""
+    own = program._options
+    names = (own.model_fields_set & RunOptions.model_fields.keys()) - options.model_fields_set
+    if options.model is not None:
+        names = {name for name in names if name.startswith("gate_") or name == "cache"}
+    return options.model_copy(update={name: getattr(own, name) for name in names})
+
+
+@contextmanager
+def _deadline(meter: Meter, timeout: float | None) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise DeadlineError(f"No verdict came within {timeout} seconds. Allow longer, or use a faster model.") from None
+    finally:
+        meter.stop(IseError("Nobody is waiting for this verdict any more."))

@@ -1,0 +1,109 @@
+"""One decision: what goes in, what comes out, and what it took."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ise_dspy.deliberators.adapter import CUT_OFF, BadReply
+from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.readout import ForeignEvidenceError
+from ise_dspy.deliberators.records import render_record
+from ise_dspy.deliberators.speech import Label
+from ise_dspy.deliberators.stage import Call
+from ise_dspy.errors import BadReplyError, InputError
+from ise_dspy.programs.roles import Models
+
+MAX_SCENARIO_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`probability` is that of ACT. An uncalibrated program has no `threshold`, and gives the model's own answer."""
+
+    decision: Label
+    probability: float
+    threshold: float | None
+    calibrated: bool
+    own_decision: Label
+    rationale: str
+    trace: list[dict[str, Any]]
+    calls: int
+
+    @property
+    def overruled(self) -> bool:
+        """Whether the readout and threshold went against the model's own words."""
+        return self.decision != self.own_decision
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """What a decision takes without the cache, repairs included."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    seconds: float = 0.0
+
+    @classmethod
+    def of(cls, calls: Sequence[Call]) -> Self:
+        receipts = [response.provider_data["receipt"] for call in calls for response in call.responses]
+        costs = [receipt["cost"] for receipt in receipts]
+        totals = {
+            key: sum(receipt[key] for receipt in receipts) for key in ("input_tokens", "output_tokens", "seconds")
+        }
+        return cls(calls=len(receipts), cost=None if None in costs else sum(costs), **totals)
+
+
+def reach_verdict(module: Deliberator, models: Models, scenario: str | Mapping[str, Any]) -> Verdict:
+    text = checked_text(scenario, module.record_fields)
+    with models.in_use(), as_our_errors():
+        result = module(scenario=text)
+    return Verdict(
+        decision=result.decision,
+        probability=result.probability,
+        threshold=module.calibration.threshold if module.calibration else None,
+        calibrated=module.calibration is not None,
+        own_decision=result.own_decision,
+        rationale=result.rationale,
+        trace=result.trace,
+        calls=Spend.of(result.calls).calls,
+    )
+
+
+def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "scenario") -> str:
+    if not isinstance(scenario, str | Mapping):
+        raise InputError(f"A {what} is a text or a record of fields, not a {type(scenario).__name__}.")
+    text = scenario if isinstance(scenario, str) else render_record(scenario, record_fields)
+    if not text.strip():
+        fields = f" This program's fields are {', '.join(record_fields)}." if record_fields else ""
+        raise InputError(f"The {what} is empty. Describe it in a few sentences.{fields}")
+    if len(text) > MAX_SCENARIO_CHARACTERS:
+        raise InputError(f"The {what} is too long: over {MAX_SCENARIO_CHARACTERS:,} characters. Shorten it.")
+    return text
+
+
+@contextmanager
+def as_our_errors() -> Iterator[None]:
+    """The deliberators know nothing of this package, its errors included."""
+    try:
+        yield
+    except BadReply as error:
+        raise BadReplyError(f"Bad reply from the model, even after a repair: {cause_of(error)}") from None
+    except ForeignEvidenceError as error:
+        raise foreign_readout(error) from None
+
+
+def cause_of(error: BadReply) -> str:
+    """Why a reply was bad, and what to do about it."""
+    if error.problem == CUT_OFF:
+        return "it was truncated at the token limit, which hidden reasoning counts against. Raise --max-tokens."
+    return f"{error.problem}. Try a stronger model, or a server that follows JSON schemas."
+
+
+def foreign_readout(cause: object) -> InputError:
+    return InputError(
+        f"This program does not fit this model: {cause}. A readout belongs to its model. Recalibrate it with: "
+        "ise compile PROGRAM --model MODEL --optimiser none --data DATA --out NEW.json"
+    )
