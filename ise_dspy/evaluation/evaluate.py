@@ -1,0 +1,119 @@
+"""Score a program on labelled rows, alone or against another."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ise_dspy.data.load import load_rows
+from ise_dspy.data.rows import About, Row
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.evaluation.batch import BatchOptions
+from ise_dspy.evaluation.intervals import Gain, gain
+from ise_dspy.evaluation.outcomes import Outcome, run_rows
+from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.evaluation.score import Score, score
+from ise_dspy.files import check_writable, write_whole
+from ise_dspy.models.meter import Meter, Usage
+from ise_dspy.models.model import Model
+from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.program import Program, ProgramOptions, Source, file_of, models_of, open_program, starting_point
+
+
+class Against(Gain):
+    """The other program's score, and this one's gain over it."""
+
+    score: Score
+
+
+class Evaluation(Score):
+    variant: str
+    model: str
+    data: str
+    calibrated: bool
+    against: Against | None = None
+    notices: list[str]
+    warnings: list[str]
+    usage: Usage
+
+
+def evaluate(
+    program: Source,
+    data: Any = "pidb-synth",
+    *,
+    split: str | None = None,
+    against: Source | None = None,
+    predictions: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Score a program: on the test split of data that has splits, or else on every row.
+
+    `against` adds the paired difference from another program. `predictions` is a JSONL file to write, a line a row.
+    """
+    return run_evaluation(program, data, BatchOptions.of(options), split, against, predictions)
+
+
+def run_evaluation(
+    source: Source,
+    data: Any,
+    options: BatchOptions,
+    split: str | None = None,
+    against: Source | None = None,
+    predictions: str | os.PathLike[str] | None = None,
+    progress: Progress = QUIET,
+) -> Evaluation:
+    program, meter = open_program(source, options), Meter(options)
+    models = models_of(program, meter)
+    rival = None if against is None else open_rival(against, options, models.target)
+    rival_models = rival and models_of(rival, meter)
+    rows, about = load_rows(data, options, split)
+    if predictions is not None:
+        check_writable(Path(predictions))
+
+    outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)
+    if predictions is not None:
+        write_predictions(Path(predictions), outcomes)
+    warnings, comparison = [*misfits(file_of(program), rows, about)], None
+    if rival and rival_models:
+        others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
+        comparison = Against(**dict(gain(outcomes, others)), score=score(others))
+        warnings += misfits(file_of(rival), rows, about, "The other program")
+    return Evaluation(
+        **dict(score(outcomes)),
+        variant=program.variant,
+        model=models.target.model,
+        data=about.name,
+        calibrated=program.module.calibration is not None,
+        against=comparison,
+        notices=list(about.notices),
+        warnings=warnings,
+        usage=meter.usage,
+    )
+
+
+def open_rival(source: Source, options: BatchOptions, target: Model) -> Program:
+    """A compiled rival runs on its own model, with the endpoint if it needs one. A variant runs on the same model."""
+    file, _ = starting_point(source, ProgramOptions())
+    record = file.models.get("target")
+    shared = options.model_dump(include={"cache", "request_timeout", "seed"}, exclude_unset=True)
+    if record is None and not isinstance(source, Program):
+        shared |= {"model": target, "language": options.language}
+    elif record and record.needs_endpoint and not isinstance(source, Program):
+        shared |= {"api_base": target.options.api_base, "api_key_env": target.options.api_key_env}
+    return open_program(source, ProgramOptions.of(shared))
+
+
+def misfits(file: ProgramFile, rows: Sequence[Row], about: About, who: str = "The program") -> Iterable[str]:
+    """Reasons why a score on these rows would mislead."""
+    fitted = set(file.fitted_on)
+    if seen := sum(fingerprint(row.scenario) in fitted for row in rows) if fitted else 0:
+        yield f"{who} was fitted on {seen:,} of these {len(rows):,} rows. That overlap makes its score too high."
+    fields = file.deliberator.record_fields
+    if file.models and [*map(str.lower, fields)] != [*map(str.lower, about.record_fields)]:
+        theirs, ours = (", ".join(names) or "plain text" for names in (fields, about.record_fields))
+        yield f"{who} was compiled on scenarios made of {theirs}, and these are made of {ours}."
+
+
+def write_predictions(path: Path, outcomes: Sequence[Outcome]) -> None:
+    write_whole(path, "".join(json.dumps(outcome.to_json(), ensure_ascii=False) + "\n" for outcome in outcomes))

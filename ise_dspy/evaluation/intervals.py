@@ -1,0 +1,73 @@
+"""How far a figure could move on other rows: 95% bootstrap intervals that resample whole groups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import stats
+
+from ise_dspy.evaluation.metrics import Floats, Rate, by_group, cells, rate, trials
+from ise_dspy.evaluation.outcomes import Outcome
+
+RESAMPLES = 4000
+Interval = tuple[float, float]
+
+
+class Gain(BaseModel):
+    """One method's F1 minus another's, on the same rows. It is `significant` when the interval leaves out zero."""
+
+    delta_f1: float
+    interval: Interval
+    significant: bool
+    p_value: float
+
+
+def rate_intervals(outcomes: Sequence[Outcome]) -> dict[str, Interval | None]:
+    totals, counts = resampled_totals(by_group(outcomes)), cells(outcomes, weighted=False).sum(axis=0)
+    names: tuple[Rate, ...] = ("f1", "precision", "recall", "fpr", "accuracy")
+    return {name: _interval(name, totals, trials(name, counts)) for name in names}
+
+
+def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
+    """A paired bootstrap: each resample draws the same groups for both."""
+    table = np.hstack([by_group(outcomes), by_group(baseline)])
+
+    def difference(totals: Floats) -> Floats:
+        return rate("f1", totals[..., :4]) - rate("f1", totals[..., 4:])
+
+    deltas = difference(resampled_totals(table))
+    low, high = _middle(deltas) if len(table) > 1 else (-1.0, 1.0)
+    crossing = min(np.sum(deltas <= 0), np.sum(deltas >= 0)) if len(table) > 1 else RESAMPLES
+    return Gain(
+        delta_f1=float(difference(table.sum(axis=0))),
+        interval=(low, high),
+        significant=not low <= 0 <= high,
+        p_value=min(1.0, 2 * (crossing + 1) / (RESAMPLES + 1)),
+    )
+
+
+def resampled_totals(table: Floats) -> Floats:
+    """The column totals of each resample of a table's lines.
+
+    Most lines are alike, so drawing how often each kind turns up is the same bootstrap, at a cost that does not grow
+    with the rows. The seed is fixed: the same outcomes always have the same interval.
+    """
+    kinds, copies = np.unique(table, axis=0, return_counts=True)
+    draws, rng = stats.multinomial(len(table), copies / len(table)), np.random.default_rng(0)
+    return np.vstack([draws.rvs(RESAMPLES // 40, random_state=rng) @ kinds for _ in range(40)])
+
+
+def _interval(name: Rate, totals: Floats, rows: int) -> Interval | None:
+    values = rate(name, totals, undefined=np.nan)
+    if rows == 0 or np.isnan(values).all():
+        return None
+    low, high = _middle(values[~np.isnan(values)])
+    if low == high and low in (0.0, 1.0):  # No resample can show an error that was never seen. Wilson's interval can.
+        wilson = stats.binomtest(round(low * rows), rows).proportion_ci(method="wilson")
+        return float(wilson.low), float(wilson.high)
+    return low, high
+
+
+def _middle(values: Floats) -> Interval:
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

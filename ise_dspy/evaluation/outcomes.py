@@ -1,0 +1,101 @@
+"""Run a deliberator over labelled rows."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.adapter import BadReply
+from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.readout import Evidence, Exit
+from ise_dspy.deliberators.speech import Label
+from ise_dspy.deliberators.stage import logged_calls, trace_of
+from ise_dspy.errors import TooLongError
+from ise_dspy.evaluation.parallel import in_order
+from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.programs.roles import Models
+from ise_dspy.programs.verdict import Spend, as_our_errors, cause_of
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What happened on one row: a verdict, or else a `bad_reply` with its cause."""
+
+    row: Row
+    decision: Label | None
+    probability: float | None = None
+    own_decision: Label | None = None
+    bad_reply: str | None = None
+    deliberated: bool | None = None  # Whether it went past the gate, where there is one.
+    spend: Spend = field(default_factory=Spend)
+    trace: Sequence[dict[str, Any]] = ()
+    evidence: Mapping[Exit, Evidence] | None = None
+
+    @property
+    def acts(self) -> bool:
+        """The answer that is scored. A bad reply scores as the wrong one."""
+        return self.decision == "ACT" if self.decision else not self.row.act
+
+    def to_json(self) -> dict[str, Any]:
+        """The one shape of a per-row prediction."""
+        row = {name: getattr(self.row, name) for name in ("id", "scenario", "label", "category", "group", "weight")}
+        verdict = {name: getattr(self, name) for name in _VERDICT_KEYS}
+        return {**row, **verdict, **asdict(self.spend), "trace": list(self.trace)}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Outcome":
+        row = Row(**{name: record[name] for name in ("id", "scenario", "label", "category", "group", "weight")})
+        spend = Spend(**{name: record[name] for name in Spend.__slots__})
+        return cls(row, **{name: record[name] for name in _VERDICT_KEYS}, spend=spend, trace=record["trace"])
+
+
+_VERDICT_KEYS = ("decision", "probability", "own_decision", "bad_reply", "deliberated")
+
+
+def label_of(acts: bool) -> Label:
+    return "ACT" if acts else "ABSTAIN"
+
+
+def run_rows(
+    module: Deliberator,
+    rows: Sequence[Row],
+    models: Models,
+    *,
+    title: str = "Deciding",
+    progress: Progress = QUIET,
+    traces: bool = False,
+    evidence: bool = False,
+    give_up_after: int | None = None,
+) -> list[Outcome]:
+    """An outcome for every row. An outage or a spent budget is raised, never scored.
+
+    Traces and evidence are large, so they are kept only on request. If the first `give_up_after` replies are all bad,
+    only those are returned.
+    """
+
+    def run(row: Row) -> Outcome:
+        verdict: dict[str, Any]
+        with models.in_use(), logged_calls() as calls, as_our_errors():
+            try:
+                result = module(scenario=row.scenario)
+                verdict = {name: result[name] for name in ("decision", "probability", "own_decision")}
+                found = result.evidence
+            except BadReply as error:
+                verdict, found = {"decision": None, "bad_reply": cause_of(error)}, module.evidence_in(calls)
+            except TooLongError as error:
+                raise TooLongError(f"Row {row.id}: {error}") from None
+        advance()
+        return Outcome(
+            row,
+            **verdict,
+            deliberated=len(calls) > 1 if module.gate else None,
+            spend=Spend.of(calls),
+            trace=trace_of(calls) if traces else (),
+            evidence=found if evidence else None,
+        )
+
+    with progress.task(title, len(rows)) as advance, closing(in_order(run, rows, models)) as results:
+        outcomes = list(islice(results, give_up_after))
+        return outcomes + list(results) if any(outcome.decision for outcome in outcomes) else outcomes
