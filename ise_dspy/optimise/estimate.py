@@ -1,0 +1,178 @@
+"""What a compile is likely to cost, and the most that it can, worked out without a call."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pydantic import BaseModel
+
+from ise_dspy.deliberators.prompt import system_message
+from ise_dspy.deliberators.schema import Schema, reply_schema
+from ise_dspy.models.meter import cost_of
+from ise_dspy.models.model import Model
+from ise_dspy.models.options import LimitOptions
+from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.optimisers.base import Count, Size
+from ise_dspy.optimise.optimisers.table import optimiser_for
+from ise_dspy.optimise.search import rarer_count
+
+BYTES_PER_TOKEN = 4
+TYPICAL_FILL = 0.25  # Of a text's limit.
+REFUSALS = 8  # Requests that a model's server may turn down while we learn what it takes.
+ROWS_IN_A_PROPOSAL = 12
+PROPOSAL_TOKENS = 400
+
+
+class Estimate(BaseModel):
+    """With an empty cache. The greatest figures allow a repair of every reply, but no retries after faults."""
+
+    expected_calls: int = 0
+    max_calls: int = 0
+    expected_input_tokens: int = 0
+    expected_output_tokens: int = 0
+    max_input_tokens: int = 0
+    max_output_tokens: int = 0
+    expected_cost: float | None = 0.0
+    max_cost: float | None = 0.0
+
+    def __add__(self, other: Self) -> "Estimate":
+        pairs = ((name, mine, getattr(other, name)) for name, mine in self)
+        return Estimate(**{name: None if None in (mine, theirs) else mine + theirs for name, mine, theirs in pairs})
+
+    def exceeds(self, limits: LimitOptions) -> bool:
+        over_calls = limits.max_calls is not None and self.expected_calls > limits.max_calls
+        return over_calls or (limits.max_cost is not None and (self.expected_cost or 0) > limits.max_cost)
+
+
+@dataclass(frozen=True)
+class _CallSize:
+    """Tokens in a typical call's system message, inputs and reply, and in the longest inputs."""
+
+    system: float
+    inputs: float
+    reply: float
+    longest: float
+
+
+def estimate(job: Job, share: float = 1.0) -> Estimate:
+    """`share` scales the data, to see what a `--limit` would do."""
+    return sum(_parts(job, share), Estimate())
+
+
+def search_calls(job: Job) -> int:
+    """About how many replies, cached or not, the search will ask for."""
+    work = job.optimiser.work(_size(job, 1.0))
+    return round((work.runs.expected + work.taught.expected) * _calls(job).expected + work.proposals.expected)
+
+
+def over_cap(job: Job) -> str | None:
+    """If the compile is likely to reach a cap, a message that says what would fit."""
+    whole, options = estimate(job), job.options
+    if not whole.exceeds(options):
+        return None
+    cost = f" and ${whole.expected_cost:.2f}" if options.max_cost is not None else ""
+    return (
+        f"The estimate, about {whole.expected_calls:,} calls{cost} with an empty cache, exceeds the cap. "
+        f"{next(_cheaper(job), 'No --limit or --effort would fit, so raise the cap')}."
+    )
+
+
+def _cheaper(job: Job) -> Iterator[str]:
+    rows, options = len(job.development) + len(job.test), job.options
+    light = options.model_copy(update={"effort": "light"})
+    bare = options.model_copy(update={"optimiser": "none", "optimiser_settings": {}, "require_demos": False})
+    steps = [("--effort light " if options.effort != "light" else "", light), ("--optimiser none ", bare)]
+    for flags, cheaper in steps:
+        smaller = replace(job, optimiser=optimiser_for(cheaper))
+        limit = rows
+        while limit >= 20:
+            if not estimate(smaller, limit / rows).exceeds(options):
+                yield f"{flags}{f'--limit {limit} ' if limit < rows else ''}would fit"
+            limit = int(limit * 0.9)
+
+
+def _parts(job: Job, share: float) -> Iterator[Estimate]:
+    work, calls, size = job.optimiser.work(_size(job, share)), _calls(job), _call_size(job)
+    development, test = len(job.development) * share, len(job.test) * share
+    target, gated = job.roles["target"], job.state.build().gate is not None
+    teacher = job.roles.get("teacher", target)
+    demos = max(len(stage.demos) for stage in job.state.stages.values())
+    tuned = max(demos, work.demos)
+
+    def decisions(model: Model, count: Count, shown: int) -> Iterator[Estimate]:
+        prompt = Count(
+            size.system + size.inputs + shown * (size.inputs + size.reply),
+            size.system + (2 * shown + 1) * size.longest + (PROPOSAL_TOKENS * 4 if work.proposals.most else 0),
+        )
+        at_gate = "gate" in job.roles
+        own = Count(count.expected * (calls.expected - at_gate), 2 * count.most * (calls.most - at_gate))
+        yield _requests(model, own, prompt, size.reply)
+        if at_gate:
+            yield _requests(job.roles["gate"], Count(count.expected, 2 * count.most), prompt, size.reply)
+
+    yield from decisions(target, Count(development + test, development + test * (1 + gated)), demos)
+    finalists = work.finalists
+    confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
+    yield from decisions(target, Count(finalists.expected * development, finalists.most * development), tuned)
+    yield from decisions(target, confirming, tuned)
+    yield from decisions(target, work.runs, tuned)
+    yield from decisions(teacher, work.taught, demos)
+    read = Count(size.system + ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), 4 * ROWS_IN_A_PROPOSAL * size.longest)
+    yield _requests(teacher, work.proposals, read, PROPOSAL_TOKENS)
+    yield Estimate(max_calls=REFUSALS * sum(not model.embedded for model in job.roles.values()))
+
+
+def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estimate:
+    expected = round(count.expected * prompt.expected), round(count.expected * reply)
+    most = math.ceil(count.most * prompt.most), math.ceil(count.most * model.settings["max_tokens"])
+    return Estimate(
+        expected_calls=round(count.expected),
+        max_calls=math.ceil(count.most),
+        expected_input_tokens=expected[0],
+        expected_output_tokens=expected[1],
+        max_input_tokens=most[0],
+        max_output_tokens=most[1],
+        expected_cost=cost_of(model.price, *expected) if count.most else 0.0,
+        max_cost=cost_of(model.price, *most) if count.most else 0.0,
+    )
+
+
+def _size(job: Job, share: float) -> Size:
+    return Size(stages=len(job.state.stages), rarer=math.ceil(rarer_count(job.train) * share))
+
+
+def _calls(job: Job) -> Count:
+    """In one decision. A compile sends every row through a gate, and otherwise the geometric mean is never far out."""
+    module = job.state.build()
+    fewest, most = module.call_range()
+    return Count(most - 1 if module.gate else math.sqrt(fewest * most), most)
+
+
+def _call_size(job: Job) -> _CallSize:
+    state = job.state
+    signatures = [stage.signature.build() for stage in state.stages.values()]
+    system = max(_tokens(system_message(signature, state.policy, state.language)) for signature in signatures)
+    keys = tuple(f"q{number}" for number in range(1, 8))
+    replies = [_characters(reply_schema(signature, keys)) / BYTES_PER_TOKEN for signature in signatures]
+    scenarios = [_tokens(row.scenario) for row in job.development + job.test]
+    earlier = sum(replies[:-1])  # A later stage reads what the earlier ones said.
+    return _CallSize(
+        system=system,
+        inputs=sum(scenarios) / len(scenarios) + TYPICAL_FILL * earlier / 2,
+        reply=TYPICAL_FILL * sum(replies) / len(replies) + 12,
+        longest=2 * (max(scenarios) + sum(replies) + system),
+    )
+
+
+def _tokens(text: str) -> float:
+    return len(text.encode()) / BYTES_PER_TOKEN
+
+
+def _characters(schema: Schema) -> int:
+    """The longest reply that a schema allows, roughly."""
+    if "properties" in schema:
+        return sum(len(name) + 6 + _characters(part) for name, part in schema["properties"].items())
+    if "items" in schema:
+        return int(schema.get("maxItems", 5) * _characters(schema["items"]))
+    return int(schema.get("maxLength", 8))

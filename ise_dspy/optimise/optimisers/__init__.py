@@ -1,0 +1,1 @@
+"""The optimisers: DSPy's own, each set up to search for F1."""

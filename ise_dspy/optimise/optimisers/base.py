@@ -1,0 +1,61 @@
+"""What every optimiser declares."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.state import State
+from ise_dspy.optimise.options import Effort
+from ise_dspy.optimise.search import ATTEMPTS_PER_DEMO, Proposal, Search, shares
+from ise_dspy.settings import Settings
+
+
+class Count(NamedTuple):
+    """How many are likely, and how many there can be."""
+
+    expected: float = 0
+    most: float = 0
+
+
+class Work(NamedTuple):
+    """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher."""
+
+    runs: Count = Count()
+    taught: Count = Count()
+    proposals: Count = Count()
+    finalists: Count = Count()
+    demos: int = 0
+
+
+@dataclass(frozen=True)
+class Size:
+    """`rarer` is how many training rows have the rarer label."""
+
+    stages: int
+    rarer: int
+
+    def divide(self, learn_from: int, judge_on: int) -> tuple[int, int]:
+        return shares(self.rarer, learn_from, judge_on)
+
+
+class Optimiser(Settings):
+    """Its fields are its settings, with DSPy's names where DSPy has one. Their defaults are the light effort."""
+
+    efforts: ClassVar[Mapping[Effort, Mapping[str, Any]]] = {}
+    makes_demos: ClassVar[bool] = False
+    trusts_the_model: ClassVar[bool] = True
+    """Whether it goes by the model's own answers, and so is wasted on a model that answers at chance."""
+
+    def check(self, state: State, train: Sequence[Row]) -> None:
+        """Refuse, before any call, what it cannot work on."""
+
+    def propose(self, search: Search) -> Proposal:
+        raise NotImplementedError
+
+    def work(self, size: Size) -> Work:
+        raise NotImplementedError
+
+
+def bootstrap_runs(per_label: int) -> Count:
+    return Count(2 * per_label * 1.3, 2 * per_label * (ATTEMPTS_PER_DEMO + 1))

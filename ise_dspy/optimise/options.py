@@ -1,0 +1,41 @@
+"""The options of a compile. The command line, a recipe and Python all build this one object."""
+
+from typing import Any, Literal
+
+import dspy
+from pydantic import Field, field_validator
+
+from ise_dspy.data.options import DataOptions
+from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.programs.file import Goal
+from ise_dspy.programs.program import ProgramOptions
+
+Effort = Literal["light", "medium", "heavy"]
+DEFAULT_OPTIMISER = "gepa"
+
+
+class Options(ProgramOptions, DataOptions):
+    optimiser: str = DEFAULT_OPTIMISER
+    effort: Effort = "light"
+    optimiser_settings: dict[str, Any] = Field(default_factory=dict)
+    require_demos: bool = False
+
+    teacher: str | dspy.BaseLM | None = None
+    teacher_api_base: str | None = Field(None, repr=False)
+    teacher_api_key_env: str | None = Field(None, repr=False)
+    teacher_price: Any = None
+
+    max_fpr: Fraction | None = None
+    min_precision: Fraction | None = None
+    hidden_states: bool = True
+    max_mean_calls: float | None = Field(None, ge=1)
+    gate_tolerance: Fraction = 0.01
+
+    @field_validator("optimiser", "effort", "language", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(max_fpr=self.max_fpr, min_precision=self.min_precision)

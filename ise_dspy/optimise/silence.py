@@ -1,0 +1,45 @@
+"""DSPy's optimisers print, draw bars and log every failed row. Keep that off the user's terminal."""
+
+import io
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+
+_lock = threading.Lock()
+_stack = ExitStack()
+_searches = 0
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """The streams belong to the process, so the first of several searches at once mutes them and the last restores."""
+    global _searches
+    with _lock:
+        if _searches == 0:
+            _mute()
+        _searches += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _searches -= 1
+            if _searches == 0:
+                _stack.close()
+
+
+class _Sink(io.TextIOBase):
+    """Never closed, since a progress bar may still hold it."""
+
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+def _mute() -> None:
+    _stack.enter_context(redirect_stdout(_Sink()))  # type: ignore[type-var]
+    _stack.enter_context(redirect_stderr(_Sink()))  # type: ignore[type-var]
+    _stack.enter_context(warnings.catch_warnings(action="ignore"))
+    for logger in map(logging.getLogger, ("dspy", "gepa", "optuna")):
+        _stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
