@@ -1,1 +1,75 @@
-"""Compile a deliberator that decides whether a proactive assistant should speak up."""
+"""Compile a deliberator that decides whether a proactive assistant should speak up.
+
+>>> import ise_dspy as ise
+>>> program = ise.compile("ise-internalized", "pidb-synth", model="openai/gpt-4.1-mini")  # doctest: +SKIP
+>>> program.decide("Interview at 9 tomorrow; no alarm is set.").decision  # doctest: +SKIP
+'ACT'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ise_dspy.errors import BadReplyError, BudgetError, InputError, IseError, OutageError
+
+if TYPE_CHECKING:
+    from ise_dspy.data.load import load_dataset
+    from ise_dspy.deliberators.deliberator import Deliberator
+    from ise_dspy.evaluation.evaluate import evaluate
+    from ise_dspy.evaluation.solve import solve
+    from ise_dspy.exporting.export import export
+    from ise_dspy.models.connect import connect
+    from ise_dspy.optimise.compile import compile
+    from ise_dspy.optimise.sweeps.sweep import sweep
+    from ise_dspy.programs.program import Program, load
+    from ise_dspy.programs.variants import register_variant
+    from ise_dspy.programs.verdict import Verdict
+    from ise_dspy.reporting.report import report
+
+__all__ = [
+    "BadReplyError",
+    "BudgetError",
+    "Deliberator",
+    "InputError",
+    "IseError",
+    "OutageError",
+    "Program",
+    "Verdict",
+    "compile",
+    "connect",
+    "evaluate",
+    "export",
+    "load",
+    "load_dataset",
+    "register_variant",
+    "report",
+    "solve",
+    "sweep",
+]
+
+# Imported on first use, so that `ise --help` is instant and deciding never loads scikit-learn.
+_HOMES = {
+    "Deliberator": "deliberators.deliberator",
+    "Program": "programs.program",
+    "Verdict": "programs.verdict",
+    "compile": "optimise.compile",
+    "connect": "models.connect",
+    "evaluate": "evaluation.evaluate",
+    "export": "exporting.export",
+    "load": "programs.program",
+    "load_dataset": "data.load",
+    "register_variant": "programs.variants",
+    "report": "reporting.report",
+    "solve": "evaluation.solve",
+    "sweep": "optimise.sweeps.sweep",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from ise_dspy.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `ise` command. A verb imports what it needs only when it runs, so that `--help` is instant."""
+
+import io
+import sys
+
+import typer
+
+from ise_dspy.cli import compile, data, decide, evaluate, solve, variants
+from ise_dspy.cli.exits import with_exit_codes
+
+app = typer.Typer(
+    help="Compile a deliberator that decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They show local variables, and one may hold a key.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for verb in (
+    variants.variants,
+    data.data,
+    decide.decide,
+    evaluate.evaluate,
+    compile.compile,
+    solve.solve,
+):
+    app.command()(with_exit_codes(verb))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Chinese stays literal under any locale.
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    app(prog_name="ise")

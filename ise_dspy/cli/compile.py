@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ise_dspy.cli.flags import DATA, RUNNING, TEACHER, Data, DryRun, Flag, Json, Program, with_flags
+from ise_dspy.errors import InputError
+
+COMPILING = (
+    Flag(
+        "optimiser", str, "NAME", "none, labeled, bootstrap, random-search, mipro, gepa (the default), simba or copro."
+    ),
+    Flag("effort", str, "light|medium|heavy", "How long to search. The default is light."),
+    Flag("require_demos", bool, None, "Choose only among finalists that have demos."),
+    Flag("max_fpr", float, "X", "The highest share of should-abstain scenarios in which it may act."),
+    Flag("min_precision", float, "X", "The lowest share of its ACTs that must be right."),
+    Flag(
+        "hidden_states", bool, None, "Let the readout use an embedded model's hidden state, which cannot be exported."
+    ),
+    Flag("max_mean_calls", float, "X", "For ise-gated: the best F1 within this many calls a decision."),
+    Flag("gate_tolerance", float, "X", "For ise-gated: the F1 that may be given up for fewer calls."),
+)
+
+
+@with_flags(*COMPILING, *DATA, *RUNNING, *TEACHER)
+def compile(
+    program: Program = "ise-internalized",
+    data: Data = "pidb-synth",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the program.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One of the optimiser's own settings.")
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Tune and calibrate a deliberator for one model, and show how good it is.
+
+    Example: ise compile ise-internalized --model openai/gpt-4.1-mini --max-fpr 0.15 --out program.json
+    """
+    if out is None and not dry_run:
+        raise InputError("Say where to write the program, with --out FILE.")
+    if malformed := [setting for setting in settings or () if "=" not in setting]:
+        raise InputError(f"--set {malformed[0]} has no value. Write it as NAME=VALUE.")
+
+    from ise_dspy.files import check_writable
+    from ise_dspy.optimise.compile import run_compile
+    from ise_dspy.optimise.estimate import estimate, over_cap
+    from ise_dspy.optimise.job import prepare
+    from ise_dspy.optimise.options import Options
+    from ise_dspy.reporting.bars import Bars
+    from ise_dspy.reporting.compiles import show_compile, show_estimate
+    from ise_dspy.reporting.console import print_json
+
+    own = dict(setting.split("=", 1) for setting in settings or ())
+    job = prepare(program, data, Options.of(options | {"optimiser_settings": own}))
+    if out is None or dry_run:
+        if advice := over_cap(job):
+            Bars().note(advice)
+        (print_json if as_json else show_estimate)(estimate(job))
+        return
+    check_writable(out)
+    done = run_compile(job, Bars())
+    done.program.save(out)
+    if as_json:
+        print_json(done.result)
+    else:
+        show_compile(done.result, out)

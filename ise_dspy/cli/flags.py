@@ -1,0 +1,102 @@
+"""The flags that verbs share. Each is a field of the options, which holds its default and checks its value."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+Program = Annotated[str, typer.Argument(help="A program file, or a variant's name for its untuned form.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
+DATA_HELP = (
+    "pidb-synth, pidb-synth-zh, a file, a folder, hf:OWNER/NAME, contextagentbench[:DIR] or proactivebench[:DIR]."
+)
+Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
+
+
+class Flag(NamedTuple):
+    name: str
+    type: Any
+    metavar: str | None
+    help: str
+
+
+MODEL = (
+    Flag(
+        "model",
+        str,
+        "MODEL",
+        "hf/OWNER/NAME or PROVIDER/NAME. Default: the program's, ISE_MODEL, or a small embedded one.",
+    ),
+    Flag("api_base", str, "URL", "The address of a chat-completions server, with --model openai/NAME."),
+    Flag("api_key_env", str, "NAME", "The environment variable that holds the key."),
+    Flag("temperature", float, "X", "The sampling temperature."),
+    Flag("max_tokens", int, "N", "The most tokens in a reply, hidden reasoning included."),
+    Flag("thinking", bool, None, "Switch the provider's hidden reasoning on or off."),
+    Flag("price", str, "IN,OUT", "US dollars per million input and output tokens."),
+    Flag("request_timeout", float, "SECONDS", "How long to wait for one reply."),
+    Flag("seed", int, "N", "The seed of searching and sampling. It never moves the split."),
+)
+LIMITS = (
+    Flag("cache", bool, None, "Use the disk cache of replies, or do not."),
+    Flag("threads", int, "N", "Requests in flight at once."),
+    Flag("max_calls", int, "N", "Stop before sending more requests than this."),
+    Flag("max_cost", float, "USD", "Stop before spending more than this."),
+    Flag("rpm", float, "N", "The most requests a minute."),
+    Flag("retry_for", float, "SECONDS", "Retry a failing request for this long, in place of ten attempts."),
+)
+WORDING = (
+    Flag("policy", Path, "FILE", "House rules that every call sees, and no optimiser rewrites."),
+    Flag("signatures", Path, "DIR", "A folder of signature files that reword ours."),
+    Flag("language", str, "en|zh", "The language of the prompts."),
+    Flag("max_steps", int, "N", "The most tools that the cognitive tools loop may use."),
+)
+INSTRUCTIONS = (Flag("instructions", Path, "FILE", "Your own prompt, as the deciding call's starting point."),)
+SCENARIO = (Flag("scenario_column", list[str], "NAME", "The scenario's column. Repeat it to join several."),)
+DATA = (
+    *SCENARIO,
+    Flag("label_column", str, "NAME", "The label's column."),
+    Flag("act_label", str, "VALUE", "The label that means ACT, where it is not ACT, yes, true, 1 or 是."),
+    Flag("group_column", str, "NAME", "Rows with one value here share a split."),
+    Flag("time_column", str, "NAME", "Split by time: the newest rows are the test."),
+    Flag("limit", int, "N", "Sample this many rows in all, weighted to keep the true share of ACT."),
+    Flag("split_seed", int, "N", "The seed of the split and of --limit."),
+)
+
+
+def _beside(role: str) -> tuple[Flag, ...]:
+    return (
+        Flag(f"{role}_api_base", str, "URL", f"The {role}'s server. Default: the target's, if they share a provider."),
+        Flag(f"{role}_api_key_env", str, "NAME", f"The environment variable that holds the {role}'s key."),
+        Flag(f"{role}_price", str, "IN,OUT", f"The {role}'s price, as --price."),
+    )
+
+
+GATE = (Flag("gate_model", str, "MODEL", "Another model for the first look of ise-gated."), *_beside("gate"))
+TEACHER = (Flag("teacher", str, "MODEL", "A stronger model to propose instructions and demos."), *_beside("teacher"))
+RUNNING = (*MODEL, *GATE, *LIMITS, *WORDING, *INSTRUCTIONS)
+
+
+def with_flags(*flags: Flag) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add flags to a verb. Those that the user gave reach it as one dictionary, its `options` argument."""
+
+    def decorate(verb: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(verb)
+        def run(**arguments: Any) -> None:
+            given = {flag.name: arguments.pop(flag.name) for flag in flags}
+            verb(**arguments, options={name: value for name, value in given.items() if value not in (None, [])})
+
+        own = [part for part in inspect.signature(verb).parameters.values() if part.name != "options"]
+        run.__signature__ = inspect.Signature([*own, *map(_parameter, flags)])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _parameter(flag: Flag) -> inspect.Parameter:
+    option = typer.Option(metavar=flag.metavar, help=flag.help, show_default=False)
+    annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
+    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

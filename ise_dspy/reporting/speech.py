@@ -1,0 +1,79 @@
+"""Show an inner speech in a terminal, stage by stage."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ise_dspy.evaluation.solve import Solution
+from ise_dspy.programs.program import Program
+from ise_dspy.programs.verdict import Verdict
+from ise_dspy.reporting.console import heading, indented, plain, say
+
+_TITLES = {
+    "questions": "α  Self-Questioning",
+    "arguments": "β  Self-Argumentation",
+    "answers": "β  Self-Argumentation",
+    "objections": "γ  Self-Challenging",
+}
+
+
+def show_verdict(verdict: Verdict, program: Program) -> None:
+    _show_trace(verdict.trace)
+    rule = "uncalibrated" if verdict.threshold is None else f"threshold {verdict.threshold:.2f}"
+    calls = f"{verdict.calls} call{'s' * (verdict.calls != 1)}"
+    say()
+    say(
+        f"{verdict.decision}  P(ACT) {verdict.probability:.2f}, {rule}, {calls}",
+        "bold green" if verdict.decision == "ACT" else "bold",
+    )
+    if verdict.overruled:
+        say(f"The model's own words said {verdict.own_decision}. The readout and threshold overruled them.", "yellow")
+    calibration = program.module.calibration
+    if calibration and calibration.reads_hidden_state:
+        say("This verdict rests mostly on the model's hidden state, and barely on the words above.", "italic")
+
+
+def show_solution(solution: Solution) -> None:
+    _show_trace(solution.trace)
+    say()
+    say(f"Answer: {solution.answer}", "bold")
+
+
+def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str]]]:
+    """A trace as titled paragraphs. One reply may hold several of the four stages."""
+    questions: list[Mapping[str, Any]] = []
+    for call in trace:
+        said, rest = call["said"], []
+        questions = said.get("questions", questions)
+        for name, value in {**call["given"], **said}.items():
+            if name in _TITLES and isinstance(value, list | dict):
+                yield _TITLES[name], list(_stage(name, value, questions))
+            elif name == "related":
+                rest += [f"Recalled ({case['label']}): {case['scenario']}" for case in value]
+            elif name != "probability":
+                stated = f", with P(ACT) {said['probability']}" if name == "decision" else ""
+                rest.append(f"{name.replace('_', ' ').capitalize()}: {value}{stated}")
+        if rest:
+            deciding = call["stage"] == "decide" and questions
+            yield "δ  Self-Deciding" if deciding else call["stage"].replace("_", " ").capitalize(), rest
+
+
+def _stage(name: str, value: Any, questions: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    items = value.values() if isinstance(value, dict) else value
+    for number, item in enumerate(items, start=1):
+        if name == "questions":
+            yield f"{number}. {item['question']} (weight {item['weight']})"
+        elif name == "objections":
+            yield f"But: {item['objection']}"
+            yield f"So: {item['effect']}"
+        else:
+            question = questions[number - 1]["question"] if number <= len(questions) else ""
+            yield f"{number}. {question} (score {item['score']})"
+            yield f"   For: {item['for_acting']}"
+            yield f"   Against: {item['against_acting']}"
+
+
+def _show_trace(trace: Sequence[Mapping[str, Any]]) -> None:
+    for title, lines in sections(trace):
+        heading(title)
+        for line in lines:
+            indented(plain(line.lstrip()), by=2 + len(line) - len(line.lstrip()))
