@@ -1,6 +1,14 @@
+import json
 import os
+from contextlib import ExitStack
 
 import pytest
+from typer.testing import CliRunner
+
+from ise_dspy.cli import app
+from tests.simulated.judge import Judge
+from tests.simulated.server import Server
+from tests.simulated.world import scenarios
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 
@@ -13,3 +21,40 @@ def isolated_home(tmp_path, monkeypatch):
         if name == "ISE_MODEL" or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
     return tmp_path / "ise-home"
+
+
+@pytest.fixture
+def serve():
+    """Start a simulated model. Its `.options` reach it from Python, and its `.flags` from the command line."""
+    with ExitStack() as stack:
+
+        def start(model=None, **settings):
+            server = stack.enter_context(Server(model or Judge(), **settings))
+            server.options = {"model": "openai/simulated", "api_base": server.url}
+            server.flags = ["--model", "openai/simulated", "--api-base", server.url]
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def ise_cli():
+    """Run the `ise` command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+
+    def run(*arguments, input=None):
+        return CliRunner().invoke(app, list(map(str, arguments)), input=input, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+def sim_file(tmp_path):
+    """Write rows, or that many simulated ones, as a JSONL file."""
+
+    def write(rows=60, name="rows.jsonl"):
+        rows = scenarios("exception", rows) if isinstance(rows, int) else rows
+        path = tmp_path / name
+        path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+        return path
+
+    return write
