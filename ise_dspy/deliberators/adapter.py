@@ -9,6 +9,7 @@ from dspy.adapters.base import Prompt
 from dspy.clients.call_result import response_text
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Response
+from dspy.signatures import SignatureMeta
 from dspy.utils.exceptions import AdapterParseError
 
 from .phrases import PHRASES, Language
@@ -23,7 +24,7 @@ CUT_OFF = "it was cut off at the token limit"
 class BadReply(AdapterParseError):
     """A reply that was still unusable after the repair."""
 
-    def __init__(self, signature: type[dspy.Signature], text: str, problem: str) -> None:
+    def __init__(self, signature: SignatureMeta, text: str, problem: str) -> None:
         super().__init__("ReplyAdapter", signature, text, problem)
         self.problem = problem
 
@@ -42,7 +43,7 @@ class ReplyAdapter(dspy.Adapter):
         self.responses: list[Response] = []
 
     def format(
-        self, signature: type[dspy.Signature], demos: Sequence[Any], inputs: Mapping[str, Any], note: str = ""
+        self, signature: SignatureMeta, demos: Sequence[Any], inputs: Mapping[str, Any], note: str = ""
     ) -> Prompt:
         messages = []
         for demo in demos:
@@ -53,14 +54,14 @@ class ReplyAdapter(dspy.Adapter):
         messages.append(Message.user("\n".join(filter(None, parts))))
         return Prompt(system=system_message(signature, self.policy, self.language), messages=tuple(messages))
 
-    def parse(self, signature: type[dspy.Signature], completion: str) -> dict[str, Any]:
+    def parse(self, signature: SignatureMeta, completion: str) -> dict[str, Any]:
         return read_reply(completion, signature, {})
 
     def __call__(
         self,
         lm: dspy.BaseLM,
         lm_kwargs: dict[str, Any],
-        signature: type[dspy.Signature],
+        signature: SignatureMeta,
         demos: Sequence[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import dspy
+from dspy.signatures import SignatureMeta
 from pydantic_core import to_jsonable_python
 
 from .phrases import PHRASES, Language, Phrases
@@ -29,7 +29,7 @@ def one_line(value: Any) -> str:
 
 
 @functools.lru_cache(maxsize=512)
-def system_message(signature: type[dspy.Signature], policy: str, language: Language) -> str:
+def system_message(signature: SignatureMeta, policy: str, language: Language) -> str:
     """The instructions, the policy, and a description of the reply that serves where a server takes no schema."""
     say = PHRASES[language]
     schema = reply_schema(signature, ("q1", "q2"))

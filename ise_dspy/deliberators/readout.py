@@ -99,7 +99,7 @@ def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:
                     mass[letters] += math.exp(logprob)
             # A word that is not among the alternatives is at most as likely as the last of them.
             floor = max(math.exp(min(choices.values())), 1e-12)
-            if len(choices) > 1 and any(mass.values()):
+            if max(mass.values()) > floor or all(mass.values()):
                 return math.log((mass["AC"] or floor) / (mass["AB"] or floor))
             break
     return None

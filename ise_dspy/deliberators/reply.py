@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-import dspy
+from dspy.signatures import SignatureMeta
 from pydantic import ValidationError
 
 from .schema import question_keys, reply_model
@@ -20,7 +20,7 @@ class UnusableError(ValueError):
     """Why a reply cannot be used, in words that suit both the model and the user."""
 
 
-def read_reply(text: str, signature: type[dspy.Signature], inputs: Mapping[str, Any]) -> dict[str, Any]:
+def read_reply(text: str, signature: SignatureMeta, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The signature's outputs, within their limits."""
     answer = _own_answer(text, signature, inputs)
     try:
@@ -36,7 +36,7 @@ def read_reply(text: str, signature: type[dspy.Signature], inputs: Mapping[str, 
     return outputs
 
 
-def _own_answer(text: str, signature: type[dspy.Signature], inputs: Mapping[str, Any]) -> dict[str, Any]:
+def _own_answer(text: str, signature: SignatureMeta, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The one JSON object that the model wrote as its answer: not in its thinking, and not a quotation."""
     if not _is_one_object(text):
         text = _after_thinking(text)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-import dspy
+from dspy.signatures import SignatureMeta
 from pydantic import BaseModel, ConfigDict, create_model
 
 from .speech import TYPES, Argument
@@ -21,7 +21,7 @@ def question_keys(inputs: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=512)
-def reply_model(signature: type[dspy.Signature], keys: tuple[str, ...] = ()) -> type[BaseModel]:
+def reply_model(signature: SignatureMeta, keys: tuple[str, ...] = ()) -> type[BaseModel]:
     """DSPy enforces no limit on a top-level field, so the outputs are validated together as one model.
 
     Numbered arguments must answer exactly the questions in `keys`.
@@ -38,7 +38,7 @@ def reply_model(signature: type[dspy.Signature], keys: tuple[str, ...] = ()) -> 
 
 @functools.lru_cache(maxsize=512)
 def reply_schema(
-    signature: type[dspy.Signature], keys: tuple[str, ...] = (), *, narrow: bool = False, label: str | None = None
+    signature: SignatureMeta, keys: tuple[str, ...] = (), *, narrow: bool = False, label: str | None = None
 ) -> Schema:
     """A strict schema with no references, which is what the most servers accept.
 

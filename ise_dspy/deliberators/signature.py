@@ -59,12 +59,12 @@ class SignatureSpec(Frozen):
     def with_instructions(self, instructions: str) -> Self:
         return self.model_copy(update={"instructions": instructions.strip()})
 
-    def build(self) -> type[dspy.Signature]:
+    def build(self) -> dspy.SignatureMeta:
         return _build(self.model_dump_json())
 
 
 @functools.lru_cache(maxsize=256)
-def _build(document: str) -> type[dspy.Signature]:
+def _build(document: str) -> dspy.SignatureMeta:
     spec = SignatureSpec.model_validate_json(document)
     fields = {
         name: (TYPES[field.type], make(desc=field.description))

@@ -90,7 +90,9 @@ def own_answers(outcomes: Sequence[Outcome]) -> list[Outcome]:
         found = outcome.evidence or {}
         first = found.get("gate")
         last = first if first and not UNTUNED_BAND[0] <= first.probability <= UNTUNED_BAND[1] else found.get("final")
-        return replace(outcome, decision=last and label_of(last.acts), probability=last and last.probability)
+        if last is None:
+            return replace(outcome, decision=None, probability=None)
+        return replace(outcome, decision=label_of(last.acts), probability=last.probability)
 
     return [own(outcome) for outcome in outcomes]
 

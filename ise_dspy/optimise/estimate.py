@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from ise_dspy.deliberators.prompt import system_message
 from ise_dspy.deliberators.schema import Schema, reply_schema
+from ise_dspy.models.features import REPLY_TOKENS
 from ise_dspy.models.meter import cost_of
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
@@ -19,7 +20,7 @@ from ise_dspy.optimise.search import rarer_count
 
 BYTES_PER_TOKEN = 4
 TYPICAL_FILL = 0.25  # Of a text's limit.
-REFUSALS = 8  # Requests that a model's server may turn down while we learn what it takes.
+REFUSALS = 12  # Requests that a model's server may turn down while we learn what it takes.
 ROWS_IN_A_PROPOSAL = 12
 PROPOSAL_TOKENS = 400
 
@@ -125,7 +126,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
 
 def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estimate:
     expected = round(count.expected * prompt.expected), round(count.expected * reply)
-    most = math.ceil(count.most * prompt.most), math.ceil(count.most * model.settings["max_tokens"])
+    most = math.ceil(count.most * prompt.most), math.ceil(count.most * (model.settings["max_tokens"] or REPLY_TOKENS))
     return Estimate(
         expected_calls=round(count.expected),
         max_calls=math.ceil(count.most),

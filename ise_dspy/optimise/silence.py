@@ -37,8 +37,8 @@ class _Sink(io.TextIOBase):
 
 
 def _mute() -> None:
-    _stack.enter_context(redirect_stdout(_Sink()))  # type: ignore[type-var]
-    _stack.enter_context(redirect_stderr(_Sink()))  # type: ignore[type-var]
+    _stack.enter_context(redirect_stdout(_Sink()))
+    _stack.enter_context(redirect_stderr(_Sink()))
     _stack.enter_context(warnings.catch_warnings(action="ignore"))
     for logger in map(logging.getLogger, ("dspy", "gepa", "optuna")):
         _stack.callback(logger.setLevel, logger.level)

@@ -48,7 +48,7 @@ def best_cut(labels: Labels, scores: Scores, goal: Goal) -> Cut:
     f1 = np.where(missed == missed.min(), rate("f1", counts), -1)
     best = np.flatnonzero(f1 >= f1.max() - EPSILON)
     chosen = best[len(best) // 2]
-    rates = {name: float(rate(name, counts[chosen])) for name in ("f1", "precision", "fpr")}  # type: ignore[arg-type]
+    rates = {name: float(rate(name, counts[chosen])) for name in ("f1", "precision", "fpr")}
     return Cut(float(thresholds[chosen]), **rates, shortfall=float(missed[chosen]) if goal else 0.0)
 
 
