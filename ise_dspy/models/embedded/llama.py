@@ -60,11 +60,12 @@ class LlamaNetwork:
         self._device = device
         self._heads, self._units = config.num_key_value_heads, body.layers[0].self_attn.head_dim
         self._group = config.num_attention_heads // self._heads
+        # The largest matrix goes first, so that its working copies are gone before memory is at its fullest.
+        self._head = fuse(model.lm_head, device=device, dtype=dtype)
         self._embeddings = body.embed_tokens.weight.to(device, copy=True)
         self._rotary = body.rotary_emb.to(device)
         self._layers = [Layer(layer, device, dtype) for layer in body.layers]
         self._norm = Norm(body.norm, device)
-        self._head = fuse(model.lm_head, device=device, dtype=dtype)
         tied = model.lm_head.weight is body.embed_tokens.weight
         self._head_rows = self._embeddings if tied else model.lm_head.weight.to(device, copy=True)
         self._feature_layers = feature_layers(len(self._layers))
