@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ise_dspy.cli import compile, data, decide, evaluate, solve, variants
+from ise_dspy.cli import compile, data, decide, evaluate, export, solve, sweep, variants
 from ise_dspy.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for verb in (
     decide.decide,
     evaluate.evaluate,
     compile.compile,
+    sweep.sweep,
+    export.export,
     solve.solve,
 ):
     app.command()(with_exit_codes(verb))

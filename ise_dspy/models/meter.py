@@ -80,6 +80,11 @@ class Meter:
         return self._usage
 
     @property
+    def charged(self) -> float:
+        """What counts against the cap on cost: the known cost, and the worst case of requests that gave no count."""
+        return (self._usage.cost or 0.0) + self._uncounted_cost
+
+    @property
     def stopped(self) -> bool:
         return self._stopped.is_set()
 
@@ -152,7 +157,7 @@ class Meter:
         max_calls, max_cost = self.limits.max_calls, self.limits.max_cost
         if max_calls is not None and self._usage.calls >= max_calls:
             return f"Stopped at --max-calls {max_calls}."
-        spent = (self._usage.cost or 0.0) + self._uncounted_cost
+        spent = self.charged
         if max_cost is not None and worst and spent + sum(self._in_flight) + worst > max_cost:
             return (
                 f"Stopped at --max-cost {max_cost:g}: ${spent:.4g} is spent, and the next call may cost ${worst:.4g}."

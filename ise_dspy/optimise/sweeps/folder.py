@@ -1,0 +1,127 @@
+"""A sweep's folder. A cell's files never change once `cell.json`, which is written last, says that they are whole."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
+
+from ise_dspy.errors import InputError, first_problem
+from ise_dspy.evaluation.evaluate import write_predictions
+from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.evaluation.progress import Progress
+from ise_dspy.files import check_writable, read_text, write_whole
+from ise_dspy.optimise.sweeps.cell import Attempt, Summary
+from ise_dspy.optimise.sweeps.recipe import Comparison
+from ise_dspy.programs.file import readable
+
+FORMAT_VERSION = 1
+MAX_BYTES = 4_000_000_000
+PREDICTIONS = {"compiled": "predictions.jsonl", "untuned": "untuned.jsonl", "tfidf": "tfidf.jsonl"}
+TABLE = "results.csv"
+REPORT = "report.html"
+_MEND = "Delete it and repeat the sweep, which makes it again."
+Document = TypeVar("Document", bound=BaseModel)
+
+
+class Entry(BaseModel):
+    name: str
+    model: str
+    variant: str
+    optimiser: str
+    seed: int
+    status: Literal["pending", "done", "failed"] = "pending"
+    error: str | None = None
+    folder: Annotated[str, Field(pattern=r"^cells/[\w-]+$")]
+
+
+class Manifest(BaseModel):
+    """`sweep.json`: the latest sweep's cells. It holds no endpoint and no key."""
+
+    format_version: Literal[1] = 1
+    name: str
+    data: str
+    notices: list[str]
+    folds: int
+    comparisons: list[Comparison]
+    cells: list[Entry]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @contextmanager
+    def held(self, progress: Progress) -> Iterator[None]:
+        """One sweep at a time. The system frees the lock of a process that is killed."""
+        check_writable(self.path / "sweep.json")
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            progress.note(f"Another sweep is using {self.path}. Waiting for it to end.")
+            lock.acquire()
+        try:
+            if (self.path / "sweep.json").exists():
+                self.manifest()
+            elif taken := [name for name in (TABLE, REPORT) if (self.path / name).exists()]:
+                raise InputError(f"{self.path} holds a {taken[0]} but no sweep.json. Choose another --out, or move it.")
+            yield
+        finally:
+            lock.release()
+
+    def manifest(self) -> Manifest:
+        if not (self.path / "sweep.json").is_file():
+            raise InputError(f"{self.path} is not a sweep's folder: it has no sweep.json. `ise sweep` writes one.")
+        return _read(self.path / "sweep.json", Manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        _write(self.path / "sweep.json", manifest)
+
+    def has(self, entry: Entry) -> bool:
+        return all((self.path / entry.folder / name).is_file() for name in ("cell.json", *PREDICTIONS.values()))
+
+    def store(self, entry: Entry, attempt: Attempt) -> None:
+        assert attempt.summary is not None
+        place = self.path / entry.folder
+        for fold, program in enumerate(attempt.programs, start=1):
+            program.write(place / ("program.json" if len(attempt.programs) == 1 else f"program-fold-{fold}.json"))
+        for name, file in PREDICTIONS.items():
+            write_predictions(place / file, attempt.test[name])
+        _write(place / "cell.json", attempt.summary)
+
+    def summary(self, entry: Entry) -> Summary:
+        return _read(self.path / entry.folder / "cell.json", Summary)
+
+    def outcomes(self, entry: Entry, name: str = "compiled", *, traces: bool = True) -> list[Outcome]:
+        path = self.path / entry.folder / PREDICTIONS[name]
+        lines = read_text(path, max_bytes=MAX_BYTES).rstrip("\n").split("\n")
+        try:
+            return [Outcome.from_json(json.loads(line) | ({} if traces else {"trace": ()})) for line in lines]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise InputError(f"{path} is damaged. {_MEND}") from None
+
+
+def _read(path: Path, kind: type[Document]) -> Document:
+    try:
+        document = json.loads(read_text(path, max_bytes=MAX_BYTES))
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not a whole JSON document. {_MEND}") from None
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, which is newer than this release's {FORMAT_VERSION}. "
+            "Upgrade ise-dspy."
+        )
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged ({first_problem(error)}). {_MEND}") from None
+
+
+def _write(path: Path, document: BaseModel) -> None:
+    write_whole(path, readable(document.model_dump(mode="json")) + "\n")

@@ -1,0 +1,151 @@
+"""From a recipe to its cells. Everything that can be refused is refused here, before any call."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import product
+from typing import Any
+
+from ise_dspy.data.load import load
+from ise_dspy.data.options import DataOptions
+from ise_dspy.data.rows import About, Splits, about, dataset_dict, rows_of
+from ise_dspy.data.split import folds
+from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.models.model import Model
+from ise_dspy.models.options import LimitOptions
+from ise_dspy.optimise.job import Job, prepare
+from ise_dspy.optimise.optimisers.table import OPTIMISERS
+from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.sweeps.recipe import ModelEntry, Recipe
+from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.programs.program import Program
+from ise_dspy.programs.roles import RunOptions, bind
+from ise_dspy.programs.variants import WordingOptions, untuned
+
+_GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price", "max_mean_calls", "gate_tolerance"}
+# These change how a cell is run and not what it finds, or else they reach its key through the wording and the models.
+_NOT_IN_KEY = {*RunOptions.model_fields, *WordingOptions.model_fields, "effort", "optimiser_settings"} - {"seed"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model, variant, optimiser and seed. It names no file, so it can run on any machine."""
+
+    name: str
+    model: str
+    state: State
+    options: Options
+    key: str
+    reach: str  # A hash of what answers to its models' names.
+
+    @property
+    def folder(self) -> str:
+        return f"{self.state.variant}_{self.options.optimiser}_{self.key}"
+
+    def job(self, splits: Splits, facts: About) -> Job:
+        return _job(self.state, self.options, dataset_dict(splits, facts))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`divisions` is the one split that every cell shares, or else the folds."""
+
+    recipe: Recipe
+    cells: list[Cell]
+    divisions: list[Splits]
+    about: About
+    limits: LimitOptions
+
+
+def plan_of(recipe: Recipe) -> Plan:
+    shared = Options.of(recipe.options)
+    data = load(recipe.data, shared)
+    parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
+    divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(data)
+    rows = _digest([[{name: [*map(asdict, rows)] for name, rows in one.items()} for one in divisions], asdict(facts)])
+    limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
+    states = {variant: untuned(variant, shared) for variant in recipe.variants}
+
+    cells: dict[str, Cell] = {}
+    labels: Counter[str] = Counter()
+    for entry in recipe.models:
+        label = ""
+        for variant, optimiser, seed in product(recipe.variants, recipe.optimisers, recipe.seeds):
+            options = _options(recipe, shared, entry, variant, optimiser, seed)
+            job = _job(states[variant], options, parts[0])
+            bind(job.roles, shared)  # A cap on cost needs every price.
+            label = label or _numbered(entry.label or job.roles["target"].model, labels)
+            name = _name(recipe, label, variant, optimiser, seed)
+            key = _key(job, rows)
+            cells.setdefault(key, Cell(name, label, states[variant], options, key, reach_of(job.roles)))
+    return Plan(recipe, list(cells.values()), divisions, facts, limits)
+
+
+def reach_of(roles: Mapping[Role, Model]) -> str:
+    """An embedded model's identity names its hardware, which may rightly differ between machines."""
+    return _digest({role: model.revision if model.embedded else model.engine.identity for role, model in roles.items()})
+
+
+def _job(state: State, options: Options, data: Any) -> Job:
+    return prepare(Program(ProgramFile(deliberator=state), RunOptions()), data, options)
+
+
+def _options(recipe: Recipe, shared: Options, entry: ModelEntry, variant: str, optimiser: str, seed: int) -> Options:
+    """The data and the wording have been read, and the limits are the sweep's, so a cell has none of their options."""
+    applied = {*DataOptions.model_fields, *WordingOptions.model_fields, *LimitOptions.model_fields} - {"split_seed"}
+    values = _only(shared, Options.model_fields.keys() - applied - {*_for_others(recipe, variant, optimiser)})
+    values |= _only(entry, Options.model_fields) | {"model": entry.name, "optimiser": optimiser, "seed": seed}
+    # A setting goes to the optimisers that have it. One that none has stays, and is refused.
+    others = {name for other in recipe.optimisers for name in OPTIMISERS[other].model_fields}
+    others -= OPTIMISERS[optimiser].model_fields.keys()
+    values["optimiser_settings"] = {name: one for name, one in shared.optimiser_settings.items() if name not in others}
+    if _embedded(entry) and not all(map(_embedded, recipe.models)):
+        values["api_base"] = None
+    return Options.of(values)
+
+
+def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
+    """Options that this cell cannot use and another can."""
+    if not VARIANTS[variant].gate and any(VARIANTS[other].gate for other in recipe.variants):
+        yield from _GATED_ONLY
+    if not OPTIMISERS[optimiser].makes_demos and any(OPTIMISERS[other].makes_demos for other in recipe.optimisers):
+        yield "require_demos"
+
+
+def _key(job: Job, rows: str) -> str:
+    """A hash of all that decides a cell's result."""
+    names = {name for name in Options.model_fields.keys() - _NOT_IN_KEY if not name.startswith("teacher")}
+    models = {role: [model.model, model.kwargs, model.settings, model.price] for role, model in job.roles.items()}
+    wording = job.came_from.deliberator.model_dump_json()
+    settings = job.options.model_dump(include=names, exclude_defaults=True), job.optimiser.model_dump()
+    return _digest([rows, wording, models, reach_of(job.roles), job.options.optimiser, settings])
+
+
+def _name(recipe: Recipe, model: str, variant: str, optimiser: str, seed: int) -> str:
+    """Only what differs between cells is named."""
+    return (
+        variant
+        + f" + {optimiser}" * (len(recipe.optimisers) > 1)
+        + f" on {model}" * (len(recipe.models) > 1)
+        + f", seed {seed}" * (len(recipe.seeds) > 1)
+    )
+
+
+def _numbered(label: str, taken: Counter[str]) -> str:
+    taken[label] += 1
+    return label if taken[label] == 1 else f"{label} ({taken[label]})"
+
+
+def _embedded(entry: ModelEntry) -> bool:
+    return isinstance(entry.name, str) and entry.name.startswith("hf/")
+
+
+def _only(options: Options | ModelEntry, names: Any) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in options.model_fields_set if name in names}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -1,0 +1,87 @@
+"""Run a recipe's unfinished cells into a folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ise_dspy.errors import BudgetError, InputError, IseError
+from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.models.meter import Usage
+from ise_dspy.optimise.estimate import Estimate
+from ise_dspy.optimise.sweeps.budget import Purse, estimate_of
+from ise_dspy.optimise.sweeps.cell import Attempt, run_cell
+from ise_dspy.optimise.sweeps.folder import Entry, Folder, Manifest
+from ise_dspy.optimise.sweeps.plan import Cell, Plan
+
+CAP_REACHED = "The sweep's cap was reached. Repeat the command, with a higher cap if need be, to go on from here."
+
+
+def estimate_sweep(plan: Plan, out: Path | None) -> Estimate:
+    """What the cells that `out` lacks would cost."""
+    return estimate_of(plan, [cell for cell in plan.cells if out is None or not Folder(out).has(_entry(cell))])
+
+
+def run_sweep(
+    plan: Plan, out: Path, scheduler: str | None = None, progress: Progress = QUIET
+) -> tuple[Usage, IseError | None]:
+    """What this run spent, and the error to end on if any cell failed."""
+    folder, purse, errors = Folder(out), Purse(plan.limits), []
+    entries = {cell.key: _entry(cell) for cell in plan.cells}
+    manifest = Manifest(
+        name=plan.recipe.name,
+        data=plan.about.name,
+        notices=list(plan.about.notices),
+        folds=plan.recipe.folds,
+        comparisons=plan.recipe.comparisons,
+        cells=list(entries.values()),
+    )
+    with folder.held(progress):
+        for entry in filter(folder.has, manifest.cells):
+            entry.status = "done"
+        cells = [cell for cell in plan.cells if entries[cell.key].status != "done"]
+        folder.write_manifest(manifest)
+        if purse.capped and (needed := estimate_of(plan, cells)).exceeds(plan.limits):
+            progress.note(f"The estimate, about {needed.expected_calls:,} calls with an empty cache, exceeds the cap.")
+
+        attempts = _here(plan, cells, purse, progress)
+        with progress.task("Cells", len(cells)) as advance, closing(attempts):
+            for cell, attempt in attempts:
+                entry = entries[cell.key]
+                if error := attempt.error:
+                    errors.append(error)
+                    entry.status, entry.error = "failed", CAP_REACHED if isinstance(error, BudgetError) else str(error)
+                    progress.note(f"{cell.name} failed. {entry.error}")
+                else:
+                    folder.store(entry, attempt)
+                    entry.status = "done"
+                folder.write_manifest(manifest)
+                advance()
+    return purse.usage, _ending(errors, len(entries))
+
+
+def _here(plan: Plan, cells: Sequence[Cell], purse: Purse, progress: Progress) -> Iterator[tuple[Cell, Attempt]]:
+    """One after another, since a cell keeps its model busy. Once a cap is reached, cached replies can still end one."""
+    for cell in cells:
+        attempt = run_cell(cell, plan.divisions, plan.about, purse.left(), progress)
+        purse.pay(attempt)
+        yield cell, attempt
+
+
+def _entry(cell: Cell) -> Entry:
+    return Entry(
+        name=cell.name,
+        model=cell.model,
+        variant=cell.state.variant,
+        optimiser=cell.options.optimiser,
+        seed=cell.options.seed,
+        folder=f"cells/{cell.folder}",
+    )
+
+
+def _ending(errors: Sequence[IseError], cells: int) -> IseError | None:
+    count = f"{len(errors):,} of {cells:,} cells failed."
+    if any(isinstance(error, BudgetError) for error in errors):
+        return BudgetError(f"{count} {CAP_REACHED}")
+    if len(errors) == cells and all(isinstance(error, InputError) for error in errors):
+        return InputError(f"{count} {errors[0]}")
+    return IseError(f"{count} Repeat the command to try them again. The first: {errors[0]}") if errors else None
