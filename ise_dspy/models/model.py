@@ -136,7 +136,7 @@ class Model(dspy.LM):
         if config.max_tokens is None and self._max_tokens:
             config = replace(config, max_tokens=self._max_tokens)
         if config.temperature != 0 and self.run_seed is not None:
-            config = replace(config, seed=zlib.crc32(_encoded([self.run_seed, config.seed, rollout])) >> 1)
+            config = replace(config, seed=sampling_seed(self.run_seed, config.seed, rollout))
         return request if config is request.config else replace(request, config=config)
 
     def _recall(self, request: Request, content: bytes, attempts: Attempts) -> tuple[Response, bool]:
@@ -167,6 +167,10 @@ class Model(dspy.LM):
             raise
         receipt = {"seconds": attempts.seconds}
         return replace(response, provider_data={**(response.provider_data or {}), "receipt": receipt})
+
+
+def sampling_seed(run_seed: int, own_seed: int | None = None, rollout: Any = None) -> int:
+    return zlib.crc32(_encoded([run_seed, own_seed, rollout])) >> 1
 
 
 def _stop_unless_about_one_row(meter: Meter, error: Exception) -> None:
