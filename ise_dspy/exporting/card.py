@@ -1,0 +1,122 @@
+"""The card that travels with an export: what it was compiled for, how good it was, and how to run it."""
+
+import re
+
+from pydantic import BaseModel, ValidationError
+
+from ise_dspy.evaluation.intervals import Gain, Interval
+from ise_dspy.programs.file import ProgramFile
+from ise_dspy.reporting.figures import figure, verdict_on
+
+RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
+USAGE = {
+    "dspy": """\
+It needs `pip install "dspy>=3.5.1,<3.6"`, and the folder that holds `deliberator/` on Python's path.
+
+```python
+import deliberator
+import dspy
+
+# Without model_type="chat", DSPy sends an openai/ model's requests to /v1/responses.
+dspy.configure(lm=dspy.LM("openai/MODEL", api_base="URL", api_key="KEY", model_type="chat"))
+verdict = deliberator.load()(scenario="Interview at 9 tomorrow; no alarm is set.")
+print(verdict.decision, verdict.probability)
+```
+
+A failure raises an error, and is never an ABSTAIN. Hidden reasoning is your LM's setting: make it as listed above.""",
+    "prompts": """\
+It needs Node 20 or later. Add `--api-key-env NAME` if the server takes a key, and `--model NAME` to name the model.
+
+```sh
+node decide.mjs --api-base URL "Interview at 9 tomorrow; no alarm is set."
+```
+
+It prints JSON with `decision` and `probability`. A failure exits with a code above 0, and is never an ABSTAIN. To use
+another language, port `decide.mjs` and check it against the `test_vectors` in `prompts.json`.""",
+}
+PRIVACY = (
+    "Demos and remembered cases hold training text word for word, and tuned instructions may quote it. "
+    "Share this export only where you would share that data."
+)
+
+
+class _Score(BaseModel):
+    rows: int
+    bad_replies: int
+    f1: float
+    precision: float
+    recall: float | None
+    fpr: float | None
+    intervals: dict[str, Interval | None]
+
+
+class _Results(BaseModel):
+    """The little that the card needs of a compile's results."""
+
+    data: str
+    optimiser: str
+    test: dict[str, _Score]
+    gains: dict[str, Gain]
+    strongest_baseline: str
+    notices: list[str] = []
+    warnings: list[str] = []
+
+
+def card(file: ProgramFile, format: str) -> str:
+    try:
+        results = _Results.model_validate(file.results)
+    except ValidationError:
+        results = None
+    sections = [
+        f"# Deliberator: {file.deliberator.variant}",
+        "It decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
+        "\n".join(f"- {name}: {_literal(value)}" for name, value in _facts(file, results).items() if value),
+        "## Scores",
+        *(_scores(results) if results else ["None: this program holds no test results. `ise compile` measures them."]),
+        "## Use",
+        USAGE[format],
+        "## Training text",
+        PRIVACY,
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]:
+    state, target, gate = file.deliberator, file.models.get("target"), file.models.get("gate")
+    calibration = state.calibration
+    return {
+        "Model": f"{target.name}. The readout and threshold fit no other." if target else "any; it is untuned",
+        "Model revision": target.revision if target else None,
+        "Gate model": gate.name if gate else None,
+        "Hidden reasoning": ("on" if target.settings.thinking else "off") if target else None,
+        "Data": results.data if results else None,
+        "Optimiser": results.optimiser if results else None,
+        "Verdict": f"ACT at a probability of {calibration.threshold:.3f} or more"
+        if calibration
+        else "the model's own, uncalibrated",
+        "Goal": str(file.goal),
+        "Record fields": ", ".join(state.record_fields),
+        "Demos": str(sum(len(stage.demos) for stage in state.stages.values())),
+        "Remembered cases": str(len(state.memory.cases) or ""),
+        "Compiled with": ", ".join(f"{name} {version}" for name, version in file.versions.items()),
+    }
+
+
+def _scores(results: _Results) -> list[str]:
+    rows = [["Method", "Test rows", *RATES.values(), "Bad replies"], ["---", *["---:"] * (len(RATES) + 2)]]
+    for name, score in results.test.items():
+        rates = [figure(getattr(score, rate), score.intervals.get(rate)) for rate in RATES]
+        rows.append([_literal(name), f"{score.rows:,}", *rates, f"{score.bad_replies:,}"])
+    gain = results.gains.get(results.strongest_baseline)
+    return [
+        "This export is the `compiled` row. Brackets are 95% intervals.",
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        *([verdict_on(gain, _literal(results.strongest_baseline))] if gain else []),
+        *(f"Warning: {_literal(warning)}" for warning in results.warnings),
+        *map(_literal, results.notices),
+    ]
+
+
+def _literal(text: str) -> str:
+    """One line that Markdown shows as it is. An underscore inside a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&~#]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

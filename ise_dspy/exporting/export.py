@@ -1,0 +1,47 @@
+"""Write a program in a form that runs without this package."""
+
+import os
+from pathlib import Path
+
+from ise_dspy.errors import InputError, unknown_name
+from ise_dspy.exporting.card import card
+from ise_dspy.exporting.folder import write_folder
+from ise_dspy.exporting.package import PACKAGE, package_files
+from ise_dspy.exporting.prompts import prompts_files
+from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.program import ProgramOptions, Source, starting_point
+from ise_dspy.programs.variants import BUILT_IN
+
+FORMATS = {"dspy": package_files, "prompts": prompts_files}
+
+
+def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy") -> Path:
+    """Export a program file, a `Program` or an untuned variant, and return the folder that holds it. No call is made.
+
+    `dspy` writes the package `out/deliberator`, or `out` itself if it has that name. `prompts` writes `prompts.json`
+    and `decide.mjs` in `out`. An earlier export is replaced, and no other file is touched.
+    """
+    format = str(format).strip().lower()
+    if format not in FORMATS:
+        raise unknown_name("format", format, FORMATS)
+    file, _ = starting_point(program, ProgramOptions())
+    _check_it_can_leave(file)
+    folder = Path(out)
+    if format == "dspy" and folder.absolute().name != PACKAGE:
+        folder /= PACKAGE
+    write_folder(folder, FORMATS[format](file) | {"CARD.md": card(file, format)})
+    return folder
+
+
+def _check_it_can_leave(file: ProgramFile) -> None:
+    state = file.deliberator
+    if state.variant not in BUILT_IN:
+        raise InputError(
+            f"{state.variant} is a variant of your own, and an export cannot carry its code. "
+            "Save the program, and run it with ise.register_variant and ise.load."
+        )
+    if state.calibration and state.calibration.reads_hidden_state:
+        raise InputError(
+            "This program's readout uses hidden states, which only the embedded engine gives. To export it, run: "
+            "ise compile PROGRAM --optimiser none --no-hidden-states --data DATA --out NEW.json"
+        )

@@ -1,0 +1,44 @@
+"""How a program's model is asked, worked out from the program file alone."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ise_dspy.errors import InputError
+from ise_dspy.models.catalogue import facts_about
+from ise_dspy.models.features import Profile
+from ise_dspy.models.model import sampling_seed
+from ise_dspy.models.providers import ANY_SERVER, provider_named
+from ise_dspy.programs.file import Generation, ProgramFile, Role
+
+
+@dataclass(frozen=True)
+class Target:
+    """`name` is the model's name on its server. An untuned program has none."""
+
+    name: str | None
+    profile: Profile
+    sampling: dict[str, Any]
+
+    @classmethod
+    def of(cls, file: ProgramFile, role: Role = "target") -> Self:
+        record = file.models.get(role) or file.models.get("target")
+        settings = record.settings if record else Generation()
+        prefix, slash, name = record.name.partition("/") if record else ("", "/", "")
+        if not slash:
+            prefix, name = "openai", prefix
+        try:
+            provider = provider_named(prefix)
+        except InputError:  # No model, or one that ran in this process: it will be put behind a server.
+            provider = ANY_SERVER
+        facts = {} if provider.local else facts_about(provider.name, name)
+        if record and record.needs_endpoint and provider.name == "openai" and not facts:
+            provider = ANY_SERVER
+        profile = Profile(provider, name or "untuned", facts, thinking=bool(settings.thinking))
+
+        temperature = (settings.temperature or 0.0) if profile.takes_temperature else None
+        sampling = {
+            "temperature": temperature,
+            "max_tokens": settings.max_tokens or profile.max_tokens,
+            "seed": None if temperature == 0 or "seed" in provider.lacks else sampling_seed(0),
+        }
+        return cls(name or None, profile, {key: value for key, value in sampling.items() if value is not None})
