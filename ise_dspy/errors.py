@@ -54,8 +54,21 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def missing_extra(need: str, extra: str) -> InputError:
-    """An error for a feature whose optional dependencies are not installed."""
-    return InputError(f'{need} needs the "{extra}" extra. In a clone of ise-dspy, run: pip install ".[{extra}]"')
+    """An error for a feature whose optional dependencies are not installed.
+
+    The command names the packages themselves, since this one may have come from a clone, a wheel or a git URL.
+    """
+    import shlex
+    import sys
+    from importlib.metadata import distributions
+    from importlib.util import find_spec
+
+    installed = next(iter(distributions(name="ise-dspy")), None)
+    entries = [entry.partition(";") for entry in (installed and installed.requires) or ()]
+    packages = [f'"{package.strip()}"' for package, _, marker in entries if extra in marker] or [f'".[{extra}]"']
+    python = shlex.quote(sys.executable)
+    install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return InputError(f"{need} needs the extra ise-dspy[{extra}]. Add it with: {install} {' '.join(packages)}")
 
 
 def first_problem(error: ValidationError) -> str:
