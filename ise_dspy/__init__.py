@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from ise_dspy.exporting.export import export
     from ise_dspy.models.connect import connect
     from ise_dspy.optimise.compile import compile
-    from ise_dspy.optimise.sweeps.sweep import sweep
     from ise_dspy.programs.program import Program, load
     from ise_dspy.programs.variants import register_variant
     from ise_dspy.programs.verdict import Verdict
     from ise_dspy.reporting.report import report
+    from ise_dspy.reporting.sweep import sweep
 
 __all__ = [
     "BadReplyError",
@@ -60,7 +60,7 @@ _HOMES = {
     "register_variant": "programs.variants",
     "report": "reporting.report",
     "solve": "evaluation.solve",
-    "sweep": "optimise.sweeps.sweep",
+    "sweep": "reporting.sweep",
 }
 
 if not TYPE_CHECKING:

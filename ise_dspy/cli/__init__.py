@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ise_dspy.cli import compile, data, decide, evaluate, export, solve, sweep, variants
+from ise_dspy.cli import compile, data, decide, evaluate, export, report, solve, sweep, variants
 from ise_dspy.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for verb in (
     evaluate.evaluate,
     compile.compile,
     sweep.sweep,
+    report.report,
     export.export,
     solve.solve,
 ):

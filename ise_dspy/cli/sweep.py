@@ -39,18 +39,24 @@ def sweep(
     if out is None and not dry_run:
         raise InputError("Say where to keep the sweep, with --out DIR.")
 
+    from ise_dspy.optimise.sweeps.folder import REPORT, Folder
     from ise_dspy.optimise.sweeps.plan import plan_of
     from ise_dspy.optimise.sweeps.recipe import read_recipe
-    from ise_dspy.optimise.sweeps.sweep import estimate_sweep, run_sweep
+    from ise_dspy.optimise.sweeps.sweep import estimate_sweep
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.compiles import show_estimate
     from ise_dspy.reporting.console import print_json
+    from ise_dspy.reporting.leaderboard import show_sweep
+    from ise_dspy.reporting.sweep import sweep_and_report
 
-    plan = plan_of(read_recipe(recipe, options))
-    if out is None or dry_run:
-        (print_json if as_json else show_estimate)(estimate_sweep(plan, out))
+    plan, folder = plan_of(read_recipe(recipe, options)), None if out is None else Folder(out)
+    if folder is None or dry_run:
+        (print_json if as_json else show_estimate)(estimate_sweep(plan, folder))
         return
-    usage, error = run_sweep(plan, out, scheduler, Bars())
-    print_json({"usage": usage})
+    result, subject, error = sweep_and_report(plan, folder, scheduler, Bars())
+    if as_json:
+        print_json(result)
+    else:
+        show_sweep(subject, result.usage, folder.path / REPORT)
     if error:
         raise error

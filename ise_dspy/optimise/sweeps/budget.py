@@ -34,6 +34,14 @@ class Purse:
         caps = {"max_calls": max(calls, 0), "max_cost": max(cost, 0.0)}
         return self.limits.model_copy(update={n: cap for n, cap in caps.items() if getattr(self.limits, n) is not None})
 
+    def covers(self, wanted: LimitOptions) -> bool:
+        left = self.left()
+        return (wanted.max_calls or 0) <= (left.max_calls or 0) and (wanted.max_cost or 0) <= (left.max_cost or 0)
+
+    def hold(self, allowance: LimitOptions) -> LimitOptions:
+        self.held.append(allowance)
+        return allowance
+
     def pay(self, attempt: Attempt) -> None:
         self.usage += attempt.usage
         self.charged += attempt.charged

@@ -15,6 +15,7 @@ from ise_dspy.evaluation.evaluate import write_predictions
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.files import check_writable, read_text, write_whole
+from ise_dspy.optimise.result import Result
 from ise_dspy.optimise.sweeps.cell import Attempt, Summary
 from ise_dspy.optimise.sweeps.recipe import Comparison
 from ise_dspy.programs.file import readable
@@ -24,6 +25,7 @@ MAX_BYTES = 4_000_000_000
 PREDICTIONS = {"compiled": "predictions.jsonl", "untuned": "untuned.jsonl", "tfidf": "tfidf.jsonl"}
 TABLE = "results.csv"
 REPORT = "report.html"
+_FOLD_PROGRAM = "program-fold-{}.json"
 _MEND = "Delete it and repeat the sweep, which makes it again."
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -49,6 +51,12 @@ class Manifest(BaseModel):
     folds: int
     comparisons: list[Comparison]
     cells: list[Entry]
+
+
+class _StoredProgram(BaseModel):
+    """All that a report needs of a program file, and it stays readable when the variant's logic has moved on."""
+
+    results: Result
 
 
 @dataclass(frozen=True)
@@ -82,20 +90,24 @@ class Folder:
     def write_manifest(self, manifest: Manifest) -> None:
         _write(self.path / "sweep.json", manifest)
 
-    def has(self, entry: Entry) -> bool:
-        return all((self.path / entry.folder / name).is_file() for name in ("cell.json", *PREDICTIONS.values()))
+    def has(self, entry: Entry, folds: int) -> bool:
+        names = ("cell.json", *PREDICTIONS.values(), *_programs(folds))
+        return all((self.path / entry.folder / name).is_file() for name in names)
 
     def store(self, entry: Entry, attempt: Attempt) -> None:
         assert attempt.summary is not None
         place = self.path / entry.folder
-        for fold, program in enumerate(attempt.programs, start=1):
-            program.write(place / ("program.json" if len(attempt.programs) == 1 else f"program-fold-{fold}.json"))
+        for file, program in zip(_programs(len(attempt.programs)), attempt.programs, strict=True):
+            program.write(place / file)
         for name, file in PREDICTIONS.items():
             write_predictions(place / file, attempt.test[name])
         _write(place / "cell.json", attempt.summary)
 
     def summary(self, entry: Entry) -> Summary:
         return _read(self.path / entry.folder / "cell.json", Summary)
+
+    def fold_result(self, entry: Entry, fold: int) -> Result:
+        return _read(self.path / entry.folder / _FOLD_PROGRAM.format(fold), _StoredProgram).results
 
     def outcomes(self, entry: Entry, name: str = "compiled", *, traces: bool = True) -> list[Outcome]:
         path = self.path / entry.folder / PREDICTIONS[name]
@@ -104,6 +116,10 @@ class Folder:
             return [Outcome.from_json(json.loads(line) | ({} if traces else {"trace": ()})) for line in lines]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise InputError(f"{path} is damaged. {_MEND}") from None
+
+
+def _programs(folds: int) -> list[str]:
+    return [_FOLD_PROGRAM.format(fold + 1) for fold in range(folds)] if folds > 1 else ["program.json"]
 
 
 def _read(path: Path, kind: type[Document]) -> Document:

@@ -1,8 +1,9 @@
 """Run a recipe's unfinished cells into a folder."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Generator, Sequence
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 
 from ise_dspy.errors import BudgetError, InputError, IseError
 from ise_dspy.evaluation.progress import QUIET, Progress
@@ -10,23 +11,27 @@ from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.estimate import Estimate
 from ise_dspy.optimise.sweeps.budget import Purse, estimate_of
 from ise_dspy.optimise.sweeps.cell import Attempt, run_cell
+from ise_dspy.optimise.sweeps.cluster import on_cluster
 from ise_dspy.optimise.sweeps.folder import Entry, Folder, Manifest
 from ise_dspy.optimise.sweeps.plan import Cell, Plan
 
 CAP_REACHED = "The sweep's cap was reached. Repeat the command, with a higher cap if need be, to go on from here."
+_ADDRESS = re.compile(r"\w+://\S*[^\s.,:;)]")
 
 
-def estimate_sweep(plan: Plan, out: Path | None) -> Estimate:
-    """What the cells that `out` lacks would cost."""
-    return estimate_of(plan, [cell for cell in plan.cells if out is None or not Folder(out).has(_entry(cell))])
+def estimate_sweep(plan: Plan, folder: Folder | None) -> Estimate:
+    """What the cells that the folder lacks would cost."""
+    return estimate_of(plan, _unfinished(plan, folder))
 
 
 def run_sweep(
-    plan: Plan, out: Path, scheduler: str | None = None, progress: Progress = QUIET
+    plan: Plan, folder: Folder, scheduler: str | None = None, progress: Progress = QUIET
 ) -> tuple[Usage, IseError | None]:
-    """What this run spent, and the error to end on if any cell failed."""
-    folder, purse, errors = Folder(out), Purse(plan.limits), []
+    """What this run spent, and the error to end on if any cell failed. The caller holds the folder."""
+    cells, purse, errors = _unfinished(plan, folder), Purse(plan.limits), []
     entries = {cell.key: _entry(cell) for cell in plan.cells}
+    for key in entries.keys() - {cell.key for cell in cells}:
+        entries[key].status = "done"
     manifest = Manifest(
         name=plan.recipe.name,
         data=plan.about.name,
@@ -35,36 +40,40 @@ def run_sweep(
         comparisons=plan.recipe.comparisons,
         cells=list(entries.values()),
     )
-    with folder.held(progress):
-        for entry in filter(folder.has, manifest.cells):
-            entry.status = "done"
-        cells = [cell for cell in plan.cells if entries[cell.key].status != "done"]
-        folder.write_manifest(manifest)
-        if purse.capped and (needed := estimate_of(plan, cells)).exceeds(plan.limits):
-            progress.note(f"The estimate, about {needed.expected_calls:,} calls with an empty cache, exceeds the cap.")
+    folder.write_manifest(manifest)
+    if purse.capped and (needed := estimate_of(plan, cells)).exceeds(plan.limits):
+        progress.note(f"The estimate, about {needed.expected_calls:,} calls with an empty cache, exceeds the cap.")
 
-        attempts = _here(plan, cells, purse, progress)
-        with progress.task("Cells", len(cells)) as advance, closing(attempts):
-            for cell, attempt in attempts:
-                entry = entries[cell.key]
-                if error := attempt.error:
-                    errors.append(error)
-                    entry.status, entry.error = "failed", CAP_REACHED if isinstance(error, BudgetError) else str(error)
-                    progress.note(f"{cell.name} failed. {entry.error}")
-                else:
-                    folder.store(entry, attempt)
-                    entry.status = "done"
-                folder.write_manifest(manifest)
-                advance()
+    run = partial(on_cluster, scheduler) if scheduler is not None and cells else _here
+    attempts = run(plan, cells, purse, progress)
+    with progress.task("Cells", len(cells)) as advance, closing(attempts):
+        for cell, attempt in attempts:
+            entry = entries[cell.key]
+            if error := attempt.error:
+                errors.append(error)
+                cause = CAP_REACHED if isinstance(error, BudgetError) else str(error)
+                progress.note(f"{cell.name} failed. {cause}")
+                entry.status, entry.error = "failed", _ADDRESS.sub("its server", cause)  # Folders get passed around.
+            else:
+                folder.store(entry, attempt)
+                entry.status = "done"
+            folder.write_manifest(manifest)
+            advance()
     return purse.usage, _ending(errors, len(entries))
 
 
-def _here(plan: Plan, cells: Sequence[Cell], purse: Purse, progress: Progress) -> Iterator[tuple[Cell, Attempt]]:
+def _here(
+    plan: Plan, cells: Sequence[Cell], purse: Purse, progress: Progress
+) -> Generator[tuple[Cell, Attempt], None, None]:
     """One after another, since a cell keeps its model busy. Once a cap is reached, cached replies can still end one."""
     for cell in cells:
         attempt = run_cell(cell, plan.divisions, plan.about, purse.left(), progress)
         purse.pay(attempt)
         yield cell, attempt
+
+
+def _unfinished(plan: Plan, folder: Folder | None) -> list[Cell]:
+    return [cell for cell in plan.cells if folder is None or not folder.has(_entry(cell), plan.recipe.folds)]
 
 
 def _entry(cell: Cell) -> Entry:

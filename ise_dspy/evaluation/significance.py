@@ -1,0 +1,54 @@
+"""McNemar's exact test, and Holm's correction for making many tests at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import stats
+
+from ise_dspy.evaluation.intervals import RESAMPLES, Gain
+from ise_dspy.evaluation.outcomes import Outcome
+
+LEVEL = 0.05
+
+
+class McNemar(BaseModel):
+    """The rows that only the first method got right, and those that only the second did."""
+
+    wins: int
+    losses: int
+    p_value: float
+
+
+def mcnemar(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> McNemar:
+    """It counts rows, whatever their weights, and takes them to be independent."""
+    right = {outcome.row.id: outcome.acts == outcome.row.act for outcome in baseline}
+    margins = [(outcome.acts == outcome.row.act) - right[outcome.row.id] for outcome in outcomes]
+    wins, losses = margins.count(1), margins.count(-1)
+    p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
+    return McNemar(wins=wins, losses=losses, p_value=p_value)
+
+
+def mcnemar_by_category(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> dict[str, McNemar]:
+    names = sorted({outcome.row.category for outcome in outcomes if outcome.row.category})
+    return {name: mcnemar([one for one in outcomes if one.row.category == name], baseline) for name in names}
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted p-values: the chance that any true null falls below a level is at most that level.
+
+    >>> holm([0.01, 0.04, 0.03])
+    [0.03, 0.06, 0.06]
+    """
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return [float(value) for value in np.minimum(adjusted, 1)]
+
+
+def p_value_of(gain: Gain) -> float:
+    """A bootstrap's p has a floor, which a large family would lift above any level. A normal tail goes on below it."""
+    if gain.p_value > 2 / (RESAMPLES + 1):
+        return gain.p_value
+    error = max(gain.interval[1] - gain.interval[0], 1e-9) / (2 * stats.norm.ppf(0.975))
+    return min(gain.p_value, float(2 * stats.norm.sf(abs(gain.delta_f1) / error)))

@@ -1,0 +1,47 @@
+"use strict";
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+
+function sortBy(heading) {
+  const table = heading.closest("table");
+  const reverse = { ascending: "descending", descending: "ascending" };
+  const order = reverse[heading.getAttribute("aria-sort")] ?? heading.dataset.first;
+  for (const other of all("[aria-sort]", table)) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", order);
+
+  const rows = all("tbody tr", table).map((row) => ({ row, value: row.cells[heading.cellIndex].dataset.value }));
+  const compare = heading.cellIndex === 0 ? (a, b) => a.localeCompare(b) : (a, b) => a - b;
+  const sign = order === "ascending" ? 1 : -1;
+  // A missing figure goes last in either order.
+  rows.sort((a, b) => (a.value === "") - (b.value === "") || sign * compare(a.value, b.value));
+  table.tBodies[0].append(...rows.map(({ row }) => row));
+}
+
+function choose(cell) {
+  for (const chooser of all("[data-chooser]")) chooser.value = cell;
+  for (const part of all("[data-cell]")) part.hidden = part.dataset.cell !== cell;
+  filterErrors();
+}
+
+function filterErrors() {
+  if (!byId("count")) return;
+  const [kind, category, search] = ["kind", "category", "search"].map((id) => byId(id).value);
+  const words = search.toLowerCase().split(/\s+/);
+  const errors = all("[data-cell]:not([hidden]) .error");
+  for (const error of errors) {
+    const text = error.textContent.toLowerCase();
+    error.hidden = Boolean(
+      (kind && error.dataset.kind !== kind) ||
+        (category && error.dataset.category !== category) ||
+        !words.every((word) => text.includes(word)),
+    );
+  }
+  const shown = errors.filter((error) => !error.hidden).length;
+  byId("count").textContent = errors.length ? `Showing ${shown} of ${errors.length}.` : "No errors to show.";
+}
+
+for (const button of all(".sortable th button")) button.addEventListener("click", () => sortBy(button.parentElement));
+for (const chooser of all("[data-chooser]")) chooser.addEventListener("change", () => choose(chooser.value));
+for (const filter of all("#kind, #category, #search")) filter.addEventListener("input", filterErrors);
+// A browser may bring back the last choice when the page is reloaded.
+addEventListener("pageshow", () => choose(document.querySelector("[data-chooser]")?.value));
