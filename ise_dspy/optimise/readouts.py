@@ -17,7 +17,7 @@ from ise_dspy.optimise.crossfit import CrossFit
 
 # Values of scikit-learn's C. A hidden state has more numbers than there are rows, and must be held in hard.
 STRENGTHS = (0.1, 1.0, 10.0)
-HIDDEN_STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03)
+HIDDEN_STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 LOGPROB_COVERAGE = 0.9
 
 

@@ -14,7 +14,12 @@ GUIDANCE = (
 
 
 class Gepa(Optimiser):
-    """Every stage is rewritten at once, from the rows nearest the threshold, so a few rounds go a long way."""
+    """Every stage is rewritten at once, from the rows nearest the threshold, so a few rounds go a long way.
+
+    With no `validation_rows`, candidates are judged on the rows that they learn from. A parent's replies are then all in
+    the cache, and a child pays for a minibatch, and for the rest only if it wins there. Selection guards against
+    overfitting.
+    """
 
     efforts = {
         "medium": {"max_metric_calls": 800, "training_rows": 80, "validation_rows": 60, "finalists": 3},
@@ -22,10 +27,10 @@ class Gepa(Optimiser):
     }
 
     max_metric_calls: int = Field(200, ge=1)
-    reflection_minibatch_size: int = Field(12, ge=1, le=100)
+    reflection_minibatch_size: int = Field(16, ge=1, le=100)
     max_instruction_characters: int = Field(4000, ge=100)
-    training_rows: int = Field(36, ge=2)
-    validation_rows: int = Field(24, ge=2)
+    training_rows: int = Field(32, ge=2)
+    validation_rows: int = Field(0, ge=0)
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
@@ -51,7 +56,7 @@ class Gepa(Optimiser):
                 seed=search.seed,
                 gepa_kwargs={"callbacks": [rounds]},
             )
-            .compile(search.student(), trainset=search.examples(hard), valset=search.examples(judging))
+            .compile(search.student(), trainset=search.examples(hard), valset=search.examples(judging or hard))
             .detailed_results
         )
         # On a tie the later one goes first: it has also passed more minibatches.
@@ -61,13 +66,14 @@ class Gepa(Optimiser):
 
     def work(self, size: Size) -> Work:
         learning, judging = size.divide(3 * self.training_rows, self.validation_rows)
-        batch = min(self.reflection_minibatch_size, self.training_rows, learning)
+        hard = min(self.training_rows, learning)
+        batch, fresh, judging = min(self.reflection_minibatch_size, hard), 0.75 if judging else 0.5, judging or hard
         # The budget is checked between rounds. A round that fails early costs one batch, and a whole one far more.
         most_rounds, rounds = self.max_metric_calls / batch + 1, self.max_metric_calls / (2 * batch + judging / 2)
         return Work(
-            runs=Count(0.6 * self.max_metric_calls, self.max_metric_calls + 2 * batch + 2 * judging),
+            runs=Count(fresh * self.max_metric_calls, self.max_metric_calls + 2 * batch + 2 * judging),
             proposals=Count(rounds * size.stages, 4 * most_rounds * size.stages),
-            finalists=Count(self.finalists / 2, self.finalists),
+            finalists=Count(0.75 * self.finalists, self.finalists),
         )
 
 

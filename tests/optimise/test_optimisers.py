@@ -1,0 +1,154 @@
+"""Each optimiser, on a simulated model that judges better when its prompt states or shows a hidden rule."""
+
+import re
+
+import pytest
+
+import ise_dspy as ise
+from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.optimise.compile import run_compile
+from ise_dspy.optimise.estimate import estimate
+from ise_dspy.optimise.job import prepare
+from ise_dspy.optimise.optimisers.table import OPTIMISERS
+from ise_dspy.optimise.options import Options
+from ise_dspy.programs.program import file_of
+from tests.simulated.judge import Judge
+from tests.simulated.replies import schema_of
+from tests.simulated.server import text_of
+from tests.simulated.world import scenarios
+
+POLICY = 'Never mention "surprises" {ever}.\n夜里不要打扰。'
+SMALL = {
+    "bootstrap": {"sets": 1},
+    "random-search": {"num_candidate_programs": 1, "validation_rows": 4, "finalists": 1},
+    "mipro": {"num_candidates": 2, "num_trials": 2, "validation_rows": 4, "finalists": 1},
+    "gepa": {"max_metric_calls": 12, "training_rows": 6, "finalists": 1},
+    "simba": {"bsize": 4, "num_candidates": 2, "max_steps": 1, "training_rows": 4, "finalists": 1},
+    "copro": {"breadth": 2, "validation_rows": 2, "finalists": 1},
+}
+
+
+def is_a_stage(request):
+    return text_of(request["messages"][-1]).startswith("<")
+
+
+@pytest.mark.parametrize("variant", ["direct", "ise-full"])
+@pytest.mark.parametrize("optimiser", ["random-search", "mipro", "gepa"])
+def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, variant):
+    server = serve(Judge(logprobs=False), keep_requests=False)
+    job = prepare(variant, scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
+    expected, result = estimate(job), run_compile(job).result
+    assert result.test["compiled"].f1 > result.test["calibrated"].f1
+    assert expected.expected_calls / 2 <= server.count <= min(2 * expected.expected_calls, expected.max_calls)
+
+
+@pytest.mark.parametrize("optimiser", ["simba", "copro"])
+def test_the_other_searches_change_the_program(serve, optimiser):
+    results = ise.compile("direct", scenarios("exception", 200), optimiser=optimiser, **serve().options).results
+    assert not results["finalists"][0]["chosen"]
+    assert any(change["before"] != change["after"] or change["demos"] for change in results["changes"])
+
+
+@pytest.mark.parametrize("optimiser", OPTIMISERS)
+def test_a_policy_is_seen_by_every_call_and_comes_through_unchanged(serve, optimiser, capfd):
+    server = serve()
+    options = {"optimiser": optimiser, "optimiser_settings": SMALL.get(optimiser), "policy": POLICY}
+    program = ise.compile("ise-compressed", "pidb-synth", limit=24, **options, **server.options)
+    assert file_of(program).deliberator.policy == POLICY
+    assert all(POLICY in text_of(request["messages"][0]) for request in server.requests if is_a_stage(request))
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("variant", ["ise-gated", "self-refine", "reflexion", "cognitive-tools"])
+@pytest.mark.parametrize("optimiser", SMALL)
+def test_every_search_works_on_the_variants_that_branch_within_its_bound(serve, optimiser, variant):
+    server = serve(Judge(logprobs=False), keep_requests=False)
+    options = Options(optimiser=optimiser, optimiser_settings=SMALL[optimiser], threads=2, **server.options)
+    job = prepare(variant, scenarios("exception", 20), options)
+    result = run_compile(job).result
+    assert result.search.tried > 0
+    assert [change.stage for change in result.changes] == list(VARIANTS[variant].stages)
+    assert server.count <= estimate(job).max_calls
+
+
+def test_gepa_rewrites_every_stage_from_feedback_in_words(serve):
+    server = serve(Judge(logprobs=False))
+    results = ise.compile("ise-full", scenarios("exception", 100), optimiser="gepa", **server.options).results
+    assert all(change["before"] != change["after"] for change in results["changes"])
+    reflections = " ".join(text_of(request["messages"][-1]) for request in server.requests if not is_a_stage(request))
+    assert re.search(r"A (miss|false alarm)[^\"]*category is (ambiguous|clear_\w+)[^\"]*went wrong in `", reflections)
+
+
+@pytest.mark.parametrize("optimiser", ["bootstrap", "gepa"])
+def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(serve, monkeypatch, optimiser):
+    target, teacher = serve(), serve(Judge(noise=0.2))
+    monkeypatch.setenv("TEACHER_KEY", "sk-teacher")
+    theirs = {"teacher": "openai/large", "teacher_api_base": teacher.url, "teacher_api_key_env": "TEACHER_KEY"}
+    options = Options(optimiser=optimiser, **theirs, **target.options)
+    done = run_compile(prepare("cot", scenarios("exception", 60), options))
+
+    assert all(map(is_a_stage, target.requests))
+    assert {is_a_stage(request) for request in teacher.requests} == {optimiser == "bootstrap"}
+    assert {headers["Authorization"] for headers in teacher.headers} == {"Bearer sk-teacher"}
+    assert not any("sk-teacher" in str(headers) for headers in target.headers)
+    assert done.result.usage.calls == target.count + teacher.count
+
+
+def test_a_teacher_that_cannot_answer_ends_the_search_and_says_so(serve):
+    judge = Judge()
+    server = serve(lambda request: judge(request) if "decision" in schema_of(request)["properties"] else "No idea.")
+    for optimiser in ("copro", "mipro", "gepa"):
+        results = ise.compile("direct", scenarios("exception", 40), optimiser=optimiser, **server.options).results
+        assert "teacher" in results["search"]["ended"]
+        assert results["test"]["compiled"] == results["test"]["calibrated"]
+
+
+def test_a_program_file_moves_to_a_new_model_with_its_tuned_state_and_goal(serve, tmp_path):
+    old, new, data = serve(), serve(Judge(seed=1)), scenarios("exception", 120)
+    first = ise.compile("direct", data, optimiser="gepa", max_fpr=0.3, **old.options)
+    first.save(tmp_path / "old.json")
+    moved = ise.compile(tmp_path / "old.json", data, optimiser="none", model="openai/new", api_base=new.url)
+
+    before, after = file_of(first), file_of(moved)
+    assert before.deliberator.stages != file_of(ise.load("direct")).deliberator.stages
+    assert after.deliberator.stages == before.deliberator.stages
+    assert after.deliberator.calibration != before.deliberator.calibration
+    assert (after.models["target"].name, after.goal.max_fpr) == ("openai/new", 0.3)
+
+    resplit = ise.compile(first, data, optimiser="none", split_seed=1)
+    assert "test rows are among those" in resplit.results["warnings"][0]
+
+
+def test_the_result_shows_instructions_demos_finalists_and_why_the_search_ended(serve, ise_cli, sim_file, tmp_path):
+    flags = ["--data", sim_file(120), "--out", tmp_path / "p.json", *serve().flags]
+    rewritten = ise_cli("compile", "direct", "--optimiser", "gepa", *flags).stdout
+    assert re.search(r"Instructions of `decide`:\n +\+ ", rewritten)
+    assert re.search(r"incoming +0\.\d+.*\ncandidate 1 ", rewritten)
+
+    starved = ise_cli("compile", "direct", "--optimiser", "gepa", "--set", "max_metric_calls=1", *flags).stdout
+    assert "Candidates tried: 0. The search ended because its budget of 1 judged rows was spent." in starved
+
+    shown = ise_cli("compile", "direct", "--optimiser", "labeled", "--require-demos", *flags).stdout
+    assert re.search(r"Demos of `decide`: rows exception-0-\d+ \(A", shown)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["direct", "--optimiser", "gpea"], "Unknown optimiser 'gpea'. Did you mean 'gepa'?"),
+        (["direct", "--optimiser", "mipro", "--set", "num_trails=3"], "Did you mean 'num_trials'?"),
+        (["direct", "--optimiser", "mipro", "--set", "num_trials=many"], "num_trials: Input should be a valid integer"),
+        (["direct", "--optimiser", "none", "--set", "depth=1"], "has no settings"),
+        (["direct", "--set", "depth"], "NAME=VALUE"),
+        (["direct", "--effort", "huge"], "'light', 'medium' or 'heavy'"),
+        (["direct", "--max-fpr", "15"], "max_fpr: Input should be less than or equal to 1"),
+        (["direct", "--max-mean-calls", "2"], "direct has no gate"),
+        (["direct", "--optimiser", "gepa", "--require-demos"], "needs an optimiser that makes demos"),
+        (["ise-minimal", "--optimiser", "labeled"], "`worked` column gives objections, questions, rationale"),
+    ],
+)
+def test_a_bad_option_is_refused_before_any_call(serve, ise_cli, sim_file, tmp_path, arguments, message):
+    server = serve()
+    result = ise_cli("compile", *arguments, "--data", sim_file(), "--out", tmp_path / "p.json", *server.flags)
+    assert (result.exit_code, server.count) == (2, 0)
+    assert message in result.stderr
