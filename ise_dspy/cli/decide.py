@@ -32,12 +32,14 @@ def decide(
     if out and source is None:
         raise InputError("--out goes with --input. For one scenario, use --json.")
 
-    from ise_dspy.evaluation.batch import BatchOptions, decide_all, record_in
+    from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_all, record_in
     from ise_dspy.programs.program import open_program
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.speech import show_verdict
     from ise_dspy.reporting.verdicts import write_verdicts
 
+    if out:
+        check_apart(out, source, program)
     checked = BatchOptions.of(options)
     opened = open_program(program, checked)
     if source is not None:

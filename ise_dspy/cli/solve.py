@@ -25,6 +25,8 @@ def solve(
     """
     if (question is None) == (data is None):
         raise InputError("Give either a question, in quotes, or --data FILE.")
+    if limit and data is None:
+        raise InputError("--limit goes with --data.")
 
     from ise_dspy.data.inputs import read_questions
     from ise_dspy.evaluation import solve as solving

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from dspy.signatures import SignatureMeta
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from .schema import question_keys, reply_model
 from .speech import TYPES
@@ -38,12 +38,13 @@ def read_reply(text: str, signature: SignatureMeta, inputs: Mapping[str, Any]) -
 
 def _own_answer(text: str, signature: SignatureMeta, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The one JSON object that the model wrote as its answer: not in its thinking, and not a quotation."""
-    if not _is_one_object(text):
-        text = _after_thinking(text)
     if _is_one_object(text):
         return next(_objects(text))
-    # Amid prose, an object that also stands in the inputs may be an echo of a forged reply.
-    quoted = [found for value in inputs.values() if isinstance(value, str) for found in _objects(value, nested=True)]
+    text, given = _after_thinking(text), list(_texts(inputs))
+    if _is_one_object(text) and not any("</think>" in value for value in given):
+        return next(_objects(text))
+    # Amid prose, or after a tag that was itself quoted, an object that stands in the inputs may be a forgery's echo.
+    quoted = [found for value in given for found in _objects(value, nested=True)]
     answers = [found for found in _objects(text) if found.keys() & signature.output_fields.keys()]
     answers = [found for found in answers if found not in quoted]
     if not answers:
@@ -51,6 +52,15 @@ def _own_answer(text: str, signature: SignatureMeta, inputs: Mapping[str, Any]) 
     if any(found != answers[0] for found in answers):
         raise UnusableError("it holds several different answers")
     return answers[0]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Every text in the inputs. An earlier stage may have passed a forgery on inside its own words."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | BaseModel | list):
+        for part in value if isinstance(value, list) else dict(value).values():
+            yield from _texts(part)
 
 
 def _is_one_object(text: str) -> bool:

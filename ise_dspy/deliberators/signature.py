@@ -49,12 +49,20 @@ class SignatureSpec(Frozen):
             raise ValueError(f"{min(both)!r} is both an input and an output")
         ending = [(name, field.type) for name, field in self.outputs.items()][-2:]
         if self.decides and ending != [("decision", "decision"), ("probability", "fraction")]:
-            raise ValueError("a call that decides ends with `decision` (type decision) and `probability` (fraction)")
+            raise ValueError(
+                "a call that decides ends with `decision` (type decision) and `probability` (fraction); "
+                "fields are asked for in the order written, so their keys must not be sorted"
+            )
         return self
 
     @property
     def decides(self) -> bool:
         return "decision" in self.outputs
+
+    @property
+    def types(self) -> list[dict[str, str]]:
+        """The inputs' and the outputs' types by name: all that is not wording."""
+        return [{name: field.type for name, field in side.items()} for side in (self.inputs, self.outputs)]
 
     def with_instructions(self, instructions: str) -> Self:
         return self.model_copy(update={"instructions": instructions.strip()})

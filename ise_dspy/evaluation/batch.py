@@ -1,18 +1,20 @@
 """Decide many scenarios that have no labels."""
 
 import json
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import asdict
-from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from ise_dspy.data.inputs import read_inputs
 from ise_dspy.data.options import DataOptions
-from ise_dspy.errors import BadReplyError, IseError
+from ise_dspy.errors import BadReplyError, InputError, IseError
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.programs.program import Program, ProgramOptions, models_of
-from ise_dspy.programs.verdict import reach_verdict
+from ise_dspy.programs.verdict import Verdict, reach_verdict
 
 
 class BatchOptions(ProgramOptions, DataOptions):
@@ -26,28 +28,50 @@ def decide_all(program: Program, source: str, options: DataOptions) -> Iterator[
     """
     models, module = models_of(program), program.module
     inputs = read_inputs(source, options, module.record_fields)
+    finished: dict[int, tuple[str, Verdict | IseError]] = {}
+    failures: list[tuple[str, IseError]] = []
 
-    def decide(item: tuple[str, str]) -> tuple[str, Any]:
+    def numbered() -> Iterator[tuple[int, tuple[str, str]]]:
+        _kept_open = sys.stdin  # Python aborts if, on its way out, it closes the stream that this thread waits on.
+        yield from enumerate(inputs)
+
+    def decide(item: tuple[int, tuple[str, str]]) -> int:
+        index, (name, scenario) = item
         try:
-            return item[0], reach_verdict(module, models, item[1])
-        except IseError as error:
-            return item[0], error
+            finished[index] = name, reach_verdict(module, models, scenario)
+        except (BadReplyError, InputError) as error:
+            if isinstance(error, InputError):
+                models.meter.raise_if_stopped()  # A wrong model name is no fault of this row.
+            finished[index] = name, error
+        return index
+
+    def given(index: int) -> dict[str, Any]:
+        name, result = finished.pop(index)
+        if isinstance(result, Verdict):
+            return {"id": name, **asdict(result)}
+        failures.append((name, result))
+        return {"id": name, "decision": None, "error": str(result)}
 
     def verdicts() -> Iterator[dict[str, Any]]:
-        failures = []
-        with closing(in_order(decide, takewhile(lambda _: not models.meter.stopped, inputs), models)) as results:
-            for name, result in results:
-                if not isinstance(result, IseError):
-                    yield {"id": name, **asdict(result)}
-                elif isinstance(result, BadReplyError) or not models.meter.stopped:
-                    failures.append((name, result))
-                    yield {"id": name, "decision": None, "error": str(result)}
-        models.meter.raise_if_stopped()
+        try:
+            with closing(in_order(decide, numbered(), models)) as indices:
+                yield from map(given, indices)
+        except (IseError, KeyboardInterrupt):
+            yield from map(given, sorted(finished))  # They were waiting behind a row that will now never finish.
+            raise
         if failures:
             name, error = failures[0]
             raise type(error)(f"Rows without a verdict: {len(failures):,}. The first is {name}. {error}")
 
     return verdicts()
+
+
+def check_apart(out: Path, *sources: object) -> None:
+    """Refuse to write over a file that the run reads."""
+    for source in sources:
+        with suppress(OSError, ValueError):
+            if isinstance(source, str | os.PathLike) and out.samefile(source):
+                raise InputError(f"Writing to {out} would overwrite a file that this run reads. Choose another path.")
 
 
 def record_in(scenario: Any, program: Program) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import About, Row
 from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.evaluation.batch import BatchOptions
+from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.intervals import Gain, gain
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import QUIET, Progress
@@ -31,6 +31,7 @@ class Evaluation(Score):
     variant: str
     model: str
     data: str
+    split: str | None = None
     calibrated: bool
     against: Against | None = None
     notices: list[str]
@@ -69,6 +70,7 @@ def run_evaluation(
     rival_models = rival and models_of(rival, meter)
     rows, about = load_rows(data, options, split)
     if predictions is not None:
+        check_apart(Path(predictions), data, source, against)
         check_writable(Path(predictions))
 
     outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)
@@ -84,6 +86,7 @@ def run_evaluation(
         variant=program.variant,
         model=models.target.model,
         data=about.name,
+        split=split,
         calibrated=program.module.calibration is not None,
         against=comparison,
         notices=list(about.notices),
@@ -101,6 +104,8 @@ def open_rival(source: Source, options: BatchOptions, target: Model) -> Program:
         shared |= {"model": target, "language": options.language}
     elif record and record.needs_endpoint and not isinstance(source, Program):
         shared |= {"api_base": target.options.api_base, "api_key_env": target.options.api_key_env}
+    if record and record.name == target.model:
+        shared |= {"price": target.price}
     return open_program(source, ProgramOptions.of(shared))
 
 

@@ -23,7 +23,9 @@ from ise_dspy.programs.signatures import load_signatures
 from ise_dspy.programs.verdict import Spend, as_our_errors, checked_text
 
 DEFAULT_METHOD = "cognitive-tools"
-_NUMBER = re.compile(r"(-?)\s*[$€£¥]?\s*(-?)((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)\s*(?:%|[^\W\d][^\d]*)?")
+# A unit is dropped. A word that changes the value is no unit, nor is a lone letter: 3 million is not 3, nor 2x 2y.
+_UNIT = r"(?!\s*(?:hundred|thousand|[a-z]+illion|[百千万亿]))(?:\s*%|(?:\s+[^\W\d]|[^\W\d]{2}|[\u4e00-\u9fff])\D*)?"
+_NUMBER = re.compile(r"(-?)\s*[$€£¥]?\s*(-?)((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)" + _UNIT)
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,10 @@ def canonical(text: str) -> Decimal | str:
     >>> canonical("1,000") == canonical("$1000") == canonical("1000.0") == canonical("So #### 1000 eggs.")
     True
     """
-    text = text.rpartition("####")[2].strip().rstrip(".。").replace("−", "-")
+    text = " ".join(text.rpartition("####")[2].casefold().split()).rstrip(".。").replace("−", "-")
     if number := _NUMBER.fullmatch(text):
         return Decimal((number[1] or number[2]) + number[3].replace(",", ""))
-    return " ".join(text.casefold().split())
+    return text
 
 
 def _solver(method: str, options: ProgramOptions) -> Staged:

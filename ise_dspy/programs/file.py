@@ -11,6 +11,7 @@ from ise_dspy.deliberators.speech import Fraction
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.files import read_text, write_whole
+from ise_dspy.programs.variants import unfit_stage
 
 FORMAT_VERSION = 1
 MAX_BYTES = 100_000_000
@@ -69,8 +70,9 @@ class ProgramFile(Frozen):
         fix = "Restore it from a copy, or compile it again."
         try:
             document = json.loads(read_text(path, max_bytes=MAX_BYTES))
-        except (ValueError, RecursionError):
-            raise InputError(f"{path} is not a whole JSON document, so it may be cut short. {fix}") from None
+        except (ValueError, RecursionError) as error:
+            place = f" (line {error.lineno}: {error.msg})" if isinstance(error, json.JSONDecodeError) else ""
+            raise InputError(f"{path} is not a whole JSON document{place}: cut short, or edited. {fix}") from None
         version = document.get("format_version") if isinstance(document, dict) else None
         if type(version) is not int:
             raise InputError(f"{path} is not a program file: it has no format_version. `ise compile` writes one.")
@@ -80,9 +82,13 @@ class ProgramFile(Frozen):
                 "Upgrade ise-dspy."
             )
         try:
-            return cls.model_validate(document)
+            file = cls.model_validate(document)
+            problem = unfit_stage(file.deliberator)
         except ValidationError as error:
-            raise InputError(f"{path} is not a valid program file ({first_problem(error)}). {fix}") from None
+            problem = first_problem(error)
+        if problem:  # It may quote the file's own keys, of any length and with line breaks.
+            raise InputError(f"{path} is not a valid program file ({' '.join(problem.split())[:400]}). {fix}")
+        return file
 
     def write(self, path: Path) -> None:
         write_whole(path, readable(self.model_dump(mode="json")) + "\n")

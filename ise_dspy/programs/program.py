@@ -117,10 +117,7 @@ def open_program(source: Source, options: ProgramOptions) -> Program:
 def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, OptionsT]:
     """The stored form of a program, a file or a variant, and the options with any that the program came with."""
     if isinstance(source, Program):
-        file = source._file
-        if not file.models:
-            file = file.model_copy(update={"deliberator": reworded(file.deliberator, options)})
-        return file, _inheriting(options, source)
+        return _in_own_words(source._file, options), _inheriting(options, source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A program is a file, a variant's name or a Program, not a {type(source).__name__}.")
     path = Path(source)
@@ -128,7 +125,7 @@ def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, Opti
         return ProgramFile(deliberator=untuned(source.lower(), options)), options
     if isinstance(source, str) and source == path.name and not path.suffix and (len(source) > 200 or not path.exists()):
         raise unknown_name("variant", source[:200], VARIANTS)
-    return ProgramFile.read(path), options
+    return _in_own_words(ProgramFile.read(path), options), options
 
 
 def file_of(program: Program) -> ProgramFile:
@@ -143,6 +140,11 @@ def models_of(program: Program, meter: Meter | None = None) -> Models:
 def check_gate(state: State, options: RunOptions) -> None:
     if options.gate_model is not None and VARIANTS[state.variant].gate is None:
         raise InputError(f"{state.variant} has no gate, so --gate-model does not apply. Use it with ise-gated.")
+
+
+def _in_own_words(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
+    """An untuned program takes the user's wording. A compiled one takes it only in another compile."""
+    return file if file.models else file.model_copy(update={"deliberator": reworded(file.deliberator, wording)})
 
 
 def _roles_of(program: Program) -> Mapping[Role, Model]:

@@ -60,7 +60,7 @@ class Models:
                 name=model.model,
                 revision=model.revision,
                 settings=Generation(**model.settings),
-                needs_endpoint=model.private or isinstance(model.engine, Custom),
+                needs_endpoint=_has_endpoint(model),
                 features=FEATURE_VERSION if model.embedded else None,
             )
             for role, model in self.roles.items()
@@ -98,12 +98,17 @@ def connect_beside(
     return _connect(source, shared | own, record, f"--{role}-api-base")
 
 
+def _has_endpoint(model: Model) -> bool:
+    return model.private or isinstance(model.engine, Custom)
+
+
 def _connect(source: str | dspy.BaseLM | None, given: dict[str, Any], record: ModelRecord | None, flag: str) -> Model:
     given = {name: value for name, value in given.items() if value is not None}
     if record is None or not (source is None or source == record.name):
-        return connect(source, **given)
-    model = connect(record.name, **record.settings.model_dump(exclude_none=True) | given)
-    if record.needs_endpoint and not model.private:
+        model = connect(source, **given)
+    else:
+        model = connect(record.name, **record.settings.model_dump(exclude_none=True) | given)
+    if record and record.needs_endpoint and model.model == record.name and not _has_endpoint(model):
         raise InputError(
             f"This program was compiled for {record.name} on a private endpoint, which the file does not hold. "
             f"Give it with {flag}."

@@ -79,6 +79,18 @@ def untuned(variant: str, wording: WordingOptions) -> State:
     return reworded(state, wording.model_copy(update={"signatures": None}))
 
 
+def unfit_stage(state: State) -> str | None:
+    """Why the variant's code could not run a stored state, if it could not: that code passes and reads named fields."""
+    if issubclass(VARIANTS[state.variant], OneCall):
+        signature = state.stages["decide"].signature
+        fits = [*signature.inputs] == ["scenario"] and signature.decides
+        return None if fits else "its call must take `scenario` alone, and give `decision` and `probability`"
+    for name, stage in untuned(state.variant, WordingOptions(language=state.language)).stages.items():
+        if state.stages[name].signature.types != stage.signature.types:
+            return f"the stage {name} does not have the fields and types that {state.variant} uses"
+    return None
+
+
 def reworded(state: State, wording: WordingOptions) -> State:
     """A state with the user's policy, instructions and step cap, where they gave them."""
     if wording.signatures or wording.language not in (None, state.language):

@@ -1,5 +1,6 @@
 """One decision: what goes in, what comes out, and what it took."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from ise_dspy.errors import BadReplyError, InputError
 from ise_dspy.programs.roles import Models
 
 MAX_SCENARIO_CHARACTERS = 1_000_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "
         raise InputError(f"The {what} is empty. Describe it in a few sentences.{fields}")
     if len(text) > MAX_SCENARIO_CHARACTERS:
         raise InputError(f"The {what} is too long: over {MAX_SCENARIO_CHARACTERS:,} characters. Shorten it.")
+    if _SURROGATE.search(text):
+        raise InputError(f"The {what} is not valid Unicode. Give it as UTF-8.")
     return text
 
 

@@ -14,7 +14,8 @@ _RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"
 def show_evaluation(result: Evaluation) -> None:
     state = "compiled" if result.calibrated else "untuned and uncalibrated"
     say(f"{result.variant} ({state}) on {result.model}", "bold")
-    heading(f"{result.rows:,} rows of {result.data}, with 95% intervals")
+    rows = "rows" if result.split in (None, "all") else f"{result.split} rows"
+    heading(f"{result.rows:,} {rows} of {result.data}, with 95% intervals")
     show_rates({"program": result} | ({"against": result.against.score} if result.against else {}))
     if result.against:
         say()

@@ -1,18 +1,29 @@
 """Show an inner speech in a terminal, stage by stage."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ise_dspy.evaluation.solve import Solution
+from pydantic import BaseModel
+
+from ise_dspy.deliberators.speech import Argument, Objection, Question
 from ise_dspy.programs.program import Program
 from ise_dspy.programs.verdict import Verdict
 from ise_dspy.reporting.console import heading, indented, plain, say
+
+if TYPE_CHECKING:  # It brings SciPy, which would slow every `ise decide`.
+    from ise_dspy.evaluation.solve import Solution
 
 _TITLES = {
     "questions": "α  Self-Questioning",
     "arguments": "β  Self-Argumentation",
     "answers": "β  Self-Argumentation",
     "objections": "γ  Self-Challenging",
+}
+_SHAPES: dict[str, type[BaseModel]] = {
+    "questions": Question,
+    "arguments": Argument,
+    "answers": Argument,
+    "objections": Objection,
 }
 
 
@@ -32,7 +43,7 @@ def show_verdict(verdict: Verdict, program: Program) -> None:
         say("This verdict rests mostly on the model's hidden state, and barely on the words above.", "italic")
 
 
-def show_solution(solution: Solution) -> None:
+def show_solution(solution: "Solution") -> None:
     _show_trace(solution.trace)
     say()
     say(f"Answer: {solution.answer}", "bold")
@@ -43,11 +54,11 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
     questions: list[Mapping[str, Any]] = []
     for call in trace:
         said, rest = call["said"], []
-        questions = said.get("questions", questions)
+        questions = said["questions"] if _is_stage("questions", said.get("questions")) else questions
         for name, value in {**call["given"], **said}.items():
-            if name in _TITLES and isinstance(value, list | dict):
+            if _is_stage(name, value):
                 yield _TITLES[name], list(_stage(name, value, questions))
-            elif name == "related":
+            elif name == "related" and name in call["given"]:
                 rest += [f"Recalled ({case['label']}): {case['scenario']}" for case in value]
             elif name != "probability":
                 stated = f", with P(ACT) {said['probability']}" if name == "decision" else ""
@@ -55,6 +66,14 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
         if rest:
             deciding = call["stage"] == "decide" and questions
             yield "δ  Self-Deciding" if deciding else call["stage"].replace("_", " ").capitalize(), rest
+
+
+def _is_stage(name: str, value: Any) -> bool:
+    """A variant of the user's own may give a field one of these names and another type."""
+    if name not in _SHAPES or not isinstance(value, list | dict):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return all(isinstance(item, dict) and item.keys() == _SHAPES[name].model_fields.keys() for item in items)
 
 
 def _stage(name: str, value: Any, questions: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -34,9 +34,10 @@ def write_verdicts(verdicts: Iterator[dict[str, Any]], out: Path | None, *, as_j
 
 
 def _line(verdict: dict[str, Any]) -> str:
+    name = " ".join(verdict["id"].split())  # One line a verdict, so that no id can pass for another's.
     if verdict["decision"] is None:
-        return f"{verdict['id']}  no verdict: {verdict['error']}"
+        return f"{name}  no verdict: {verdict['error']}"
     remark = "" if verdict["calibrated"] else "  uncalibrated"
     if verdict["decision"] != verdict["own_decision"]:
         remark = f"  overrules the model's own {verdict['own_decision']}"
-    return f"{verdict['id']}  {verdict['decision']:7}  P(ACT) {verdict['probability']:.2f}{remark}"
+    return f"{name}  {verdict['decision']:7}  P(ACT) {verdict['probability']:.2f}{remark}"
