@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not ADDRESS, reason="ISE_TEST_SERVER gives no se
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     """All at once, so that the server batches their calls. A new cache pays once for the stages that they share."""
-    model = ise.connect("openai/local", api_base=ADDRESS)
+    model = ise.connect("openai/local", api_base=ADDRESS, request_timeout=3600)  # Calls queue on a small CPU.
     programs = [ise.load(variant, model=model, max_steps=1) for variant in BUILT_IN]
 
     async def decide_all():
