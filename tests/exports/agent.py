@@ -1,5 +1,6 @@
 """Someone else's agent. It reads jobs as JSON, runs each one's export on a plain `dspy.LM`, and prints the verdicts."""
 
+import asyncio
 import json
 import sys
 import warnings
@@ -12,7 +13,7 @@ import dspy  # noqa: E402
 from dspy.lm15 import AccessPolicy, OpenAIChatCompat, ProviderDefinition, register_provider  # noqa: E402
 
 
-def run(folder, scenarios, lm, gate_lm=None, bind=False):
+def run(folder, scenarios, lm, gate_lm=None, bind=False, awaited=False):
     for name in [name for name in sys.modules if name.partition(".")[0] == "deliberator"]:
         del sys.modules[name]
     sys.path.insert(0, folder)
@@ -22,10 +23,11 @@ def run(folder, scenarios, lm, gate_lm=None, bind=False):
     module, model = deliberator.load(), connect(**lm)
     assert isinstance(module, dspy.Module)
     if bind:
+        module = module.deepcopy()
         module.set_lm(model)
     before = dict(model.kwargs)
     with dspy.context(lm=None if bind else model, gate_lm=gate_lm and connect(**gate_lm)):
-        verdicts = [decide(module, scenario) for scenario in scenarios]
+        verdicts = [decide(module, scenario, awaited) for scenario in scenarios]
     assert model.kwargs == before and dspy.settings.lm is None and dspy.settings.adapter is None
     return verdicts
 
@@ -38,11 +40,11 @@ def connect(model, **settings):
     return dspy.LM(model, **{"api_key": "none", "cache": False, "num_retries": 0} | settings)
 
 
-def decide(module, scenario):
+def decide(module, scenario, awaited):
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            verdict = module(scenario=scenario)
+            verdict = asyncio.run(module.acall(scenario=scenario)) if awaited else module(scenario=scenario)
     except Exception as error:
         return {"error": type(error).__name__, "message": " ".join([str(error), *getattr(error, "__notes__", ())])}
     said = [str(warning.message) for warning in caught if warning.category is UserWarning]

@@ -61,7 +61,7 @@ def test_stored_settings_apply_where_the_lm_sets_none(elsewhere, serve, tmp_path
     wanted = our_verdicts(program, ours, texts(3))
 
     results = elsewhere(
-        job | {"lm": chat(plain)},
+        job | {"lm": chat(plain), "awaited": True},
         job | {"lm": vllm(bound), "bind": True},
         job | {"lm": vllm(registered, model="local/simulated", **THINKING_OFF)},
         job | {"lm": vllm(own, temperature=0.0, max_tokens=99)},

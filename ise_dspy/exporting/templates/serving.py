@@ -38,21 +38,18 @@ class ServedStage(Stage):
         self.serving = serving
         self.refused: dict[tuple[str, str | None], set[str]] = {}
 
-    def forward(self, **inputs: Any) -> dspy.Prediction:
+    def _forward_preprocess(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
+        """DSPy picks the LM here, whether it was configured or bound with `set_lm`."""
         if inputs.get("scenario") == "":
             raise ValueError("The scenario is empty. Describe it in a few sentences, or give the program's fields.")
-        lm = inputs.pop("lm", self.lm) or dspy.settings.lm
-        if isinstance(lm, dspy.BaseLM):  # DSPy explains anything else.
-            if self.serving.name and not lm.model.endswith(self.serving.name):
-                message = (
-                    f"This deliberator's readout and threshold were fitted to {self.serving.name}, not {lm.model}."
-                )
-                warnings.warn(message, stacklevel=1)
-            lm = _Served(lm, self.serving, self.refused.setdefault((lm.model, lm.kwargs.get("api_base")), set()))
-        return super().forward(**inputs, lm=lm)
+        adapter, lm, *rest = super()._forward_preprocess(inputs)
+        if (name := self.serving.name) and not lm.model.endswith(name):
+            warnings.warn(f"This deliberator's threshold was fitted to {name}, not {lm.model}.", stacklevel=1)
+        refused = self.refused.setdefault((lm.model, lm.kwargs.get("api_base")), set())
+        return adapter, _Served(lm, self.serving, refused), *rest
 
 
-class _Served(dspy.BaseLM):
+class _Served:
     """Stands in front of the user's LM for one call."""
 
     def __init__(self, lm: dspy.BaseLM, serving: Serving, refused: set[str]) -> None:
@@ -60,10 +57,6 @@ class _Served(dspy.BaseLM):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)
-
-    @property
-    def engine(self) -> Any:
-        return self.lm.engine
 
     def __call__(self, request: Request) -> Response:
         """Ask for everything, then for less each time that the server refuses."""
