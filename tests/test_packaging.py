@@ -45,7 +45,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
-    return link_packages(tmp_path_factory.mktemp("core"), PROJECT["dependencies"])
+    # dill, which `datasets` uses, tells a library from the user's code by this name in its path.
+    return link_packages(tmp_path_factory.mktemp("site-packages"), PROJECT["dependencies"])
 
 
 @pytest.fixture
