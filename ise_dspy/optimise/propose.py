@@ -15,7 +15,7 @@ from ise_dspy.optimise.calibrate import Fit, calibrate
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.reward import Reward
-from ise_dspy.optimise.search import NO_LIMIT, Proposal, Search
+from ise_dspy.optimise.search import NO_LIMIT, TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.silence import silenced
 from ise_dspy.programs.roles import Models
 
@@ -38,9 +38,8 @@ def propose(
         except KeyboardInterrupt:
             meter.stop(IseError("Interrupted."))
             raise
-        except (AdapterParseError, TooLongError) as error:
-            cause = "was too long for it" if isinstance(error, TooLongError) else "got an unusable reply"
-            proposal = Proposal([], 0, f"a request to the teacher {cause}; name a stronger one with --teacher")
+        except (AdapterParseError, TooLongError):
+            proposal = Proposal([], 0, TEACHER_FAILED)
         finally:
             meter.on_call = None
             if not isinstance(sys.exception(), KeyboardInterrupt):

@@ -20,6 +20,7 @@ from ise_dspy.programs.roles import Models
 
 POOL_SHARE = 0.7  # Of the training rows. The others join the validation rows in judging the finalists.
 ATTEMPTS_PER_DEMO = 3
+TEACHER_FAILED = "the teacher gave no usable proposal; name a stronger one, or one with more context, with --teacher"
 NO_LIMIT = 10**9  # On failed rows: DSPy would abort a search at the tenth bad reply.
 
 

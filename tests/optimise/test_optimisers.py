@@ -14,7 +14,7 @@ from ise_dspy.optimise.options import Options
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import schema_of
-from tests.simulated.server import text_of
+from tests.simulated.server import Fault, text_of
 from tests.simulated.world import scenarios
 
 POLICY = 'Never mention "surprises" {ever}.\n夜里不要打扰。'
@@ -101,6 +101,17 @@ def test_a_teacher_that_cannot_answer_ends_the_search_and_says_so(serve):
         results = ise.compile("direct", scenarios("exception", 40), optimiser=optimiser, **server.options).results
         assert "teacher" in results["search"]["ended"]
         assert results["test"]["compiled"] == results["test"]["calibrated"]
+
+
+def test_a_teacher_with_a_short_context_is_shown_fewer_rows(serve):
+    def overflow(index, body):
+        too_long = len(text_of(body["messages"][-1])) > 5000
+        return Fault(400, "the request exceeds the available context size") if too_long else None
+
+    server = serve(fault=overflow)
+    results = ise.compile("direct", scenarios("exception", 60), optimiser="gepa", **server.options).results
+    assert any(overflow(0, request) for request in server.requests)
+    assert results["search"]["tried"] > 0
 
 
 def test_a_program_file_moves_to_a_new_model_with_its_tuned_state_and_goal(serve, tmp_path):

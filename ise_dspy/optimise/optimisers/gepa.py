@@ -1,11 +1,15 @@
 """GEPA: a teacher reads mistakes, with feedback in words, and rewrites the instructions."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import dspy
 from dspy.teleprompt.gepa import InstructionProposer
 from pydantic import Field
 
+from ise_dspy.errors import TooLongError
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
-from ise_dspy.optimise.search import Proposal, Search
+from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 
 GUIDANCE = (
     "State general rules that would have led to the right decisions, and keep the rules that already work. "
@@ -16,9 +20,8 @@ GUIDANCE = (
 class Gepa(Optimiser):
     """Every stage is rewritten at once, from the rows nearest the threshold, so a few rounds go a long way.
 
-    With no `validation_rows`, candidates are judged on the rows that they learn from. A parent's replies are then all in
-    the cache, and a child pays for a minibatch, and for the rest only if it wins there. Selection guards against
-    overfitting.
+    With no `validation_rows`, candidates are judged on the rows that they learn from. A parent's replies are then
+    cached, and a child pays for a minibatch, and for the other rows only if it wins there.
     """
 
     efforts = {
@@ -37,50 +40,71 @@ class Gepa(Optimiser):
         learning, judging = search.divide(3 * self.training_rows, self.validation_rows)
         hard = search.hardest(learning, self.training_rows)
         longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
-        proposer = InstructionProposer(
-            additional_instructions=GUIDANCE, max_chars=max(self.max_instruction_characters, 2 * longest)
+        limit = max(self.max_instruction_characters, 2 * longest)
+        proposer = _Proposer(additional_instructions=GUIDANCE, max_chars=limit)
+        optimiser = dspy.GEPA(
+            metric=search.metric_in_words,
+            max_metric_calls=self.max_metric_calls,
+            reflection_minibatch_size=min(self.reflection_minibatch_size, len(hard)),
+            reflection_lm=search.models.teacher,
+            instruction_proposer=proposer,
+            component_selector="all",
+            candidate_selection_strategy="current_best",
+            use_merge=False,
+            num_threads=search.models.threads,
+            track_stats=True,
+            seed=search.seed,
         )
-        rounds = _Rounds()
-        results = (
-            dspy.GEPA(
-                metric=search.metric_in_words,
-                max_metric_calls=self.max_metric_calls,
-                reflection_minibatch_size=min(self.reflection_minibatch_size, len(hard)),
-                reflection_lm=search.models.teacher,
-                instruction_proposer=proposer,
-                component_selector="all",
-                candidate_selection_strategy="current_best",
-                use_merge=False,
-                num_threads=search.models.threads,
-                track_stats=True,
-                seed=search.seed,
-                gepa_kwargs={"callbacks": [rounds]},
-            )
-            .compile(search.student(), trainset=search.examples(hard), valset=search.examples(judging or hard))
-            .detailed_results
+        best = optimiser.compile(
+            search.student(), trainset=search.examples(hard), valset=search.examples(judging or hard)
         )
+        candidates, scores = best.detailed_results.candidates, best.detailed_results.val_aggregate_scores
         # On a tie the later one goes first: it has also passed more minibatches.
-        order = sorted(range(len(results.candidates)), key=lambda index: (-results.val_aggregate_scores[index], -index))
-        finalists = search.best_of((results.candidates[index] for index in order), self.finalists)
-        return Proposal(finalists, rounds.proposed, f"its budget of {self.max_metric_calls:,} judged rows was spent")
+        order = sorted(range(len(candidates)), key=lambda index: (-scores[index], -index))
+        ended = f"its budget of {self.max_metric_calls:,} judged rows was spent"
+        return Proposal(
+            search.best_of((candidates[index] for index in order), self.finalists),
+            proposer.answered,
+            TEACHER_FAILED if proposer.asked and not proposer.answered else ended,
+        )
 
     def work(self, size: Size) -> Work:
         learning, judging = size.divide(3 * self.training_rows, self.validation_rows)
         hard = min(self.training_rows, learning)
-        batch, fresh, judging = min(self.reflection_minibatch_size, hard), 0.75 if judging else 0.5, judging or hard
+        fresh = 0.75 if judging else 0.5  # The share of judged rows that the cache does not have.
+        batch, judging = min(self.reflection_minibatch_size, hard), judging or hard
         # The budget is checked between rounds. A round that fails early costs one batch, and a whole one far more.
         most_rounds, rounds = self.max_metric_calls / batch + 1, self.max_metric_calls / (2 * batch + judging / 2)
         return Work(
             runs=Count(fresh * self.max_metric_calls, self.max_metric_calls + 2 * batch + 2 * judging),
-            proposals=Count(rounds * size.stages, 4 * most_rounds * size.stages),
+            proposals=Count(rounds * size.stages, 2 * (2 + batch.bit_length()) * most_rounds * size.stages),
             finalists=Count(0.75 * self.finalists, self.finalists),
         )
 
 
-class _Rounds:
-    """A GEPA callback. Its own results leave out the candidates that it rejected."""
+class _Proposer(InstructionProposer):
+    """DSPy's, counted, since GEPA swallows its failures. A teacher with a short context is shown fewer rows."""
 
-    proposed = 0
+    asked = answered = 0
 
-    def on_proposal_end(self, event: object) -> None:
-        self.proposed += 1
+    def __call__(
+        self,
+        candidate: dict[str, str],
+        reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
+        components_to_update: list[str],
+    ) -> dict[str, str]:
+        self.asked += 1
+        rewritten = {}
+        for stage in components_to_update:
+            rewritten |= self._rewrite(candidate, stage, reflective_dataset.get(stage, ()))
+        self.answered += 1
+        return rewritten
+
+    def _rewrite(self, candidate: dict[str, str], stage: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+        try:
+            return dict(super().__call__(candidate, {stage: rows} if rows else {}, [stage]))
+        except TooLongError:
+            if len(rows) == 1:
+                raise
+            mistakes_first = sorted(rows, key=lambda row: row["Feedback"].startswith("Correct"))
+            return self._rewrite(candidate, stage, mistakes_first[: len(rows) // 2])
