@@ -18,14 +18,15 @@ from ise_dspy.data.rows import Row, rows_of
 from ise_dspy.models.logprobs import thinned
 from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.job import prepare
+from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import DEFAULT_OPTIMISER, Options
 from ise_dspy.optimise.silence import silenced
 from tests.simulated.judge import Judge
 from tests.simulated.world import RULES, scenarios
 
 VARIANTS = ("ise-internalized", "ise-full")
-DEVELOPMENT_ROWS = {"train": 300, "validation": 100}
-TEST_ROWS = 300
+DEVELOPMENT_ROWS = {"train": 200, "validation": 100}
+TEST_ROWS = 200
 THREADS = 1  # The simulated model is pure Python, so more would only contend.
 
 
@@ -57,7 +58,9 @@ class Simulated:
         if key not in self._answered:
             reply = self._judge(body)
             tokens = [
-                TokenLogprob(one["token"], one["logprob"], top=[TopLogprob(**top) for top in one.get("top_logprobs", ())])
+                TokenLogprob(
+                    one["token"], one["logprob"], top=[TopLogprob(**top) for top in one.get("top_logprobs", ())]
+                )
                 for one in thinned(reply.logprobs or [])
             ]
             usage = Usage(input_tokens=len(key) // 4, output_tokens=len(reply.text) // 4)
@@ -66,13 +69,13 @@ class Simulated:
         return self._answered[key]
 
 
-def ours(optimiser: str, variant: str, rule: str, seed: int, **settings: object) -> Run:
+def ours(optimiser: str, variant: str, rule: str, seed: int) -> Run:
     engine = Simulated(rule, seed)
-    options = Options(
-        model=dspy.LM("simulated", engine=engine), optimiser=optimiser, seed=seed, threads=THREADS, **settings
-    )
+    options = Options(model=dspy.LM("simulated", engine=engine), optimiser=optimiser, seed=seed, threads=THREADS)
     result = run_compile(prepare(variant, _data(rule, seed), options)).result
-    return Run(result.test["compiled"].f1, *(result.usage_by_step[step].calls for step in ("search", "calibrate", "test")))
+    return Run(
+        result.test["compiled"].f1, *(result.usage_by_step[step].calls for step in ("search", "calibrate", "test"))
+    )
 
 
 def raw(make: Callable[[dspy.LM, int], object], variant: str, rule: str, seed: int) -> Run:
@@ -81,7 +84,9 @@ def raw(make: Callable[[dspy.LM, int], object], variant: str, rule: str, seed: i
     lm = ise.connect(dspy.LM("simulated", engine=engine), cache=False)
     train, validation, test = (rows_of(data[split]) for split in ("train", "validation", "test"))
     with silenced(), dspy.context(lm=lm, adapter=dspy.JSONAdapter(), trace=[], disable_history=True):
-        tuned = make(lm, seed).compile(ise.load(variant).module, trainset=_examples(train), valset=_examples(validation))
+        tuned = make(lm, seed).compile(
+            ise.load(variant).module, trainset=_examples(train), valset=_examples(validation)
+        )
         searched = engine.calls
         said = [tuned(scenario=row.scenario).decision == "ACT" for row in test]
     return Run(f1_score([row.act for row in test], said), searched, 0, engine.calls - searched)
@@ -97,10 +102,10 @@ PEERS: dict[str, Callable[[dspy.LM, int], object]] = {
 }
 
 
-def against_raw_dspy(seeds: int, variants: Sequence[str] = VARIANTS) -> Iterator[str]:
+def against_raw_dspy(seeds: int) -> Iterator[str]:
     yield "| Variant | Hidden rule | Method | Search calls | Calibration | Test | Held-out F1 |"
     yield "|---|---|---|---|---|---|---|"
-    for variant in variants:
+    for variant in VARIANTS:
         for rule in RULES:
             runs = {name: [raw(make, variant, rule, seed) for seed in range(seeds)] for name, make in PEERS.items()}
             cheaper = min(statistics.mean(run.search for run in peer) for peer in runs.values())
@@ -110,18 +115,22 @@ def against_raw_dspy(seeds: int, variants: Sequence[str] = VARIANTS) -> Iterator
             yield f"| `{variant}` | {rule} | **`{DEFAULT_OPTIMISER}`** | {_means(own, cheaper)} |"
 
 
-def among_ours(seeds: int, optimisers: Sequence[str]) -> Iterator[str]:
+def among_ours(seeds: int) -> Iterator[str]:
     yield "| Optimiser | Search calls | Calibration | Test | Held-out F1 |"
     yield "|---|---|---|---|---|"
-    for name in optimisers:
-        yield f"| `{name}` | {_means([ours(name, VARIANTS[0], rule, seed) for rule in RULES for seed in range(seeds)])} |"
+    for name in OPTIMISERS:  # On `direct`, since `labeled` can give the other variants no demos from these rows.
+        runs = [ours(name, "direct", rule, seed) for rule in RULES for seed in range(seeds)]
+        yield f"| `{name}` | {_means(runs)} |"
 
 
 def _means(runs: Sequence[Run], peer: float | None = None) -> str:
-    search, calibration, test = (statistics.mean(getattr(run, step) for run in runs) for step in ("search", "calibration", "test"))
+    search, calibration, test = (
+        statistics.mean(getattr(run, step) for run in runs) for step in ("search", "calibration", "test")
+    )
     share = f" ({search / peer:.2f}×)" if peer else ""
     scores = [run.f1 for run in runs]
-    return f"{search:,.0f}{share} | {calibration:,.0f} | {test:,.0f} | {statistics.mean(scores):.3f} ± {statistics.pstdev(scores):.3f}"
+    f1 = f"{statistics.mean(scores):.3f} ± {statistics.pstdev(scores):.3f}"
+    return f"{search:,.0f}{share} | {calibration:,.0f} | {test:,.0f} | {f1}"
 
 
 def _data(rule: str, seed: int):

@@ -36,21 +36,24 @@ class Bars(Progress):
 
     @contextmanager
     def task(self, title: str, total: int | None) -> Iterator[Callable[[], object]]:
-        began = logged = time.monotonic()
+        began = first = logged = time.monotonic()
         done = 0
         with self._lock:
             task = self._bars.add_task(plain(title).plain, total=total or None)
             self._bars.start()
 
         def advance() -> None:
-            nonlocal done, logged
+            nonlocal done, first, logged
             with self._lock:
                 done, now = done + 1, time.monotonic()
+                if done == 1:  # Time before the first step is start-up, and says nothing of the pace.
+                    first = logged = now
                 if task in self._bars.task_ids:
                     self._bars.update(task, completed=done, total=max(total, done) if total else None)
                 if self._bars.disable and now - logged > LOG_SECONDS and total and done < total:
                     logged = now
-                    self._log(f"{title}: {done:,} of {total:,}, {_clock((now - began) * (total / done - 1))} left")
+                    left = (now - first) / (done - 1) * (total - done)
+                    self._log(f"{title}: {done:,} of {total:,}, {_clock(left)} left")
 
         try:
             yield advance

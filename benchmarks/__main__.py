@@ -1,0 +1,35 @@
+"""Run the benchmarks, or those that are named, and print each as a Markdown table."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import embedded, plumbing, search
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help="plumbing, embedded, search or optimisers")
+parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF file, for llama-cpp-python")
+parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
+options = parser.parse_args()
+
+BENCHMARKS = {
+    "plumbing": plumbing.table,
+    "embedded": lambda: embedded.table(options.gguf),
+    "search": lambda: search.against_raw_dspy(options.seeds),
+    "optimisers": lambda: search.among_ours(options.seeds),
+}
+if unknown := set(options.names) - BENCHMARKS.keys():
+    parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
+
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or a bare dspy.LM downloads a price list.
+facts = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+cpu = next((line.partition(":")[2].strip() for line in facts.splitlines() if "model name" in line), platform.machine())
+print(f"{cpu}, {os.cpu_count()} cores, {'with' if '_bf16' in facts else 'no'} bf16 instructions")
+
+for name in options.names or BENCHMARKS:
+    print(f"\n## {name}\n")
+    with tempfile.TemporaryDirectory() as os.environ["ISE_HOME"]:
+        for line in BENCHMARKS[name]():
+            print(line, flush=True)
