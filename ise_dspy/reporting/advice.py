@@ -34,8 +34,10 @@ def sweep_advice(standings: Standings, folds: int, goal: Goal | None) -> list[st
             "The folds share their rows, so the winner's score may flatter it. "
             f"Choosing afresh inside each fold scores F1 {figure(standings.nested_f1)}."
         )
-    remake = f"To ship it, run ise compile {best.variant} --optimiser {best.optimiser} on the same model and data."
-    return [*advice, remake if folds else f"Its program is {best.folder}/program.json."]
+    remake = (
+        f"To make its program, run `ise compile {best.variant} --optimiser {best.optimiser}` with the same options."
+    )
+    return [*advice, remake if folds else f"Its program is `{best.folder}/program.json`."]
 
 
 def program_advice(result: Result) -> list[str]:

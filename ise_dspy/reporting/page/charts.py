@@ -103,9 +103,10 @@ def precision_chart(axes: Axes, detail: Detail) -> None:
     """Precision against recall, with the chosen point."""
     curves = curves_of(detail.histogram)
     axes.plot(curves.recall, curves.precision, color=BLUE)
-    axes.plot(detail.score.recall or 0, detail.score.precision, "o", color=GREEN, mec="white", ms=9, label="chosen")
+    chosen = detail.score.recall or 0, detail.score.precision
+    axes.plot(*chosen, "o", color=GREEN, mec="white", ms=9)
+    axes.annotate("chosen", chosen, (-4, -13), textcoords="offset points", ha="right", color=GREEN)
     _unit_square(axes, "Recall", "Precision")
-    axes.legend(loc="lower left", handletextpad=0)
 
 
 @_chart(3.3, 2.9)
