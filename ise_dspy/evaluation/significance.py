@@ -1,5 +1,6 @@
 """McNemar's exact test, and Holm's correction for making many tests at once."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ LEVEL = 0.05
 
 
 class McNemar(BaseModel):
-    """The rows that only the first method got right, and those that only the second did."""
+    """The rows, or groups, that only the first method got right, and those that only the second did."""
 
     wins: int
     losses: int
@@ -21,10 +22,12 @@ class McNemar(BaseModel):
 
 
 def mcnemar(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> McNemar:
-    """It counts rows, whatever their weights, and takes them to be independent."""
+    """Weights play no part. A group's rows are not independent, so it votes once, the way that most of them go."""
     right = {outcome.row.id: outcome.acts == outcome.row.act for outcome in baseline}
-    margins = [(outcome.acts == outcome.row.act) - right[outcome.row.id] for outcome in outcomes]
-    wins, losses = margins.count(1), margins.count(-1)
+    margins: Counter[str] = Counter()
+    for outcome in outcomes:
+        margins[outcome.row.group] += (outcome.acts == outcome.row.act) - right[outcome.row.id]
+    wins, losses = len(+margins), len(-margins)
     p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
     return McNemar(wins=wins, losses=losses, p_value=p_value)
 
@@ -52,3 +55,9 @@ def p_value_of(gain: Gain) -> float:
         return gain.p_value
     error = max(gain.interval[1] - gain.interval[0], 1e-9) / (2 * stats.norm.ppf(0.975))
     return min(gain.p_value, float(2 * stats.norm.sf(abs(gain.delta_f1) / error)))
+
+
+def reversed_gain(gain: Gain) -> Gain:
+    """The same difference from the other side. A second bootstrap would give a slightly different interval."""
+    low, high = gain.interval
+    return gain.model_copy(update={"delta_f1": 0 - gain.delta_f1, "interval": (0 - high, 0 - low)})

@@ -65,7 +65,8 @@ def as_csv(standings: Standings) -> str:
     """A line a cell. The byte order mark is how Excel knows that it is UTF-8."""
     records = [_record(cell, standings) for cell in standings.cells]
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(max(records, key=len)))
+    fullest = max(records, key=len)  # A failed cell has no scores.
+    writer = csv.DictWriter(text, list(fullest))
     writer.writeheader()
     writer.writerows({name: _inert(value) for name, value in record.items()} for record in records)
     return "\ufeff" + text.getvalue()

@@ -12,10 +12,10 @@ from ise_dspy.data.rows import about, rows_of
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.evaluate import misfits
-from ise_dspy.evaluation.intervals import Gain
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.evaluation.score import Score
+from ise_dspy.evaluation.significance import reversed_gain
 from ise_dspy.optimise.result import Histogram, Result, StageChange, histogram_of
 from ise_dspy.optimise.sweeps.findings import Findings, findings_of
 from ise_dspy.optimise.sweeps.folder import Entry, Folder
@@ -127,7 +127,7 @@ def program_subject(source: Source, data: Any, options: BatchOptions, progress: 
             name=name,
             development_f1=result.development_f1[name],
             test=result.test[name],
-            versus=over and _reversed(over),
+            versus=over and reversed_gain(over),
             tied=bool(over and not over.significant),
         )
 
@@ -156,11 +156,6 @@ def _fitting(outcomes: Sequence[Outcome], characters: int) -> Iterator[Outcome]:
         if (size := len(outcome.row.scenario) + len(str(outcome.trace))) <= characters:
             characters -= size
             yield outcome
-
-
-def _reversed(gain: Gain) -> Gain:
-    low, high = gain.interval
-    return gain.model_copy(update={"delta_f1": 0 - gain.delta_f1, "interval": (0 - high, 0 - low)})
 
 
 def _some(names: Sequence[str]) -> str:

@@ -29,7 +29,7 @@ def wrong_on(numbers):
     return method(number not in numbers for number in range(len(ROWS)))
 
 
-@pytest.mark.parametrize(("test", "copies"), [("bootstrap", 3), ("mcnemar", 1)])
+@pytest.mark.parametrize(("test", "copies"), [("bootstrap", 1), ("bootstrap", 3), ("mcnemar", 3)])
 def test_equally_good_methods_are_rarely_told_apart(test, copies):
     """With `copies`, the rows of a group are right or wrong together, which resampling rows would take for evidence."""
     rows = [replace(row, group=str(number // copies)) for number, row in enumerate(ROWS)]

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from ise_dspy.deliberators.reflection import Reflexion, SelfRefine
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.evaluation.intervals import Gain, gain
 from ise_dspy.evaluation.metrics import f1_of
@@ -149,4 +150,4 @@ def _within(outcomes: Sequence[Outcome], category: str | None) -> Iterator[Outco
 
 def _drafts(variant: str) -> bool:
     """Whether its first call is a draft verdict, which later calls may overturn."""
-    return variant in VARIANTS and next(iter(VARIANTS[variant].stages)) == "draft"
+    return VARIANTS.get(variant) in (SelfRefine, Reflexion)

@@ -73,7 +73,9 @@ class Recipe(Settings):
     @field_validator("comparisons", mode="before")
     @classmethod
     def _claims(cls, value: Any) -> Any:
-        return [Comparison.of(item) if isinstance(item, Mapping) else item for item in _listed(value)]
+        if not all(isinstance(item, Mapping) and {"better", "than"} & item.keys() for item in _listed(value)):
+            raise ValueError("write each as {better: VARIANT, than: VARIANT}")
+        return [Comparison.of(item) for item in _listed(value)]
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:

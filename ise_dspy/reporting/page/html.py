@@ -81,6 +81,6 @@ def _kind_of(error: Outcome) -> str:
 def _edits(change: StageChange) -> Iterator[tuple[bool, str, str]]:
     """Stretches of an instruction: whether each was kept, and its text before and after."""
     before, after = (re.split(r"(?<=[.!?]\s)|(?<=[。\n])", text) for text in (change.before, change.after))
-    matcher = difflib.SequenceMatcher(None, *([part.strip() for part in text] for text in (before, after)))
+    matcher = difflib.SequenceMatcher(None, [part.strip() for part in before], [part.strip() for part in after])
     for kind, old, old_end, new, new_end in matcher.get_opcodes():
         yield kind == "equal", "".join(before[old:old_end]), "".join(after[new:new_end])
