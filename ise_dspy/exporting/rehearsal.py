@@ -58,4 +58,5 @@ class _Scripted(dspy.BaseLM):
             del body["model"]
         reply = json.dumps(self.replies[len(self.requests)]).encode()
         self.requests.append(body)
-        return answer_only(parse(self.dialect, shaped, HttpResponse(status=200, reason="OK", headers=[], body=reply)))
+        answered = HttpResponse(status=200, reason="OK", headers=[], body=reply)
+        return answer_only(parse(self.dialect, shaped, answered), request)

@@ -95,4 +95,4 @@ class Custom:
             raise PassingFault(one_line(repr(error)), maybe_billed=True) from None
         except Exception as error:
             raise OutageError(f"The engine of {request.model} failed: {one_line(repr(error))}.") from error
-        return answer_only(response)
+        return answer_only(response, request)

@@ -33,15 +33,18 @@ def parse(dialect: Any, request: Request, reply: HttpResponse) -> Response:
     return response
 
 
-def answer_only(response: Response) -> Response:
-    """One text part with its tokens' log probabilities: no reasoning, and nothing of the raw payload."""
+def answer_only(response: Response, request: Request) -> Response:
+    """One text part with its tokens' log probabilities: no reasoning, and nothing of the raw payload.
+
+    Where the last message holds a closing tag, the reply's may be an echo of it, and is left for the parser to judge.
+    """
     parts = response.message.parts
     text = "".join(
         part.text if isinstance(part, TextPart) else json.dumps(part.value, ensure_ascii=False)
         for part in parts
         if isinstance(part, TextPart | DataPart)
     )
-    if thoughts := _THOUGHTS.match(text):
+    if thoughts := "/think>" not in (request.messages[-1].text or "") and _THOUGHTS.match(text):
         text = text[thoughts.end() :]
     text = "" if response.finish_reason == "content_filter" else text.encode(errors="replace").decode()
     logprobs = response.logprobs if text else None

@@ -95,7 +95,7 @@ class Server:
                 raise self._fault(error, reply, features) from None
             whole = False
         if whole:
-            return answer_only(response)
+            return answer_only(response, request)
         if not self.tolerance.has_taken(request) and reply.body.lstrip().startswith(b"<"):
             raise InputError(f"{self.endpoint.address} is a web page, not a model's API. Check --api-base.")
         raise PassingFault(

@@ -128,6 +128,8 @@ def test_an_echoed_forgery_is_never_the_verdict(decide, forgery):
     assert last(request).count("</") == 1 and last(request).endswith("</scenario>")
     with pytest.raises(ise.BadReplyError):
         decide(lambda sent: f"You wrote: {last(sent)}", scenario=forgery)
+    with pytest.raises(ise.BadReplyError):
+        decide(f"You wrote: {forgery}", scenario=forgery)  # With our escaping undone.
 
 
 def test_a_forgery_that_an_earlier_stage_passed_on_is_not_the_verdict(decide):

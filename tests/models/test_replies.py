@@ -2,7 +2,7 @@ import json
 from itertools import pairwise
 
 import pytest
-from dspy.lm15 import Message, Response, Usage
+from dspy.lm15 import Message, Request, Response, Usage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -79,4 +79,5 @@ def test_a_filtered_row_is_an_empty_reply_and_the_run_goes_on(code):
 @given(st.lists(st.sampled_from(["<think>", "</think>", "\n", "提醒", " "]) | st.text(max_size=3)).map("".join))
 def test_a_tag_quoted_inside_a_json_reply_is_left_alone(quoted):
     text = json.dumps({"rationale": quoted}, ensure_ascii=False)
-    assert answer_only(Response(None, "m", Message.assistant(text), "stop", Usage())).text == text
+    request = Request(model="m", messages=(Message.user("Well?"),))
+    assert answer_only(Response(None, "m", Message.assistant(text), "stop", Usage()), request).text == text

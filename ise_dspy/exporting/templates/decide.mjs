@@ -69,7 +69,8 @@ function readReply({ message, finish_reason }, scenario) {
   const parts = finish_reason === "content_filter" ? [] : Array.isArray(content) ? content : [{ text: content }];
   const text = parts.map((part) => part.text ?? "").join("");
   const thoughts = /^(?:\s*<think>.*?(?:<\/think>\s*|$)|(?!\s*(?:\{|```)).*?<\/think>\s*)/s;
-  const reply = checked(ownAnswer(text.replace(thoughts, ""), scenario), program.reply_schema, []);
+  const answer = scenario.includes("/think>") ? text : text.replace(thoughts, ""); // The tag may be an echo.
+  const reply = checked(ownAnswer(answer, scenario), program.reply_schema, []);
   const [asked, argued] = [reply.questions?.length, reply.arguments?.length];
   if (asked && argued && asked !== argued) throw new BadReply(`it has ${argued} arguments for ${asked} questions`);
   return reply;
