@@ -1,5 +1,6 @@
 """How far a figure could move on other rows: 95% bootstrap intervals that resample whole groups."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from ise_dspy.evaluation.metrics import Floats, Rate, by_group, cells, rate, tri
 from ise_dspy.evaluation.outcomes import Outcome
 
 RESAMPLES = 4000
+TAIL = 0.025
 Interval = tuple[float, float]
 
 
@@ -29,20 +31,27 @@ def rate_intervals(outcomes: Sequence[Outcome]) -> dict[str, Interval | None]:
 
 
 def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
-    """A paired bootstrap: each resample draws the same groups for both."""
-    table = np.hstack([by_group(outcomes), by_group(baseline)])
+    """A paired bootstrap: each resample draws the same groups for both.
+
+    Only the groups on which the two differ tell them apart, and those are often few. A plain percentile interval is
+    then too narrow, so its tails are set by Student's t on that count: the expanded percentile interval.
+    """
+    ours, theirs = by_group(outcomes), by_group(baseline)
+    table = np.hstack([ours, theirs])
 
     def difference(totals: Floats) -> Floats:
         return rate("f1", totals[..., :4]) - rate("f1", totals[..., 4:])
 
     deltas = difference(resampled_totals(table))
-    low, high = _middle(deltas) if len(table) > 1 else (-1.0, 1.0)
-    crossing = min(np.sum(deltas <= 0), np.sum(deltas >= 0)) if len(table) > 1 else RESAMPLES
+    differing = max(2, int((ours != theirs).any(axis=1).sum()))
+    student = stats.t(differing - 1, scale=math.sqrt(differing / (differing - 1)))
+    low, high = _middle(deltas, tail=stats.norm.cdf(student.ppf(TAIL))) if len(table) > 1 else (-1.0, 1.0)
+    crossing = (min(np.sum(deltas <= 0), np.sum(deltas >= 0)) + 1) / (RESAMPLES + 1) if len(table) > 1 else 1.0
     return Gain(
         delta_f1=float(difference(table.sum(axis=0))),
         interval=(low, high),
         significant=not low <= 0 <= high,
-        p_value=min(1.0, 2 * (crossing + 1) / (RESAMPLES + 1)),
+        p_value=2 * student.cdf(stats.norm.ppf(min(crossing, 0.5))),
     )
 
 
@@ -68,6 +77,6 @@ def _interval(name: Rate, totals: Floats, rows: int) -> Interval | None:
     return low, high
 
 
-def _middle(values: Floats) -> Interval:
-    low, high = np.quantile(values, [0.025, 0.975])
+def _middle(values: Floats, tail: float = TAIL) -> Interval:
+    low, high = np.quantile(values, [tail, 1 - tail])
     return float(low), float(high)

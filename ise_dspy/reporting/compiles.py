@@ -36,6 +36,9 @@ def show_compile(result: Result, path: Path) -> None:
     say()
     rival = result.strongest_baseline
     say(verdict_on(result.gains[rival], f"{rival}, the strongest on the development rows,"), "bold")
+    if rival == "calibrated" and result.finalists[0].chosen:
+        rival = max(("always-act", "tfidf", "untuned"), key=result.development_f1.__getitem__)
+        say(f"The incoming prompt was kept, so those two are one program. {verdict_on(result.gains[rival], rival)}")
     goal = f" under {result.goal}" if result.goal else ""
     say(f"Saved to {path}. It acts when P(ACT) is at least {result.threshold:.3f}{goal}{_band(result)}.")
     show_notes(result.warnings, [HIDDEN_STATE] * result.reads_hidden_state + result.notices)
