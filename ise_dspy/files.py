@@ -50,12 +50,22 @@ def read_yaml(path: Path) -> Any:
             if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
                 limits = f"{MAX_YAML_DEPTH} levels of nesting or {MAX_YAML_ALIASES} aliases"
                 raise InputError(f"{path} has more than {limits}. Write it out flat.")
+        _refuse_repeated_keys(yaml.compose(text, Loader=yaml.SafeLoader), path)
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{path}{place} is not valid YAML: {cause}. Indent with spaces, and check quotes.") from None
+
+
+def _refuse_repeated_keys(document: Any, path: Path) -> None:
+    """PyYAML would keep the last and drop the first in silence."""
+    seen = set()
+    for key, _ in document.value if getattr(document, "id", None) == "mapping" else ():
+        if (name := str(key.value)) in seen:
+            raise InputError(f"{path}, line {key.start_mark.line + 1}: {name!r} is given twice. Keep one.")
+        seen.add(name)
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -111,3 +111,10 @@ def test_data_wording_and_settings_make_a_cell_stale_and_limits_do_not(serve, re
     sim_file(rows)
     keys += keys_of(path)
     assert len(set(keys)) == len(keys)
+
+
+def test_a_key_given_twice_is_refused(ise_cli, tmp_path):
+    (tmp_path / "twice.yaml").write_text("variants: [direct]\nvariants: [cot]\n")
+    result = ise_cli("sweep", tmp_path / "twice.yaml", "--dry-run")
+    assert result.exit_code == 2
+    assert "line 2: 'variants' is given twice" in result.stderr
