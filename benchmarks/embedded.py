@@ -17,13 +17,13 @@ from ise_dspy.deliberators.adapter import ReplyAdapter
 from ise_dspy.deliberators.schema import reply_schema
 from ise_dspy.models.connect import DEFAULT_MODEL
 from ise_dspy.models.embedded.engine import EmbeddedEngine
+from ise_dspy.models.embedded.runtime import SMALL_STRING_SHARE
 from ise_dspy.models.embedded.schemas import tighten
 from ise_dspy.optimise.demos import with_demos, worked_pool
 from ise_dspy.programs.variants import WordingOptions, untuned
 
 ROWS = 32
 TARGETS = {"direct": 3, "ise-minimal": 2}
-SMALL_MODEL_STRINGS = 0.4
 
 
 def table(gguf: Path | None) -> Iterator[str]:
@@ -67,7 +67,7 @@ def _requests(variant: str) -> list[Request]:
 
 
 def _ask(peer: Any, request: Request) -> int:
-    schema = tighten(request.config.response_format["schema"], string_share=SMALL_MODEL_STRINGS)
+    schema = tighten(request.config.response_format["schema"], string_share=SMALL_STRING_SHARE)
     reply = peer.create_chat_completion(
         prompt_to_openai_messages(Prompt(request.messages, request.system)),
         response_format={"type": "json_object", "schema": _without_patterns(schema)},
