@@ -7,7 +7,8 @@ from ise_dspy.cli import app
 OPENING = """\
 # Command line
 
-This page is the output of `--help`; `make docs` writes it. Exit codes are in [programs.md](programs.md#errors-and-exit-codes).
+This page is the output of `--help`; `make docs` writes it.
+Exit codes are in [programs.md](programs.md#errors-and-exit-codes).
 """
 
 
