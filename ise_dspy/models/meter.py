@@ -112,7 +112,8 @@ class Meter:
         if self.limits.max_cost is not None:
             raise InputError(
                 f"--max-cost needs the price of {model}, which is not known. Give it in US dollars per million "
-                "input and output tokens, such as --price 0.4,1.2, or use --max-calls."
+                "input and output tokens, such as --price 0.4,1.2 (--teacher-price or --gate-price for those "
+                "models), or use --max-calls."
             )
         self._add(Usage(cost=None))
 

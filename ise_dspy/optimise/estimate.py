@@ -72,7 +72,7 @@ def over_cap(job: Job) -> str | None:
     whole, options = estimate(job), job.options
     if not whole.exceeds(options):
         return None
-    cost = f" and ${whole.expected_cost:.2f}" if options.max_cost is not None else ""
+    cost = f" and ${whole.expected_cost:.2f}" if options.max_cost is not None and whole.expected_cost else ""
     return (
         f"The estimate, about {whole.expected_calls:,} calls{cost} with an empty cache, exceeds the cap. "
         f"{next(_cheaper(job), 'No --limit or --effort would fit, so raise the cap')}."

@@ -56,6 +56,7 @@ def show_estimate(estimate: Estimate) -> None:
     say("No call was made. The figures assume an empty cache, and no retries after faults.")
     if estimate.expected_cost is None:
         say("For a cost, give the price in US dollars per million tokens, such as --price 0.4,1.2.")
+        say("A teacher or a gate model has its own, in --teacher-price or --gate-price.")
 
 
 def _show_search(result: Result) -> None:

@@ -144,3 +144,33 @@ def test_a_stopped_compile_goes_on_without_paying_twice(serve, compile_on, sim_f
     assert out.read_bytes() == expected
     assert server.count <= undisturbed.count + 2  # Only the requests in flight are sent again.
     assert json.loads(compile_on(server, "--optimiser", "mipro", "--json").stdout)["usage"]["calls"] == 0
+
+
+def test_a_dry_run_over_its_cap_on_calls_needs_no_price(serve, compile_on):
+    result = compile_on(serve(), "--max-calls", 5, "--max-cost", 1, "--dry-run")
+    assert result.exit_code == 0
+    assert "exceeds the cap" in result.stderr
+
+
+def test_an_unknown_price_of_the_teacher_names_its_own_option(serve, compile_on):
+    result = compile_on(serve(), "--max-cost", 1, "--price", "1,2", "--teacher", "openai/large")
+    assert result.exit_code == 2
+    assert "--teacher-price" in result.stderr
+
+
+def test_the_estimate_prices_the_samples_that_simba_takes_from_its_teacher(serve, compile_on):
+    flags = [
+        "--optimiser",
+        "simba",
+        "--price",
+        "0,0",
+        "--teacher",
+        "openai/large",
+        "--teacher-price",
+        "10,10",
+        "--json",
+    ]
+    server = serve()
+    estimate = json.loads(compile_on(server, *flags, "--dry-run").stdout)
+    cost = json.loads(compile_on(server, *flags).stdout)["usage"]["cost"]
+    assert estimate["expected_cost"] / 2 <= cost <= min(2 * estimate["expected_cost"], estimate["max_cost"])

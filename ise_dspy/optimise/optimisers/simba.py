@@ -42,10 +42,11 @@ class Simba(Optimiser):
     def work(self, size: Size) -> Work:
         rows = min(size.divide(2 * self.training_rows, 0)[0], self.training_rows)
         batch, candidates = min(self.bsize, rows), self.num_candidates + 1
-        most = self.max_steps * batch * (self.num_candidates + candidates) + candidates * rows
+        taught = self.max_steps * batch  # The teacher gives one of each row's samples.
+        most = taught * (self.num_candidates - 1 + candidates) + candidates * rows
         return Work(
             runs=Count(0.65 * most, most),
-            taught=Count(0, bootstrap_runs(1).most),
+            taught=Count(0.65 * taught, taught + bootstrap_runs(1).most),
             proposals=Count(self.max_steps * candidates / 3, self.max_steps * batch),
             finalists=Count(self.finalists / 2, self.finalists),
             demos=self.max_demos // 2,
