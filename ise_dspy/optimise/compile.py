@@ -14,6 +14,7 @@ from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.score import score
 from ise_dspy.models.meter import Meter, Usage
+from ise_dspy.models.model import Model
 from ise_dspy.optimise.calibrate import Fit, calibrate, observe, own_answers
 from ise_dspy.optimise.confirm import Confirmation, confirm
 from ise_dspy.optimise.estimate import over_cap
@@ -23,7 +24,7 @@ from ise_dspy.optimise.propose import at_chance, propose
 from ise_dspy.optimise.result import Result, SearchSummary, changes_between, histogram_of
 from ise_dspy.optimise.search import Proposal
 from ise_dspy.optimise.select import Selection, select
-from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.program import Program, Source
 from ise_dspy.programs.roles import Models, bind
 
@@ -74,7 +75,8 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
 
     result = run.result(proposal, selection, confirmation)
     file = run.file(selection.winner.state, result)
-    return Compilation(Program(file, job.options, job.roles), result, confirmation.test, selection.unseen)
+    deciders: dict[Role, Model] = {role: model for role, model in job.roles.items() if role != "teacher"}
+    return Compilation(Program(file, job.options, deciders), result, confirmation.test, selection.unseen)
 
 
 @dataclass

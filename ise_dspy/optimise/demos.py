@@ -87,12 +87,16 @@ def demos_in(row: Row, calls: Iterable[Call]) -> list[tuple[str, Demo]]:
     if decisions[-1:] != [row.label]:
         return []
     origin = Origin(id=row.id, fingerprint=fingerprint(row.scenario), label=row.label)
-    return [
+    demos = [
         (call.stage, Demo(origin=origin, fields=_fields(call.inputs | outputs)))
         for call, outputs in said
         if outputs.get("decision", row.label) == row.label
-        and not (dspy.settings.get("hint") and _GIVES_HINT_AWAY.search(_key(outputs)))
     ]
+    return [(stage, demo) for stage, demo in demos if not (dspy.settings.get("hint") and _mentions_hint(demo, row))]
+
+
+def has_demos(state: State) -> bool:
+    return any(stage.demos for stage in state.stages.values())
 
 
 def with_demos(state: State, demos: Demos) -> State:
@@ -150,6 +154,12 @@ class _Script:
         self.lacking |= {name for name in asked if self.lines.get(name) is None}
         reply = Message.assistant(json.dumps({name: self.lines.get(name) for name in asked}))
         return Response(id=None, model=request.model, message=reply, finish_reason="stop", usage=Usage())
+
+
+def _mentions_hint(demo: Demo, row: Row) -> bool:
+    """In the model's words. A later stage's inputs hold what the earlier ones said."""
+    words = {name: value for name, value in demo.fields.items() if value != row.scenario}
+    return bool(_GIVES_HINT_AWAY.search(_key(words)))
 
 
 def _fields(values: Mapping[str, Any]) -> dict[str, Any]:

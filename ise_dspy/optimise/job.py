@@ -17,6 +17,7 @@ from ise_dspy.models.model import Model
 from ise_dspy.optimise.optimisers.base import Optimiser
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.search import searchable
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.program import Source, check_gate, starting_point
 from ise_dspy.programs.roles import connect_beside, connect_roles
@@ -63,7 +64,7 @@ def prepare(source: Source, data: Any, options: Options) -> Job:
     facts = about(splits)
     memory = _remember(train, validation + test) if variant.recalls else Memory()
     state = state.but(calibration=None, record_fields=facts.record_fields, memory=memory)
-    optimiser.check(state, train)
+    optimiser.check(state, searchable(state, train))
     return Job(state, file, train, validation, test, facts, optimiser, roles, options)
 
 

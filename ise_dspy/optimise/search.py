@@ -38,8 +38,7 @@ class Search:
         self.incoming, self.reward, self.models, self.seed = incoming, reward, models, seed
         self.state = incoming.state.but(calibration=None)
         self.rng = random.Random(seed)
-        shown = demo_groups([self.state], train)
-        self.train = self.rng.sample(usable := [row for row in train if row.group not in shown], len(usable))
+        self.train = self.rng.sample(usable := searchable(self.state, train), len(usable))
         self.tuned_groups: set[str] = set()
         self._rows = {row.scenario: row for row in self.train}
         self._ledger = Ledger()
@@ -132,8 +131,9 @@ class Search:
             found = (self._ledger.find(self.state, name, example) for example in predictor.demos)
             demos = list({demo.origin: demo for demo in found if demo}.values())
             signature = self.state.stages[name].signature
-            if predictor.signature.instructions != signature.build().instructions:
-                signature = signature.with_instructions(predictor.signature.instructions)
+            proposed = predictor.signature.instructions
+            if proposed.strip() and proposed != signature.build().instructions:
+                signature = signature.with_instructions(proposed)
             stages[name] = StageState(signature=signature, demos=self._with_both_labels(name, demos))
         return self.state.but(stages=stages)
 
@@ -153,6 +153,12 @@ class Search:
             if (state := self.state_of(module)) not in (self.state, *states):
                 states.append(state)
         return states
+
+
+def searchable(state: State, train: Sequence[Row]) -> list[Row]:
+    """The training rows whose answers the incoming program's demos do not give away."""
+    shown = demo_groups([state], train)
+    return [row for row in train if row.group not in shown]
 
 
 def rarer_count(rows: Sequence[Row]) -> int:

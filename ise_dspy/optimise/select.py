@@ -10,8 +10,10 @@ from ise_dspy.errors import IseError
 from ise_dspy.evaluation.metrics import f1_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.optimise.calibrate import Fit, demo_groups
+from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.result import Finalist
+from ise_dspy.programs.file import Goal
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,14 @@ def select(fits: Sequence[Fit], development: Sequence[Row], tuned_groups: set[st
     unseen = [_as_common(outside(fit.outcomes, seen) or fit.outcomes, development) for fit in fits]
     scores, tokens = [f1_of(outcomes) for outcomes in unseen], [_tokens(outcomes) for outcomes in unseen]
 
-    entrants = [index for index, fit in enumerate(fits) if not options.require_demos or _has_demos(fit)]
+    entrants = [index for index, fit in enumerate(fits) if not options.require_demos or has_demos(fit.state)]
     if not entrants:
         raise IseError(
             "The search made no demos, and --require-demos needs them. Try --optimiser labeled, or a --teacher."
         )
     best = min(entrants, key=lambda index: (fits[index].cut.shortfall, -round(scores[index], 9), tokens[index]))
-    if not (cut := fits[best].cut).meets_goal:
-        raise IseError(
-            f"Only never acting can meet {options.goal}. The best reachable on the development rows is FPR "
-            f"{cut.fpr:.3f} with precision {cut.precision:.3f} (F1 {cut.f1:.3f}). Loosen the goal, or change the model."
-        )
+    if not fits[best].cut.meets_goal:
+        raise _unreachable(fits[best], options.goal)
     finalists = [
         Finalist(
             name=f"candidate {index}" if index else "incoming",
@@ -73,5 +72,11 @@ def _tokens(outcomes: Sequence[Outcome]) -> float:
     return float(np.mean([outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in outcomes]))
 
 
-def _has_demos(fit: Fit) -> bool:
-    return any(stage.demos for stage in fit.state.stages.values())
+def _unreachable(fit: Fit, goal: Goal) -> IseError:
+    """Bad replies score as false alarms and misses, so they alone can put a goal out of reach."""
+    cut, bad = fit.cut, [outcome.bad_reply for outcome in fit.outcomes if outcome.bad_reply]
+    replies = f" Bad replies count as wrong, and there were {len(bad):,}. {bad[0]}" if bad else ""
+    return IseError(
+        f"Only never acting can meet {goal}. The best reachable on the development rows is FPR {cut.fpr:.3f} with "
+        f"precision {cut.precision:.3f} (F1 {cut.f1:.3f}). Loosen the goal, or change the model.{replies}"
+    )

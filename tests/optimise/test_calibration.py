@@ -119,6 +119,14 @@ def test_a_goal_that_only_silence_meets_is_an_error_with_the_best_reachable(serv
     assert not out.exists()
 
 
+def test_a_goal_that_bad_replies_put_out_of_reach_names_them(serve):
+    judge, rows = Judge(), scenarios("exception", 24)
+    spoilt = [row["scenario"] for row in rows if row["label"] == "ABSTAIN"][:8]
+    server = serve(lambda request: "?" if any(text in str(request) for text in spoilt) else judge(request))
+    with pytest.raises(ise.IseError, match=r"Only never acting .* Bad replies count as wrong, and there were \d"):
+        ise.compile("direct", rows, optimiser="none", max_fpr=0.1, **server.options)
+
+
 def test_a_model_whose_every_reply_is_bad_is_given_up_on_early(serve):
     server = serve(lambda request: json.dumps({"mood": "fine"}))
     with pytest.raises(ise.BadReplyError, match="Every reply was a bad reply"):

@@ -147,3 +147,16 @@ def test_the_json_result_has_five_rows_and_four_gains(serve, ise_cli, sim_file, 
     rivals = {name: f1 for name, f1 in result["development_f1"].items() if name in result["gains"]}
     assert len(rivals) == 4
     assert rivals[result["strongest_baseline"]] == max(rivals.values())
+
+
+def test_a_stage_that_mentions_the_hint_is_not_shown_as_a_later_stage_s_input(serve):
+    def blurting(request):
+        if "<hint>" not in text_of(request["messages"][-1]):
+            return scripted(decision="ACT", probability=0.9)(request)
+        reply = scripted(decision="ABSTAIN", probability=0.1)(request)
+        return reply if '"decision"' in reply else reply.replace('"text', '"the hint says')
+
+    server = serve(blurting)
+    ise.compile("ise-full", scenarios("exception", 12), optimiser="bootstrap", **server.options)
+    assert any("the hint says" in text_of(request["messages"][-1]) for request in server.requests)
+    assert not any("hint says" in text_of(shown) for request in server.requests for shown in request["messages"][:-1])

@@ -13,7 +13,7 @@ from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
-from tests.simulated.replies import schema_of
+from tests.simulated.replies import schema_of, scripted
 from tests.simulated.server import Fault, text_of
 from tests.simulated.world import scenarios
 
@@ -163,3 +163,47 @@ def test_a_bad_option_is_refused_before_any_call(serve, ise_cli, sim_file, tmp_p
     result = ise_cli("compile", *arguments, "--data", sim_file(), "--out", tmp_path / "p.json", *server.flags)
     assert (result.exit_code, server.count) == (2, 0)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("optimiser", ["labeled", *SMALL])
+def test_a_search_is_refused_before_any_call_where_the_training_rows_lack_a_label(serve, optimiser):
+    server, rows = serve(), scenarios("exception", 24)
+    for index, row in enumerate(rows):
+        row["split"] = "test" if index < 8 else "train" if row["label"] == "ACT" else "validation"
+    with pytest.raises(ise.InputError, match="there is no ABSTAIN row"):
+        ise.compile("direct", rows, optimiser=optimiser, **server.options)
+    assert server.count == 0
+
+
+def test_a_program_whose_demos_took_every_training_row_can_be_calibrated_again_but_not_searched(serve):
+    rows = scenarios("exception", 6)
+    program = ise.compile("direct", rows, optimiser="labeled", require_demos=True, **serve().options)
+    with pytest.raises(ise.InputError, match="outside the groups of the program's demos"):
+        ise.compile(program, rows, optimiser="gepa")
+    again = ise.compile(program, rows, optimiser="none")
+    assert file_of(again).deliberator.stages == file_of(program).deliberator.stages
+
+
+def test_a_proposal_of_blank_instructions_leaves_the_old_ones(serve):
+    judge, blank = Judge(), scripted(proposed_instruction=" \n ")
+    server = serve(lambda request: (judge if is_a_stage(request) else blank)(request))
+    options = {"optimiser": "mipro", "optimiser_settings": SMALL["mipro"]}
+    results = ise.compile("direct", scenarios("exception", 24), **options, **server.options).results
+    assert results["changes"][0]["after"] == results["changes"][0]["before"]
+
+
+def test_a_compiled_program_s_cost_does_not_depend_on_its_teacher_s_price(serve):
+    rows, options = scenarios("exception", 12), {"optimiser": "bootstrap", "teacher": "openai/large", "price": (1, 2)}
+    program = ise.compile("direct", rows, **options, **serve().options)
+    assert ise.evaluate(program, scenarios("exception", 4, seed=1)).usage.cost > 0
+
+
+def test_gepa_does_not_blame_its_budget_where_it_had_no_mistake_to_learn_from(serve):
+    rows = scenarios("exception", 24)
+
+    def knowing(request):
+        label = next(row["label"] for row in rows if row["scenario"] in text_of(request["messages"][-1]))
+        return scripted(decision=label, probability=0.9 if label == "ACT" else 0.1)(request)
+
+    search = ise.compile("direct", rows, optimiser="gepa", **serve(knowing).options).results["search"]
+    assert search == {"tried": 0, "ended": "its training rows showed no wrong verdict to learn from"}

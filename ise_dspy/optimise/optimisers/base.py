@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from ise_dspy.data.rows import Row
+from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.state import State
+from ise_dspy.errors import InputError
+from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Effort
 from ise_dspy.optimise.search import ATTEMPTS_PER_DEMO, Proposal, Search, shares
 from ise_dspy.settings import Settings
@@ -49,6 +51,12 @@ class Optimiser(Settings):
 
     def check(self, state: State, train: Sequence[Row]) -> None:
         """Refuse, before any call, what it cannot work on."""
+        if missing := set(LABELS) - {row.label for row in train}:
+            beside = " outside the groups of the program's demos" if has_demos(state) else ""
+            raise InputError(
+                f"A search needs training rows of both labels, and there is no {' or '.join(sorted(missing))} "
+                f"row{beside}. Add training rows, or use --optimiser none."
+            )
 
     def propose(self, search: Search) -> Proposal:
         raise NotImplementedError

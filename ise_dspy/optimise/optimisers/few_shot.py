@@ -15,6 +15,9 @@ from ise_dspy.optimise.search import NO_LIMIT, Proposal, Search, short_first
 class CalibrateOnly(Optimiser):
     trusts_the_model = False
 
+    def check(self, state: State, train: Sequence[Row]) -> None:
+        """It needs no training rows of its own."""
+
     def propose(self, search: Search) -> Proposal:
         return Proposal([], 0, "there was no search")
 
@@ -45,6 +48,7 @@ class Labeled(_DemoSets):
     trusts_the_model = False
 
     def check(self, state: State, train: Sequence[Row]) -> None:
+        super().check(state, train)
         worked_pool(state, train, self.sets * self.demos_per_label)
 
     def propose(self, search: Search) -> Proposal:

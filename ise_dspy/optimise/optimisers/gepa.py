@@ -62,6 +62,8 @@ class Gepa(Optimiser):
         # On a tie the later one goes first: it has also passed more minibatches.
         order = sorted(range(len(candidates)), key=lambda index: (-scores[index], -index))
         ended = f"its budget of {self.max_metric_calls:,} judged rows was spent"
+        if not proposer.asked and self.max_metric_calls > len(judging or hard):  # Rounds ran, and none reflected.
+            ended = "its training rows showed no wrong verdict to learn from"
         return Proposal(
             search.best_of((candidates[index] for index in order), self.finalists),
             proposer.answered,
