@@ -4,19 +4,16 @@ MODEL=hf/HuggingFaceTB/SmolLM2-135M-Instruct
 SCENARIO="It is 11 pm and the user is setting out clothes for a job interview at 9 tomorrow. The only alarm on her phone \
 is the weekend one, at 10. She has thanked the assistant for reminders before. It could offer to set an alarm for 7."
 
-run() {
-  printf '\n$ ise %s\n' "$*"
-  ise "$@"
-}
-
-run compile ise-minimal --model $MODEL --data pidb-synth --limit 48 --optimiser labeled --require-demos \
+echo "Compiling ise-minimal for a small model on this machine. It takes a few minutes."
+ise compile ise-minimal --model $MODEL --data pidb-synth --limit 36 --optimiser labeled --require-demos \
   --out out/demo.json
-run decide out/demo.json "$SCENARIO"
+printf '\nDeciding a new scenario with the saved program:\n\n  %s\n' "$SCENARIO"
+ise decide out/demo.json "$SCENARIO"
 
 cat <<'TEXT'
 
 What this shows: the whole pipeline, on a real language model. What it does not show: good judgement. A model of 135M
-parameters answers at chance and mostly echoes its demos, and a dozen test rows cannot tell programs apart.
+parameters answers at chance and mostly echoes its demos, and so few test rows cannot tell programs apart.
 
 To do the same on your own model, with all the rows (add --dry-run to see the cost first):
 

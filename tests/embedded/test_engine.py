@@ -105,3 +105,12 @@ def test_dspys_json_adapter_gets_a_reply_that_parses(engine):
 def test_an_unknown_model_is_named():
     with pytest.raises(InputError, match="Unknown model 'hf/HuggingFaceTB/no-such-model'"):
         EmbeddedEngine("hf/HuggingFaceTB/no-such-model")
+
+
+def test_a_small_model_does_not_fill_a_list_with_one_phrase(engine):
+    line = {"type": "string", "maxLength": 100}
+    schema = {"type": "object", "properties": {"lines": {"type": "array", "items": line, "minItems": 3}}}
+    prompt = 'Copy this exactly: {"lines": ["the cat sat down", "the cat sat down", "the cat sat down"]}'
+    lines = json.loads(ask(engine, prompt, schema).text)["lines"]
+    assert lines[0] == "the cat sat down"
+    assert len(set(lines)) == 3

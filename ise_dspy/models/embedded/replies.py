@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Literal
+from collections import defaultdict
+from typing import Any, Literal
 
 import numpy as np
 from llguidance import LLTokenizer
@@ -10,6 +11,7 @@ from llguidance import LLTokenizer
 from ise_dspy.errors import BadReplyError, IseError
 from ise_dspy.models.embedded.grammar import Grammar
 
+_STRING = re.compile(rb'"(?:[^"\\]|\\.)*("?)')
 DECISION_KEY = b'"decision"'
 DECISIONS = (b': "AC', b': "AB')  # What follows the key once it is clear whether ACT or ABSTAIN does.
 
@@ -103,6 +105,36 @@ class SchemaReply(FreeReply):
         act, abstain = (logits[[outcome.startswith(decision) for outcome in outcomes]] for decision in DECISIONS)
         if len(act) and len(abstain):
             self.decision_logit = float(np.logaddexp.reduce(act) - np.logaddexp.reduce(abstain))
+
+
+class UnrepeatingReply(SchemaReply):
+    """For a small model, which would write one question five times: no phrase comes twice inside its lists.
+
+    Other texts are left alone, since an answer may rightly repeat its reasoning.
+    """
+
+    PHRASE = 3  # Tokens.
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._text: list[int] = []  # The tokens of the string that is open.
+        self._followers: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        super().__init__(*args, **kwargs)
+
+    def _sample(self, logits: np.ndarray) -> int:
+        skeleton = _STRING.sub(lambda found: b"" if found[1] else b'"', self._written)
+        in_a_list = skeleton.count(b"[") > skeleton.count(b"]")
+        if not (in_a_list and skeleton.endswith(b'"')):
+            self._text = []
+            return super()._sample(logits)
+        opening = tuple(self._text[1 - self.PHRASE :])
+        repeats = np.isin(self.allowed, self._followers[opening])
+        token = super()._sample(logits if repeats.all() else np.where(repeats, -np.inf, logits))
+        piece = self._vocabulary.decode_bytes([token])
+        self._text = [] if b'"' in piece else [*self._text, token]
+        # Words only: a number or one Chinese character can be three tokens.
+        if len(opening) == self.PHRASE - 1 and piece.strip().isalpha():
+            self._followers[opening].append(token)
+        return token
 
 
 def _is_top_level(before_key: bytes) -> bool:

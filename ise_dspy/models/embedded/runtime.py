@@ -11,7 +11,7 @@ from ise_dspy.models.embedded.grammar import Grammar, compile_grammar
 from ise_dspy.models.embedded.hardware import Hardware
 from ise_dspy.models.embedded.loading import load_model
 from ise_dspy.models.embedded.prompts import SHORTEN, Prompt, PromptEncoder
-from ise_dspy.models.embedded.replies import FreeReply, SchemaReply
+from ise_dspy.models.embedded.replies import FreeReply, SchemaReply, UnrepeatingReply
 from ise_dspy.models.embedded.scheduler import Scheduler
 
 DEFAULT_MAX_TOKENS = 4096
@@ -63,5 +63,6 @@ class Runtime:
             )
         vocabulary, max_tokens, temperature = self._model.vocabulary, min(wanted, room), config.temperature or 0.0
         if grammar:
-            return SchemaReply(vocabulary, grammar, max_tokens=max_tokens, temperature=temperature, seed=config.seed)
+            kind = UnrepeatingReply if self._is_small else SchemaReply
+            return kind(vocabulary, grammar, max_tokens=max_tokens, temperature=temperature, seed=config.seed)
         return FreeReply(vocabulary, max_tokens=max_tokens, temperature=temperature, seed=config.seed)
