@@ -2,16 +2,18 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 import dspy
 import numpy as np
 from dspy.utils.exceptions import AdapterParseError
 from scipy import stats
 
+from ise_dspy.deliberators.readout import Calibration, Readout
 from ise_dspy.errors import IseError, TooLongError
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import Progress
-from ise_dspy.optimise.calibrate import Fit, calibrate
+from ise_dspy.optimise.calibrate import Fit, calibrate, own_answers
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.reward import Reward
@@ -19,6 +21,8 @@ from ise_dspy.optimise.search import NO_LIMIT, TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.silence import silenced
 from ise_dspy.programs.roles import Models
 
+_OWN_DECISION = Readout(bias=-1, weights={"decision": 2})
+AT_ITS_WORD = Calibration(readouts={"gate": _OWN_DECISION, "final": _OWN_DECISION}, threshold=0.5)
 TRACE_SIZE = 200  # More than the calls of any one decision.
 
 
@@ -28,7 +32,10 @@ def propose(
     """The candidates, and the groups of rows that they were tuned on."""
     if incoming.calibration.reads_hidden_state:  # That readout knows its own rows by heart, and shifts with the prompt.
         incoming = calibrate(job.state, observed, job.options.model_copy(update={"hidden_states": False}))
-    search = Search(incoming, job.train, reward_for(incoming, capped=bool(job.options.goal)), models, job.options.seed)
+    reward = reward_for(incoming, capped=bool(job.options.goal))
+    if at_chance(own_answers(observed)):  # Then the readout is flat or noise, and would hide a candidate that is not.
+        reward = replace(reward, calibration=AT_ITS_WORD)
+    search = Search(incoming, job.train, reward, models, job.options.seed)
     settings = {"adapter": dspy.JSONAdapter(), "trace": [], "max_trace_size": TRACE_SIZE, "max_errors": NO_LIMIT}
     meter = models.meter
     with progress.task(f"Searching with {job.options.optimiser}", search_calls(job)) as meter.on_call:

@@ -13,7 +13,7 @@ from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
-from tests.simulated.replies import schema_of, scripted
+from tests.simulated.replies import schema_of, scripted, scripted
 from tests.simulated.server import Fault, text_of
 from tests.simulated.world import scenarios
 
@@ -92,6 +92,18 @@ def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(se
     assert {headers["Authorization"] for headers in teacher.headers} == {"Bearer sk-teacher"}
     assert not any("sk-teacher" in str(headers) for headers in target.headers)
     assert done.result.usage.calls == target.count + teacher.count
+
+
+def test_a_search_can_rescue_a_prompt_that_gets_one_answer_for_every_row(serve):
+    judge, untuned = Judge(), ise.load("direct").module.decide.signature.instructions
+
+    def stuck_until_reworded(request):
+        stuck = text_of(request["messages"][0]).startswith(f"{untuned}\n\n")
+        return scripted(decision="ACT", probability=0.9)(request) if stuck else judge(request)
+
+    results = ise.compile("direct", scenarios("exception", 100), **serve(stuck_until_reworded).options).results
+    assert results["test"]["calibrated"]["fpr"] == 1
+    assert results["test"]["compiled"]["f1"] > results["test"]["calibrated"]["f1"]
 
 
 def test_a_teacher_that_cannot_answer_ends_the_search_and_says_so(serve):
