@@ -13,7 +13,7 @@ from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
-from tests.simulated.replies import schema_of, scripted, scripted
+from tests.simulated.replies import schema_of, scripted
 from tests.simulated.server import Fault, text_of
 from tests.simulated.world import scenarios
 
