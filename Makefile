@@ -14,8 +14,9 @@ install: .venv/installed
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/demo.sh
 
+# One thread a worker: two workers whose threads spin on the same cores are slower than one.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check $(SOURCES)
