@@ -96,7 +96,7 @@ class _Proposer(InstructionProposer):
         components_to_update: list[str],
     ) -> dict[str, str]:
         self.asked += 1
-        rewritten = {}
+        rewritten: dict[str, str] = {}
         for stage in components_to_update:
             rewritten |= self._rewrite(candidate, stage, reflective_dataset.get(stage, ()))
         self.answered += 1
