@@ -46,12 +46,11 @@ def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
     differing = max(2, int((ours != theirs).any(axis=1).sum()))
     student = stats.t(differing - 1, scale=math.sqrt(differing / (differing - 1)))
     low, high = _middle(deltas, tail=stats.norm.cdf(student.ppf(TAIL))) if len(table) > 1 else (-1.0, 1.0)
-    crossing = (min(np.sum(deltas <= 0), np.sum(deltas >= 0)) + 1) / (RESAMPLES + 1) if len(table) > 1 else 1.0
     return Gain(
         delta_f1=float(difference(table.sum(axis=0))),
         interval=(low, high),
         significant=not low <= 0 <= high,
-        p_value=2 * student.cdf(stats.norm.ppf(min(crossing, 0.5))),
+        p_value=2 * student.sf(_distance_from_zero(deltas)) if len(table) > 1 else 1.0,
     )
 
 
@@ -64,6 +63,13 @@ def resampled_totals(table: Floats) -> Floats:
     kinds, copies = np.unique(table, axis=0, return_counts=True)
     draws, rng = stats.multinomial(len(table), copies / len(table)), np.random.default_rng(0)
     return np.vstack([draws.rvs(RESAMPLES // 40, random_state=rng) @ kinds for _ in range(40)])
+
+
+def _distance_from_zero(deltas: Floats) -> float:
+    """As a normal deviate. A count of resamples has a floor, which Holm's correction would lift above any level."""
+    crossing = min(np.sum(deltas <= 0), np.sum(deltas >= 0))
+    counted = float(stats.norm.isf(min((crossing + 1) / (RESAMPLES + 1), 0.5)))
+    return counted if crossing else max(counted, abs(deltas.mean()) / max(deltas.std(), 1e-9))
 
 
 def _interval(name: Rate, totals: Floats, rows: int) -> Interval | None:

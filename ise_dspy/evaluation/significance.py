@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.evaluation.intervals import RESAMPLES, Gain
+from ise_dspy.evaluation.intervals import Gain
 from ise_dspy.evaluation.outcomes import Outcome
 
 LEVEL = 0.05
@@ -47,14 +47,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return [float(value) for value in np.minimum(adjusted, 1)]
-
-
-def p_value_of(gain: Gain) -> float:
-    """A bootstrap's p has a floor, which a large family would lift above any level. A normal tail goes on below it."""
-    if gain.p_value > 2 / (RESAMPLES + 1):
-        return gain.p_value
-    error = max(gain.interval[1] - gain.interval[0], 1e-9) / (2 * stats.norm.ppf(0.975))
-    return min(gain.p_value, float(2 * stats.norm.sf(abs(gain.delta_f1) / error)))
 
 
 def reversed_gain(gain: Gain) -> Gain:

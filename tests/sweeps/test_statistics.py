@@ -12,7 +12,7 @@ import ise_dspy as ise
 from ise_dspy.data.rows import Row
 from ise_dspy.evaluation.intervals import gain
 from ise_dspy.evaluation.outcomes import Outcome, label_of
-from ise_dspy.evaluation.significance import holm, mcnemar, mcnemar_by_category, p_value_of
+from ise_dspy.evaluation.significance import holm, mcnemar, mcnemar_by_category
 from ise_dspy.optimise.sweeps.findings import compare
 from ise_dspy.optimise.sweeps.recipe import Comparison
 from tests.simulated.judge import Judge
@@ -101,7 +101,7 @@ def test_a_claim_that_these_rows_cannot_test_says_so():
 
 
 def test_a_large_difference_survives_a_large_family():
-    assert holm([p_value_of(gain(wrong_on({}), wrong_on(range(0, 219, 2))))] * 1000)[0] < 0.05
+    assert holm([gain(wrong_on({}), wrong_on(range(0, 219, 2))).p_value] * 1000)[0] < 0.05
 
 
 @settings(derandomize=True, deadline=None)

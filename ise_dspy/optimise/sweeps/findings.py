@@ -12,7 +12,7 @@ from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.evaluation.intervals import Gain, gain
 from ise_dspy.evaluation.metrics import f1_of
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, mcnemar_by_category, p_value_of
+from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, mcnemar_by_category
 from ise_dspy.optimise.estimate import BYTES_PER_TOKEN
 from ise_dspy.optimise.sweeps.folder import Entry, Folder
 from ise_dspy.optimise.sweeps.recipe import Comparison
@@ -135,7 +135,7 @@ def _judge(family: Sequence[tuple[Comparison, Contrast]]) -> None:
     tests = [
         (one.mcnemar.p_value, one.mcnemar.wins - one.mcnemar.losses)
         if claim.test == "mcnemar"
-        else (p_value_of(one.gain), one.gain.delta_f1)
+        else (one.gain.p_value, one.gain.delta_f1)
         for claim, one in family
     ]
     for (_, one), (_, lead), p_holm in zip(family, tests, holm([p_value for p_value, _ in tests]), strict=True):

@@ -12,7 +12,7 @@ from ise_dspy.evaluation.intervals import Gain, gain
 from ise_dspy.evaluation.metrics import cells, f1_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.score import Latency, Score, score
-from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, p_value_of, reversed_gain
+from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, reversed_gain
 from ise_dspy.optimise.sweeps.folder import Entry, Folder
 from ise_dspy.optimise.thresholds import shortfall
 
@@ -136,7 +136,7 @@ def _standing(folder: Folder, entry: Entry, outcomes: Sequence[Outcome] | None) 
 
 def _set_against(best: Sequence[Outcome], family: Sequence[Standing], outcomes: Mapping[str, list[Outcome]]) -> None:
     gains = [reversed_gain(gain(best, outcomes[one.name])) for one in family]
-    for one, versus, p_value in zip(family, gains, holm([*map(p_value_of, gains)]), strict=True):
+    for one, versus, p_value in zip(family, gains, holm([versus.p_value for versus in gains]), strict=True):
         one.versus, one.mcnemar, one.tied = versus, mcnemar(outcomes[one.name], best), p_value > LEVEL
 
 
