@@ -45,8 +45,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
-    # dill, which `datasets` uses, tells a library from the user's code by this name in its path.
-    return link_packages(tmp_path_factory.mktemp("site-packages"), PROJECT["dependencies"])
+    """The core's dependencies in a plain folder, as `pip install --target` leaves them."""
+    return link_packages(tmp_path_factory.mktemp("libraries"), PROJECT["dependencies"])
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
+from uuid import uuid4
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -76,6 +77,7 @@ def recorded_about(data: Dataset | DatasetDict) -> About | None:
 
 def dataset_dict(splits: Mapping[str, Sequence[Row]], facts: About) -> DatasetDict:
     """Splits held in memory. Each carries `facts` in its description, which survives slicing and `save_to_disk`."""
+    import pyarrow
     from datasets import ClassLabel, Dataset, DatasetDict, DatasetInfo, Features, Value
 
     types = {"label": ClassLabel(names=list(LABELS)), "weight": Value("float64")}
@@ -86,6 +88,8 @@ def dataset_dict(splits: Mapping[str, Sequence[Row]], facts: About) -> DatasetDi
         columns = {name: [getattr(row, name) for row in rows] for name in Row.__slots__}
         columns["label"] = [int(row.act) for row in rows]
         columns["worked"] = [json.dumps(row.worked, ensure_ascii=False) if row.worked else None for row in rows]
-        return Dataset.from_dict(columns, info=DatasetInfo(description=description, features=features))
+        table = pyarrow.table(columns, schema=features.arrow_schema)
+        # Without a fingerprint the table is pickled to make one, which fails in a `pip install --target` folder.
+        return Dataset(table, DatasetInfo(description=description, features=features), fingerprint=uuid4().hex)
 
     return DatasetDict({name: dataset(splits[name]) for name in SPLITS})
