@@ -1,5 +1,6 @@
 """GEPA: a teacher reads mistakes, with feedback in words, and rewrites the instructions."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ GUIDANCE = (
     "State general rules that would have led to the right decisions, and keep the rules that already work. "
     "Do not quote the examples, and do not describe the format of the reply. Keep to the instruction's language."
 )
+ROWS_PER_LESSON = 8
 
 
 class Gepa(Optimiser):
@@ -76,11 +78,14 @@ class Gepa(Optimiser):
         fresh = 0.75 if judging else 0.5  # The share of judged rows that the cache does not have.
         batch, judging = min(self.reflection_minibatch_size, hard), judging or hard
         # The budget is checked between rounds. A round that fails early costs one batch, and a whole one far more.
-        most_rounds, rounds = self.max_metric_calls / batch + 1, self.max_metric_calls / (2 * batch + judging / 2)
+        most_rounds, per_round = self.max_metric_calls / batch + 1, 2 * batch + judging / 2
+        # Few rows may run out of mistakes, after which a round only replays the cache. This lies between the two cases.
+        budgeted = self.max_metric_calls / per_round
+        rounds = math.sqrt(budgeted * min(budgeted, hard / ROWS_PER_LESSON))
         return Work(
-            runs=Count(fresh * self.max_metric_calls, self.max_metric_calls + 2 * batch + 2 * judging),
+            runs=Count(fresh * rounds * per_round, self.max_metric_calls + 2 * batch + 2 * judging),
             proposals=Count(rounds * size.stages, 2 * (2 + batch.bit_length()) * most_rounds * size.stages),
-            finalists=Count(0.75 * self.finalists, self.finalists),
+            finalists=Count(min(0.75 * self.finalists, rounds / 2), self.finalists),
         )
 
 
