@@ -57,6 +57,8 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
     run = _Run(job, bind(job.roles, job.options, meter), progress)
     if advice := over_cap(job):
         progress.note(advice)
+    if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
+        run.warn(f"The optimiser {job.options.optimiser} never calls a teacher, so --teacher has no effect.")
     run.check_overlap()
 
     with run.step("calibrate"):

@@ -94,6 +94,12 @@ def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(se
     assert done.result.usage.calls == target.count + teacher.count
 
 
+def test_a_teacher_that_the_optimiser_never_calls_is_pointed_out(serve):
+    options = {"optimiser": "labeled", "teacher": "openai/large", **serve().options}
+    (warning,) = ise.compile("direct", scenarios("exception", 40), **options).results["warnings"]
+    assert "--teacher has no effect" in warning
+
+
 def test_a_search_can_rescue_a_prompt_that_gets_one_answer_for_every_row(serve):
     judge, untuned = Judge(), ise.load("direct").module.decide.signature.instructions
 

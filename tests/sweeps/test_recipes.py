@@ -94,6 +94,11 @@ def test_an_option_goes_to_the_cells_that_can_use_it(serve, recipe):
     }
 
 
+def test_a_teacher_goes_to_the_cells_that_call_one(serve, recipe):
+    path = recipe(serve(), variants=["direct"], optimisers=["none", "gepa"], teacher="openai/large")
+    assert [cell.options.teacher for cell in plan_of(read_recipe(path, {})).cells] == [None, "openai/large"]
+
+
 def test_data_wording_and_settings_make_a_cell_stale_and_limits_do_not(serve, recipe, sim_file, tmp_path):
     path = recipe(serve(), variants=["direct"])
     (key,) = keys_of(path)

@@ -46,6 +46,7 @@ class Optimiser(Settings):
 
     efforts: ClassVar[Mapping[Effort, Mapping[str, Any]]] = {}
     makes_demos: ClassVar[bool] = False
+    asks_a_teacher: ClassVar[bool] = True
     trusts_the_model: ClassVar[bool] = True
     """Whether it goes by the model's own answers, and so is wasted on a model that answers at chance."""
 

@@ -13,6 +13,7 @@ from ise_dspy.optimise.search import NO_LIMIT, Proposal, Search, short_first
 
 
 class CalibrateOnly(Optimiser):
+    asks_a_teacher = False
     trusts_the_model = False
 
     def check(self, state: State, train: Sequence[Row]) -> None:
@@ -45,6 +46,7 @@ class _DemoSets(Optimiser):
 
 
 class Labeled(_DemoSets):
+    asks_a_teacher = False
     trusts_the_model = False
 
     def check(self, state: State, train: Sequence[Row]) -> None:

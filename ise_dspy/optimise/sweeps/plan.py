@@ -113,6 +113,8 @@ def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
         yield from _GATED_ONLY
     if not OPTIMISERS[optimiser].makes_demos and any(OPTIMISERS[other].makes_demos for other in recipe.optimisers):
         yield "require_demos"
+    if not OPTIMISERS[optimiser].asks_a_teacher and any(OPTIMISERS[one].asks_a_teacher for one in recipe.optimisers):
+        yield from (name for name in Options.model_fields if name.startswith("teacher"))
 
 
 def _key(job: Job, rows: str) -> str:
