@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -11,6 +12,12 @@ from tests.simulated.server import Server
 from tests.simulated.world import scenarios
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_reaches_children():
+    """A suite that runs in the background ignores Ctrl-C, and the processes that it starts would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

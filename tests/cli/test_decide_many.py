@@ -37,9 +37,6 @@ def start():
         def run(*flags):
             command = [sys.executable, "-m", "ise_dspy", "decide", "direct", "--input", "-", *map(str, flags)]
             pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-            # A suite that runs in the background ignores Ctrl-C, and its children would inherit that.
-            before = signal.signal(signal.SIGINT, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGINT, before)
             process = stack.enter_context(subprocess.Popen(command, cwd=ROOT, text=True, bufsize=1, **pipes))
             watchdog = threading.Timer(60, process.kill)
             watchdog.start()
