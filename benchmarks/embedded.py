@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from dspy.adapters.base import Prompt, prompt_to_openai_messages
@@ -23,6 +24,7 @@ from ise_dspy.optimise.demos import with_demos, worked_pool
 from ise_dspy.programs.variants import WordingOptions, untuned
 
 ROWS = 32
+TURNS = 3
 TARGETS = {"direct": 3, "ise-minimal": 2}
 
 
@@ -39,19 +41,22 @@ def table(gguf: Path | None) -> Iterator[str]:
     for variant, target in TARGETS.items():
         first, *requests = _requests(variant)
         engine.complete(first)
-        began = time.perf_counter()
-        with ThreadPoolExecutor(ROWS) as pool:
-            usages = [response.usage for response in pool.map(engine.complete, requests)]
-        ours = ROWS / (time.perf_counter() - began)
-
         _ask(peer, first)
-        began = time.perf_counter()
-        written = sum(_ask(peer, request) for request in requests)
-        theirs = ROWS / (time.perf_counter() - began)
-        read, own = (sum(getattr(usage, name) for usage in usages) for name in ("input_tokens", "output_tokens"))
+        usages, written, our_time, their_time = [], 0, 0.0, 0.0
+        # The two take turns, so that a drift in the machine's speed falls on both. The slower peer sees each row once.
+        for turn in range(TURNS):
+            began = time.perf_counter()
+            with ThreadPoolExecutor(ROWS) as pool:
+                usages += [response.usage for response in pool.map(engine.complete, requests)]
+            between = time.perf_counter()
+            written += sum(_ask(peer, request) for request in requests[turn::TURNS])
+            our_time += between - began
+            their_time += time.perf_counter() - between
+        ours, theirs = len(usages) / our_time, ROWS / their_time
+        read, own = (fmean(getattr(usage, name) for usage in usages) for name in ("input_tokens", "output_tokens"))
         yield (
             f"| `{variant}` | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f}× | {target}× or more "
-            f"| {read / ROWS:.0f} | {own / ROWS:.0f}, {written / ROWS:.0f} |"
+            f"| {read:.0f} | {own:.0f}, {written / ROWS:.0f} |"
         )
 
 
