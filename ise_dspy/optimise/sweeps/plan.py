@@ -26,6 +26,7 @@ from ise_dspy.programs.roles import RunOptions, bind
 from ise_dspy.programs.variants import WordingOptions, untuned
 
 _GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price", "max_mean_calls", "gate_tolerance"}
+_TEACHER_ONLY = {name for name in Options.model_fields if name.startswith("teacher")}
 # These change how a cell is run and not what it finds, or else they reach its key through the wording and the models.
 _NOT_IN_KEY = {*RunOptions.model_fields, *WordingOptions.model_fields, "effort", "optimiser_settings"} - {"seed"}
 
@@ -114,12 +115,12 @@ def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
     if not OPTIMISERS[optimiser].makes_demos and any(OPTIMISERS[other].makes_demos for other in recipe.optimisers):
         yield "require_demos"
     if not OPTIMISERS[optimiser].asks_a_teacher and any(OPTIMISERS[one].asks_a_teacher for one in recipe.optimisers):
-        yield from (name for name in Options.model_fields if name.startswith("teacher"))
+        yield from _TEACHER_ONLY
 
 
 def _key(job: Job, rows: str) -> str:
     """A hash of all that decides a cell's result."""
-    names = {name for name in Options.model_fields.keys() - _NOT_IN_KEY if not name.startswith("teacher")}
+    names = Options.model_fields.keys() - _NOT_IN_KEY - _TEACHER_ONLY
     models = {role: [model.model, model.kwargs, model.settings, model.price] for role, model in job.roles.items()}
     wording = job.came_from.deliberator.model_dump_json()
     settings = job.options.model_dump(include=names, exclude_defaults=True), job.optimiser.model_dump()
