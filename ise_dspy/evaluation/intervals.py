@@ -42,15 +42,18 @@ def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
     def difference(totals: Floats) -> Floats:
         return rate("f1", totals[..., :4]) - rate("f1", totals[..., 4:])
 
+    delta_f1 = float(difference(table.sum(axis=0)))
+    if len(table) == 1:  # Every resample of one group is that group.
+        return Gain(delta_f1=delta_f1, interval=(-1.0, 1.0), significant=False, p_value=1.0)
     deltas = difference(resampled_totals(table))
     differing = max(2, int((ours != theirs).any(axis=1).sum()))
     student = stats.t(differing - 1, scale=math.sqrt(differing / (differing - 1)))
-    low, high = _middle(deltas, tail=stats.norm.cdf(student.ppf(TAIL))) if len(table) > 1 else (-1.0, 1.0)
+    low, high = _middle(deltas, tail=stats.norm.cdf(student.ppf(TAIL)))
     return Gain(
-        delta_f1=float(difference(table.sum(axis=0))),
+        delta_f1=delta_f1,
         interval=(low, high),
         significant=not low <= 0 <= high,
-        p_value=2 * student.sf(_distance_from_zero(deltas)) if len(table) > 1 else 1.0,
+        p_value=2 * student.sf(_distance_from_zero(deltas)),
     )
 
 
