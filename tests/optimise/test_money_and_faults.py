@@ -55,8 +55,7 @@ def test_a_cap_counts_the_teacher(serve, compile_on):
     target, teacher = serve(), serve()
     flags = ["--optimiser", "mipro", "--teacher", "openai/large", "--teacher-api-base", teacher.url]
     assert compile_on(target, *flags, "--max-calls", 50).exit_code == 3
-    assert teacher.count > 0
-    assert target.count + teacher.count == 50
+    assert (target.count, teacher.count) == (46, 4)
 
 
 def test_a_cap_on_cost_holds_and_needs_a_price(serve, compile_on):
