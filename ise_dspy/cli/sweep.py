@@ -39,15 +39,15 @@ def sweep(
     if out is None and not dry_run:
         raise InputError("Say where to keep the sweep, with --out DIR.")
 
-    from ise_dspy.optimise.sweeps.folder import REPORT, Folder
-    from ise_dspy.optimise.sweeps.plan import plan_of
-    from ise_dspy.optimise.sweeps.recipe import read_recipe
-    from ise_dspy.optimise.sweeps.sweep import estimate_sweep
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.compiles import show_estimate
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.leaderboard import show_sweep
     from ise_dspy.reporting.sweep import sweep_and_report
+    from ise_dspy.sweeps.folder import REPORT, Folder
+    from ise_dspy.sweeps.plan import plan_of
+    from ise_dspy.sweeps.recipe import read_recipe
+    from ise_dspy.sweeps.sweep import estimate_sweep
 
     plan, folder = plan_of(read_recipe(recipe, options)), None if out is None else Folder(out)
     if folder is None or dry_run:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
 
 Label = Literal["ACT", "ABSTAIN"]
+LabelSource = Literal["model", "person", "feedback"]
 LABELS: tuple[Label, ...] = ("ABSTAIN", "ACT")
 SPLITS = ("train", "validation", "test")
 
@@ -27,6 +28,7 @@ class Row:
     group: str = ""
     weight: float = 1.0
     worked: dict[str, Any] | None = None
+    label_source: LabelSource | None = None
 
     def __post_init__(self) -> None:
         if not self.group:

@@ -10,7 +10,7 @@ from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import About, Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
-from ise_dspy.evaluation.intervals import Gain, gain
+from ise_dspy.evaluation.metrics import gain
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.score import Score, score
@@ -19,6 +19,7 @@ from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, ProgramOptions, Source, file_of, models_of, open_program, starting_point
+from ise_dspy.stats.intervals import Gain
 
 
 class Against(Gain):

@@ -1,41 +1,14 @@
-"""Rates from counts. ACT is the positive class.
+"""Count outcomes into the tables that `stats` rates and compares."""
 
-A table of counts is an array whose last axis is (tp, fp, fn, tn), so one call rates thousands of resamples at once.
-"""
-
+from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from ise_dspy.evaluation.outcomes import Outcome
-
-Floats = NDArray[np.float64]
-Rate = Literal["f1", "precision", "recall", "fpr", "accuracy"]
-
-# Each rate is a ratio of two weighted sums of (tp, fp, fn, tn).
-_RATIOS: dict[Rate, tuple[tuple[int, ...], tuple[int, ...]]] = {
-    "f1": ((2, 0, 0, 0), (2, 1, 1, 0)),
-    "precision": ((1, 0, 0, 0), (1, 1, 0, 0)),
-    "recall": ((1, 0, 0, 0), (1, 0, 1, 0)),
-    "fpr": ((0, 1, 0, 0), (0, 1, 0, 1)),
-    "accuracy": ((1, 0, 0, 1), (1, 1, 1, 1)),
-}
-
-
-def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
-    """
-    >>> float(rate("f1", [131, 23, 4, 61]).round(3))
-    0.907
-    """
-    above, below = (np.asarray(counts, dtype=float) @ np.array(terms, dtype=float) for terms in _RATIOS[name])
-    return np.divide(above, below, out=np.full(np.shape(above), undefined), where=below > 0)
-
-
-def trials(name: Rate, counts: ArrayLike) -> int:
-    """How many rows a rate rests on."""
-    return int(np.asarray(counts) @ np.sign(_RATIOS[name][1]))
+from ise_dspy.stats.intervals import Gain, paired_gain
+from ise_dspy.stats.rates import Floats, rate
+from ise_dspy.stats.significance import McNemar, exact_mcnemar
 
 
 def cells(outcomes: Sequence[Outcome], *, weighted: bool = True) -> Floats:
@@ -56,3 +29,21 @@ def by_group(outcomes: Sequence[Outcome]) -> Floats:
 
 def f1_of(outcomes: Sequence[Outcome]) -> float:
     return float(rate("f1", cells(outcomes).sum(axis=0)))
+
+
+def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
+    return paired_gain(by_group(outcomes), by_group(baseline))
+
+
+def mcnemar(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> McNemar:
+    """Weights play no part. A group's rows are not independent, so it votes once, the way that most of them go."""
+    right = {outcome.row.id: outcome.acts == outcome.row.act for outcome in baseline}
+    margins: Counter[str] = Counter()
+    for outcome in outcomes:
+        margins[outcome.row.group] += (outcome.acts == outcome.row.act) - right[outcome.row.id]
+    return exact_mcnemar(len(+margins), len(-margins))
+
+
+def mcnemar_by_category(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> dict[str, McNemar]:
+    names = sorted({outcome.row.category for outcome in outcomes if outcome.row.category})
+    return {name: mcnemar([one for one in outcomes if one.row.category == name], baseline) for name in names}

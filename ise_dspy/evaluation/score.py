@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ise_dspy.evaluation.intervals import Interval, rate_intervals
-from ise_dspy.evaluation.metrics import Floats, Rate, cells, rate
+from ise_dspy.evaluation.metrics import by_group, cells
 from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.stats.intervals import Interval, rate_intervals
+from ise_dspy.stats.rates import Floats, Rate, rate
 
 
 class Counts(BaseModel):
@@ -72,7 +73,7 @@ def score(outcomes: Sequence[Outcome]) -> Score:
         **dict(_counts(outcomes)),
         f1=float(rate("f1", totals)),
         precision=float(rate("precision", totals)),
-        intervals=rate_intervals(outcomes),
+        intervals=rate_intervals(by_group(outcomes), cells(outcomes, weighted=False).sum(axis=0)),
         by_category={name: _counts(categories[name]) for name in sorted(categories)},
         bad_reply_causes=dict(causes.most_common(5)),
         deliberated=mean([outcome.deliberated for outcome in outcomes]),

@@ -4,9 +4,9 @@ import re
 
 from pydantic import BaseModel, ValidationError
 
-from ise_dspy.evaluation.intervals import Gain, Interval
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import figure, verdict_on
+from ise_dspy.stats.intervals import Gain, Interval
 
 RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
 USAGE = {

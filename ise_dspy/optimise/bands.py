@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ise_dspy.evaluation.metrics import Floats
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.readouts import Scores
 from ise_dspy.optimise.thresholds import EPSILON, Cut, Labels, best_cut, between
+from ise_dspy.stats.rates import Floats
 
 EDGES = 19
 NEVER_DELIBERATE = (0.0, 0.0)

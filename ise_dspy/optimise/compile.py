@@ -9,7 +9,7 @@ from typing import Any
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import BadReplyError, TooLongError
-from ise_dspy.evaluation.intervals import gain
+from ise_dspy.evaluation.metrics import gain
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.score import score

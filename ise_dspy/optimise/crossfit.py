@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.metrics import Floats
+from ise_dspy.stats.rates import Floats
 
 FOLDS = 5
 

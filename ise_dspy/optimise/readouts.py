@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.readout import Evidence, Feature, Readout
-from ise_dspy.evaluation.metrics import Floats
 from ise_dspy.optimise.crossfit import CrossFit
+from ise_dspy.stats.rates import Floats
 
 # Values of scikit-learn's C. A hidden state has more numbers than there are rows, and must be held in hard.
 STRENGTHS = (0.1, 1.0, 10.0)

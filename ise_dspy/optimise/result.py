@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from ise_dspy.deliberators.state import Origin, State
-from ise_dspy.evaluation.intervals import Gain
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.score import Score
 from ise_dspy.models.meter import Usage
 from ise_dspy.programs.file import Goal
+from ise_dspy.stats.intervals import Gain
 
 
 class Finalist(BaseModel):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.metrics import Floats, rate
 from ise_dspy.optimise.readouts import Scores
 from ise_dspy.programs.file import Goal
+from ise_dspy.stats.rates import Floats, rate
 
 EPSILON = 1e-9
 

@@ -1,7 +1,7 @@
 """How a figure is written, in a terminal and on a page alike."""
 
-from ise_dspy.evaluation.intervals import Gain, Interval
 from ise_dspy.models.meter import Usage
+from ise_dspy.stats.intervals import Gain, Interval
 
 
 def figure(value: float | None, interval: Interval | None = None) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ise_dspy.models.meter import Usage
-from ise_dspy.optimise.sweeps.findings import Findings
-from ise_dspy.optimise.sweeps.standings import Standing, Standings, priced
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import difference, dollars, figure, usage_line
 from ise_dspy.reporting.subjects import Subject
+from ise_dspy.sweeps.findings import Findings
+from ise_dspy.sweeps.standings import Standing, Standings, priced
 
 _WORDS = 2  # The columns that hold words; the rest hold figures.
 _NAMING = ("name", "model", "variant", "optimiser", "seed", "status")

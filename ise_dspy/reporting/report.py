@@ -8,12 +8,12 @@ from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import check_writable, write_whole
-from ise_dspy.optimise.sweeps.folder import Folder
-from ise_dspy.optimise.sweeps.standings import standings_of
 from ise_dspy.programs.program import Source
 from ise_dspy.reporting.leaderboard import as_latex, as_markdown
 from ise_dspy.reporting.page.html import as_html
 from ise_dspy.reporting.subjects import Subject, program_subject, sweep_subject
+from ise_dspy.sweeps.folder import Folder
+from ise_dspy.sweeps.standings import standings_of
 
 _FORMS = {".html": as_html, ".htm": as_html, ".md": as_markdown, ".tex": as_latex}
 

@@ -15,15 +15,15 @@ from ise_dspy.evaluation.evaluate import misfits
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.evaluation.score import Score
-from ise_dspy.evaluation.significance import reversed_gain
 from ise_dspy.optimise.result import Histogram, Result, StageChange, histogram_of
-from ise_dspy.optimise.sweeps.findings import Findings, findings_of
-from ise_dspy.optimise.sweeps.folder import Entry, Folder
-from ise_dspy.optimise.sweeps.standings import CellStanding, Spread, Standing, Standings
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, Source, file_of, models_of, open_program
 from ise_dspy.reporting.advice import program_advice, sweep_advice
 from ise_dspy.reporting.compiles import HIDDEN_STATE
+from ise_dspy.stats.significance import reversed_gain
+from ise_dspy.sweeps.findings import Findings, findings_of
+from ise_dspy.sweeps.folder import Entry, Folder
+from ise_dspy.sweeps.standings import CellStanding, Spread, Standing, Standings
 
 # These bound a page's size, and the page says when they have left something out.
 MOST_DETAILS = 16

@@ -9,15 +9,15 @@ from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import write_whole
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.estimate import Estimate
-from ise_dspy.optimise.sweeps.findings import Findings
-from ise_dspy.optimise.sweeps.folder import REPORT, TABLE, Folder
-from ise_dspy.optimise.sweeps.plan import Plan, plan_of
-from ise_dspy.optimise.sweeps.recipe import RecipeSource, read_recipe
-from ise_dspy.optimise.sweeps.standings import Standings, standings_of
-from ise_dspy.optimise.sweeps.sweep import estimate_sweep, run_sweep
 from ise_dspy.reporting.leaderboard import as_csv, as_latex, as_markdown
 from ise_dspy.reporting.page.html import as_html
 from ise_dspy.reporting.subjects import Subject, sweep_subject
+from ise_dspy.sweeps.findings import Findings
+from ise_dspy.sweeps.folder import REPORT, TABLE, Folder
+from ise_dspy.sweeps.plan import Plan, plan_of
+from ise_dspy.sweeps.recipe import RecipeSource, read_recipe
+from ise_dspy.sweeps.standings import Standings, standings_of
+from ise_dspy.sweeps.sweep import estimate_sweep, run_sweep
 
 
 class SweepResult(Standings):

@@ -15,10 +15,15 @@ PACKAGE = Path(ise_dspy.__file__).parent
 SOURCES = {path: path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.py"))}
 LAYERS = [
     {"cli", "__main__", "__init__"},
+    {"serving"},
     {"reporting", "exporting"},
+    {"sweeps"},
+    {"labelling"},
     {"optimise"},
     {"evaluation"},
     {"programs"},
+    {"fitting"},
+    {"stats"},
     {"models"},
     {"data"},
     {"deliberators"},

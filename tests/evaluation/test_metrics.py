@@ -9,9 +9,13 @@ from scipy import stats
 from sklearn import metrics
 
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.intervals import gain, rate_intervals
+from ise_dspy.evaluation.metrics import gain
 from ise_dspy.evaluation.outcomes import Outcome, label_of
 from ise_dspy.evaluation.score import score
+
+
+def rate_intervals(outcomes):
+    return score(outcomes).intervals
 
 
 def outcomes(cases):

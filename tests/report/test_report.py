@@ -14,11 +14,11 @@ import ise_dspy as ise
 from ise_dspy.data.rows import Row
 from ise_dspy.evaluation.outcomes import Outcome, label_of
 from ise_dspy.optimise.result import histogram_of
-from ise_dspy.optimise.sweeps.folder import Folder
-from ise_dspy.optimise.sweeps.standings import standings_of
 from ise_dspy.reporting import subjects
 from ise_dspy.reporting.page.charts import frontier
 from ise_dspy.reporting.page.curves import curves_of, reliability_of
+from ise_dspy.sweeps.folder import Folder
+from ise_dspy.sweeps.standings import standings_of
 
 
 @pytest.fixture

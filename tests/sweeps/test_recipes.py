@@ -5,8 +5,8 @@ import pytest
 import ise_dspy as ise
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
-from ise_dspy.optimise.sweeps.plan import plan_of
-from ise_dspy.optimise.sweeps.recipe import read_recipe
+from ise_dspy.sweeps.plan import plan_of
+from ise_dspy.sweeps.recipe import read_recipe
 from tests.simulated.world import scenarios
 
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.intervals import gain
+from ise_dspy.evaluation.metrics import gain, mcnemar, mcnemar_by_category
 from ise_dspy.evaluation.outcomes import Outcome, label_of
-from ise_dspy.evaluation.significance import holm, mcnemar, mcnemar_by_category
-from ise_dspy.optimise.sweeps.findings import compare
-from ise_dspy.optimise.sweeps.recipe import Comparison
+from ise_dspy.stats.significance import holm
+from ise_dspy.sweeps.findings import compare
+from ise_dspy.sweeps.recipe import Comparison
 from tests.simulated.judge import Judge
 
 CLAIM = Comparison(better="cot", than="direct")

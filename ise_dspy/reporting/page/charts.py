@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from ise_dspy.optimise.sweeps.standings import Standing, cost_measure, priced
 from ise_dspy.reporting.page.curves import curves_of, reliability_of
 from ise_dspy.reporting.subjects import Detail, Subject
+from ise_dspy.sweeps.standings import Standing, cost_measure, priced
 
 INK, SOFT, RULE, BLUE, GREEN, ORANGE = "#1b2430", "#667085", "#e4e7ec", "#2f5fd0", "#0b7a55", "#c2570c"
 NUMBERED = 40

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ise_dspy.evaluation.metrics import Floats, rate
 from ise_dspy.optimise.result import Histogram
+from ise_dspy.stats.rates import Floats, rate
 
 BINS = 10
 

@@ -16,12 +16,12 @@ from markupsafe import Markup
 
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.optimise.result import StageChange
-from ise_dspy.optimise.sweeps.standings import priced
 from ise_dspy.reporting.figures import difference, dollars, figure
 from ise_dspy.reporting.leaderboard import as_latex, as_markdown
 from ise_dspy.reporting.page import charts
 from ise_dspy.reporting.speech import sections
 from ise_dspy.reporting.subjects import Subject
+from ise_dspy.sweeps.standings import priced
 
 MOST_CATEGORIES = 12
 TEMPLATES = Path(__file__).parent / "templates"

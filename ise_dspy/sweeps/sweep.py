@@ -9,11 +9,11 @@ from ise_dspy.errors import BudgetError, InputError, IseError
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.estimate import Estimate
-from ise_dspy.optimise.sweeps.budget import Purse, estimate_of
-from ise_dspy.optimise.sweeps.cell import Attempt, run_cell
-from ise_dspy.optimise.sweeps.cluster import on_cluster
-from ise_dspy.optimise.sweeps.folder import Entry, Folder, Manifest
-from ise_dspy.optimise.sweeps.plan import Cell, Plan
+from ise_dspy.sweeps.budget import Purse, estimate_of
+from ise_dspy.sweeps.cell import Attempt, run_cell
+from ise_dspy.sweeps.cluster import on_cluster
+from ise_dspy.sweeps.folder import Entry, Folder, Manifest
+from ise_dspy.sweeps.plan import Cell, Plan
 
 CAP_REACHED = "The sweep's cap was reached. Repeat the command, with a higher cap if need be, to go on from here."
 _ADDRESS = re.compile(r"\w+://\S*[^\s.,:;)]")

@@ -1,14 +1,12 @@
 """McNemar's exact test, and Holm's correction for making many tests at once."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.evaluation.intervals import Gain
-from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.stats.intervals import Gain
 
 LEVEL = 0.05
 
@@ -21,20 +19,9 @@ class McNemar(BaseModel):
     p_value: float
 
 
-def mcnemar(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> McNemar:
-    """Weights play no part. A group's rows are not independent, so it votes once, the way that most of them go."""
-    right = {outcome.row.id: outcome.acts == outcome.row.act for outcome in baseline}
-    margins: Counter[str] = Counter()
-    for outcome in outcomes:
-        margins[outcome.row.group] += (outcome.acts == outcome.row.act) - right[outcome.row.id]
-    wins, losses = len(+margins), len(-margins)
+def exact_mcnemar(wins: int, losses: int) -> McNemar:
     p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
     return McNemar(wins=wins, losses=losses, p_value=p_value)
-
-
-def mcnemar_by_category(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> dict[str, McNemar]:
-    names = sorted({outcome.row.category for outcome in outcomes if outcome.row.category})
-    return {name: mcnemar([one for one in outcomes if one.row.category == name], baseline) for name in names}
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -4,13 +4,13 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import product
 from typing import Any
 
 from ise_dspy.data.load import load
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import About, Splits, about, dataset_dict, rows_of
+from ise_dspy.data.rows import About, Row, Splits, about, dataset_dict, rows_of
 from ise_dspy.data.split import folds
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
@@ -19,16 +19,17 @@ from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.job import Job, prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.sweeps.recipe import ModelEntry, Recipe
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.program import Program
 from ise_dspy.programs.roles import RunOptions, bind
 from ise_dspy.programs.variants import WordingOptions, untuned
+from ise_dspy.sweeps.recipe import ModelEntry, Recipe
 
 _GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price", "max_mean_calls", "gate_tolerance"}
 _TEACHER_ONLY = {name for name in Options.model_fields if name.startswith("teacher")}
 # These change how a cell is run and not what it finds, or else they reach its key through the wording and the models.
 _NOT_IN_KEY = {*RunOptions.model_fields, *WordingOptions.model_fields, "effort", "optimiser_settings"} - {"seed"}
+_ROW_IN_KEY = {"id", "scenario", "label", "category", "group", "weight", "worked"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def plan_of(recipe: Recipe) -> Plan:
     data = load(recipe.data, shared)
     parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
     divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(data)
-    rows = _digest([[{name: [*map(asdict, rows)] for name, rows in one.items()} for one in divisions], asdict(facts)])
+    rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], asdict(facts)])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
 
@@ -125,6 +126,12 @@ def _key(job: Job, rows: str) -> str:
     wording = job.came_from.deliberator.model_dump_json()
     settings = job.options.model_dump(include=names, exclude_defaults=True), job.optimiser.model_dump()
     return _digest([rows, wording, models, reach_of(job.roles), job.options.optimiser, settings])
+
+
+def _in_key(row: Row) -> dict[str, Any]:
+    """A field that format 1 did not have counts only where it is used, so that older folders keep their keys."""
+    used = {field.name for field in fields(row) if getattr(row, field.name) != field.default}
+    return {name: getattr(row, name) for name in used | _ROW_IN_KEY}
 
 
 def _name(recipe: Recipe, model: str, variant: str, optimiser: str, seed: int) -> str:

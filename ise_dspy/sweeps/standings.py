@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import BaseModel, Field, computed_field, field_serializer
 
 from ise_dspy.evaluation.baselines import always_act
-from ise_dspy.evaluation.intervals import Gain, gain
-from ise_dspy.evaluation.metrics import cells, f1_of
+from ise_dspy.evaluation.metrics import cells, f1_of, gain, mcnemar
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.score import Latency, Score, score
-from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, reversed_gain
-from ise_dspy.optimise.sweeps.folder import Entry, Folder
 from ise_dspy.optimise.thresholds import shortfall
+from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.significance import LEVEL, McNemar, holm, reversed_gain
+from ise_dspy.sweeps.folder import Entry, Folder
 
 
 class Standing(BaseModel):

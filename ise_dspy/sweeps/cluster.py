@@ -16,9 +16,9 @@ from ise_dspy.errors import BudgetError, InputError, IseError, OutageError, miss
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.models.endpoint import one_line
 from ise_dspy.models.options import LimitOptions
-from ise_dspy.optimise.sweeps.budget import Purse, estimate_of
-from ise_dspy.optimise.sweeps.cell import Attempt, run_cell
-from ise_dspy.optimise.sweeps.plan import Cell, Plan
+from ise_dspy.sweeps.budget import Purse, estimate_of
+from ise_dspy.sweeps.cell import Attempt, run_cell
+from ise_dspy.sweeps.plan import Cell, Plan
 
 CONNECT_SECONDS = 10
 HEADROOM = 2  # A cell is handed this many times its estimate, and as many times more whenever that falls short.

@@ -18,9 +18,9 @@ from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.compile import Compilation, run_compile
 from ise_dspy.optimise.result import StageChange
-from ise_dspy.optimise.sweeps.plan import Cell, reach_of
 from ise_dspy.programs.file import Goal, ProgramFile
 from ise_dspy.programs.program import file_of
+from ise_dspy.sweeps.plan import Cell, reach_of
 
 KEPT = ("compiled", "untuned", "tfidf")
 

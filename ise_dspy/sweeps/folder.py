@@ -16,9 +16,9 @@ from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.files import check_writable, read_text, write_whole
 from ise_dspy.optimise.result import Result
-from ise_dspy.optimise.sweeps.cell import Attempt, Summary
-from ise_dspy.optimise.sweeps.recipe import Comparison
 from ise_dspy.programs.file import readable
+from ise_dspy.sweeps.cell import Attempt, Summary
+from ise_dspy.sweeps.recipe import Comparison
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4_000_000_000

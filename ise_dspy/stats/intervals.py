@@ -1,14 +1,12 @@
 """How far a figure could move on other rows: 95% bootstrap intervals that resample whole groups."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.evaluation.metrics import Floats, Rate, by_group, cells, rate, trials
-from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.stats.rates import Floats, Rate, rate, trials
 
 RESAMPLES = 4000
 TAIL = 0.025
@@ -24,19 +22,19 @@ class Gain(BaseModel):
     p_value: float
 
 
-def rate_intervals(outcomes: Sequence[Outcome]) -> dict[str, Interval | None]:
-    totals, counts = resampled_totals(by_group(outcomes)), cells(outcomes, weighted=False).sum(axis=0)
+def rate_intervals(groups: Floats, counts: Floats) -> dict[str, Interval | None]:
+    """From a table of counts with a line for each group, and the rows' unweighted counts."""
+    totals = resampled_totals(groups)
     names: tuple[Rate, ...] = ("f1", "precision", "recall", "fpr", "accuracy")
     return {name: _interval(name, totals, trials(name, counts)) for name in names}
 
 
-def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
+def paired_gain(ours: Floats, theirs: Floats) -> Gain:
     """A paired bootstrap: each resample draws the same groups for both.
 
     Only the groups on which the two differ tell them apart, and those are often few. A plain percentile interval is
     then too narrow, so its tails are set by Student's t on that count: the expanded percentile interval.
     """
-    ours, theirs = by_group(outcomes), by_group(baseline)
     table = np.hstack([ours, theirs])
 
     def difference(totals: Floats) -> Floats:

@@ -7,8 +7,8 @@ from ise_dspy.models.meter import Usage
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.estimate import Estimate, estimate
 from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
-from ise_dspy.optimise.sweeps.cell import Attempt, shares_replies
-from ise_dspy.optimise.sweeps.plan import Cell, Plan
+from ise_dspy.sweeps.cell import Attempt, shares_replies
+from ise_dspy.sweeps.plan import Cell, Plan
 
 
 @dataclass

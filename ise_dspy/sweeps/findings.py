@@ -9,13 +9,13 @@ from pydantic import BaseModel
 
 from ise_dspy.deliberators.reflection import Reflexion, SelfRefine
 from ise_dspy.deliberators.variants import VARIANTS
-from ise_dspy.evaluation.intervals import Gain, gain
-from ise_dspy.evaluation.metrics import f1_of
+from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, mcnemar_by_category
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.evaluation.significance import LEVEL, McNemar, holm, mcnemar, mcnemar_by_category
 from ise_dspy.optimise.estimate import BYTES_PER_TOKEN
-from ise_dspy.optimise.sweeps.folder import Entry, Folder
-from ise_dspy.optimise.sweeps.recipe import Comparison
+from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.significance import LEVEL, McNemar, holm
+from ise_dspy.sweeps.folder import Entry, Folder
+from ise_dspy.sweeps.recipe import Comparison
 
 Untuned = Mapping[str, Sequence[Outcome]]
 

@@ -1,0 +1,1 @@
+"""Rates, intervals and paired tests, on arrays of counts."""

@@ -1,0 +1,35 @@
+"""Rates from counts. ACT is the positive class.
+
+A table of counts is an array whose last axis is (tp, fp, fn, tn), so one call rates thousands of resamples at once.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Rate = Literal["f1", "precision", "recall", "fpr", "accuracy"]
+
+# Each rate is a ratio of two weighted sums of (tp, fp, fn, tn).
+_RATIOS: dict[Rate, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "f1": ((2, 0, 0, 0), (2, 1, 1, 0)),
+    "precision": ((1, 0, 0, 0), (1, 1, 0, 0)),
+    "recall": ((1, 0, 0, 0), (1, 0, 1, 0)),
+    "fpr": ((0, 1, 0, 0), (0, 1, 0, 1)),
+    "accuracy": ((1, 0, 0, 1), (1, 1, 1, 1)),
+}
+
+
+def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
+    """
+    >>> float(rate("f1", [131, 23, 4, 61]).round(3))
+    0.907
+    """
+    above, below = (np.asarray(counts, dtype=float) @ np.array(terms, dtype=float) for terms in _RATIOS[name])
+    return np.divide(above, below, out=np.full(np.shape(above), undefined), where=below > 0)
+
+
+def trials(name: Rate, counts: ArrayLike) -> int:
+    """How many rows a rate rests on."""
+    return int(np.asarray(counts) @ np.sign(_RATIOS[name][1]))
