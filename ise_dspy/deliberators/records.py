@@ -1,10 +1,21 @@
-"""A scenario as text: how a record of several fields becomes one, and what makes two texts the same."""
+"""A scenario as text: how a record or a list of chat messages becomes one, and what makes two texts the same."""
 
 import hashlib
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+
+def scenario_text(scenario: str | Mapping[str, Any] | Sequence[Any], fields: Sequence[str] = ()) -> str:
+    """What the model reads. A list, such as a chat, is compact JSON, in which no message can pass for another's.
+
+    >>> scenario_text([{"role": "user", "content": "下雨了 "}])
+    '[{"role":"user","content":"下雨了"}]'
+    """
+    if isinstance(scenario, str):
+        return scenario
+    return render_record(scenario, fields) if isinstance(scenario, Mapping) else _text(_trimmed(scenario))
 
 
 def render_record(record: Mapping[str, Any], fields: Sequence[str] = ()) -> str:
@@ -29,3 +40,12 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return value.strip()
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _trimmed(value: Any) -> Any:
+    """As a data file's cells are, so that a list reads in use as it did in the compile."""
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if isinstance(value, Mapping):
+        return {_trimmed(str(key)): _trimmed(inner) for key, inner in value.items()}
+    return [_trimmed(inner) for inner in value] if isinstance(value, list | tuple) else value
