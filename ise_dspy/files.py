@@ -1,5 +1,6 @@
 """Find, read and write files, with errors that name the file."""
 
+import io
 import os
 import uuid
 from pathlib import Path
@@ -24,14 +25,19 @@ def home() -> Path:
     return Path(os.environ.get("ISE_HOME") or "~/.cache/ise-dspy").expanduser()
 
 
-def read_text(path: Path, *, max_bytes: int) -> str:
-    """A UTF-8 file's text, without its byte order mark."""
+def read_bytes(path: Path, *, max_bytes: int) -> bytes:
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB. Is it the right file?")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    """A UTF-8 file's text, without its byte order mark."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, max_bytes=max_bytes)), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: the file is not UTF-8. Save it again as UTF-8.") from None
@@ -68,14 +74,14 @@ def _refuse_repeated_keys(document: Any, path: Path) -> None:
         seen.add(name)
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Write a file whole or not at all: a crash leaves the earlier version in place."""
     draft = _draft_for(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                file.write(text)
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

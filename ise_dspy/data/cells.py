@@ -4,11 +4,12 @@ import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
 from ise_dspy.data.rows import Label
-from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, Line, is_blank, quoted
+from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, Line, check_row_size, is_blank, quoted
 
 KNOWN_LABELS: dict[str, Label] = {
     **dict.fromkeys(["act", "yes", "y", "true", "t", "1", "是"], "ACT"),
@@ -55,13 +56,14 @@ def plain(line: Line, value: Any, depth: int = 0) -> Any:
 
 def object_in(line: Line, column: str) -> dict[str, Any] | None:
     """A cell's JSON object, which a spreadsheet holds as text. None if it holds anything else."""
-    value = line.get(column)
-    if isinstance(value, str) and value.lstrip().startswith("{"):
-        try:
-            value = json.loads(value, strict=False)
-        except (ValueError, RecursionError):
-            return None
+    value = _parsed(line, column, "{")
     return plain(line, value) if isinstance(value, dict) else None
+
+
+def messages_in(line: Line, column: str) -> list[dict[str, Any]] | None:
+    """Likewise a cell's list of objects, such as a chat."""
+    value = _parsed(line, column, "[")
+    return plain(line, value) if isinstance(value, list) and all(isinstance(one, dict) for one in value) else None
 
 
 def label_key(text: str) -> str:
@@ -86,16 +88,22 @@ def label_in(line: Line, column: str, act_label: str | None) -> Label:
 
 
 def weight_in(line: Line) -> float:
-    text = _narrow(text_in(line, "weight") or "1")
+    return number_in(line, "weight", 1e100, "above 0. Write it like 1.5, or rename the column") or 1.0
+
+
+def number_in(line: Line, column: str, most: float, rule: str) -> float | None:
+    """A number above 0 and up to `most`, or None for an empty cell. NaN is refused, as a number just as in text."""
+    text = "NaN" if line.is_nan(column) else text_in(line, column)
+    if text is None:
+        return None
+    text = _narrow(text)
     try:
-        weight = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
-        weight = math.nan
-    if not 0 < weight < 1e100:
-        raise line.error(
-            f"the weight {quoted(text)} is not a plain number above 0. Write it like 1.5, or rename the column."
-        )
-    return weight
+        number = math.nan
+    if not 0 < number <= most:
+        raise line.error(f"the {column} {quoted(text)} is not a plain number {rule}.")
+    return number
 
 
 def split_in(line: Line) -> str | None:
@@ -113,6 +121,15 @@ def worked_in(line: Line) -> dict[str, Any] | None:
         raise line.error("'worked' must be a JSON object of the stages' outputs. Correct it, or rename the column.")
     # Arrow gives every row the keys of all rows, as nulls.
     return {stage: output for stage, output in worked.items() if output is not None} or None
+
+
+def _parsed(line: Line, column: str, opening: str) -> Any:
+    value = line.get(column)
+    if isinstance(value, str) and value.lstrip().startswith(opening):
+        check_row_size(line.place, len(value))
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, strict=False)
+    return value
 
 
 def _narrow(text: str) -> str:

@@ -12,6 +12,7 @@ from ise_dspy.data.tables import (
     SPLIT_NAMES,
     Table,
     check_row_count,
+    check_row_size,
     column_key,
     line_of,
     quoted,
@@ -20,6 +21,8 @@ from ise_dspy.data.tables import (
 from ise_dspy.errors import InputError
 from ise_dspy.files import read_text
 
+MAX_CONTAINERS = 10_000_000
+_OBJECT_LINE = re.compile(r"^\{.*", re.MULTILINE)
 # A byte order mark turns up between values where files were joined.
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 
@@ -27,12 +30,26 @@ _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 def read_json(path: Path, wanted: Sequence[str]) -> list[Table]:
     name = str(path)
     text = read_text(path, max_bytes=MAX_BYTES)
-    check_row_count(name, text.count("}\n{") + 1)  # Refuses a long JSON Lines file before any of it is parsed.
+    _check_unparsed(path, text)
     values = list(json_values(text, name))
     if len(values) == 1 and (tables := _unwrapped(name, values[0][1], wanted)):
         return tables
     check_row_count(name, len(values))
     return [Table(name, [line for place, value in values if (line := line_of(place, value))])]
+
+
+def _check_unparsed(path: Path, text: str) -> None:
+    """Parsed JSON can take twenty times the memory of its text, so its limits are checked on the text."""
+    lines = text.count("}\n{") + 1
+    check_row_count(str(path), lines)
+    if lines > 1 or path.suffix.lower() != ".json":  # A whole document may well be on one line.
+        longest = max(_OBJECT_LINE.finditer(text), key=lambda line: line.end() - line.start(), default=None)
+        if longest:
+            number = text.count("\n", 0, longest.start()) + 1
+            check_row_size(f"{path}, line {number}", longest.end() - longest.start())
+    if text.count("{") + text.count("[") > MAX_CONTAINERS:
+        problem = f"{path} has more than the limit of {MAX_CONTAINERS:,} objects and lists"
+        raise InputError(f"{problem}. Export fewer rows, or only the columns that are needed.")
 
 
 def json_values(text: str, name: str, number: int = 1) -> Iterator[tuple[str, Any]]:

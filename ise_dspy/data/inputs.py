@@ -12,10 +12,9 @@ from ise_dspy.data.formats import data_files, read_file
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.scenarios import record_fields as fields_of
 from ise_dspy.data.scenarios import scenario_in
-from ise_dspy.data.tables import Line, Table, line_of, listed
+from ise_dspy.data.tables import MAX_ROW_BYTES, Line, Table, check_row_size, line_of, listed
 from ise_dspy.errors import InputError
 
-MAX_LINE_BYTES = 20_000_000
 _NAME_IT = "Name the right one with --scenario-column."
 
 
@@ -82,11 +81,10 @@ def _is_flat_record(line: Line, options: DataOptions, fields: Sequence[str]) -> 
 def _piped() -> Iterator[Line]:
     for number in count(1):
         place = f"standard input, line {number}"
-        raw = sys.stdin.buffer.readline(MAX_LINE_BYTES + 1)
+        raw = sys.stdin.buffer.readline(MAX_ROW_BYTES + 1)
         if not raw:
             return
-        if len(raw) > MAX_LINE_BYTES:
-            raise InputError(f"{place}: longer than the limit of {MAX_LINE_BYTES / 1e6:g} MB. Send one row a line.")
+        check_row_size(place, len(raw))
         try:
             text = raw.decode("utf-8")
         except UnicodeDecodeError:

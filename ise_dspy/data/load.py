@@ -8,7 +8,7 @@ from ise_dspy.data.corpus import Corpus, read_corpus
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import SPLITS, About, Row, Splits, dataset_dict
 from ise_dspy.data.sample import sample_rows, sample_splits, sampled_notice
-from ise_dspy.data.split import join_duplicates, make_splits
+from ise_dspy.data.split import join_duplicates, make_splits, uneven
 from ise_dspy.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -54,8 +54,9 @@ def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tu
 
 def divide(corpus: Corpus, options: DataOptions) -> tuple[Splits, About]:
     """The three splits. They are made before sampling, so a row is on the same side under every `--limit`."""
-    splits = make_splits(_grouped(corpus), corpus.about.name, options.split_seed, corpus.times)
-    facts = corpus.about.noting(*_older_test_rows(splits, corpus))
+    given = _grouped(corpus)
+    splits = make_splits(given, corpus.about.name, options.split_seed, corpus.times)
+    facts = corpus.about.noting(*_older_test_rows(splits, corpus), *uneven(splits, given, by_time=bool(corpus.times)))
     if options.limit is None or options.limit >= len(corpus.rows):
         return splits, facts
     notice = sampled_notice(options.limit, len(corpus.rows))

@@ -1,11 +1,11 @@
-"""Make a line's scenario from one column of text, a JSON object, or several columns."""
+"""Make a line's scenario from one column of text, a JSON object, a list of messages, or several columns."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ise_dspy.data.cells import object_in, plain, text_in
+from ise_dspy.data.cells import messages_in, object_in, plain, text_in
 from ise_dspy.data.tables import MAX_CHARACTERS, MAX_FIELDS, Line, column_key, listed
-from ise_dspy.deliberators.records import render_record
+from ise_dspy.deliberators.records import scenario_text
 
 FORMULA_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#ERROR!"}
 
@@ -29,7 +29,8 @@ def scenario_in(line: Line, columns: Sequence[str], fields: Sequence[str]) -> st
         record = {column: plain(line, line.get(column)) for column in columns}
     else:
         record = object_in(line, columns[0])
-    text = text_in(line, columns[0]) if record is None else render_record(record, fields)
+    structured = messages_in(line, columns[0]) if record is None else record
+    text = text_in(line, columns[0]) if structured is None else scenario_text(structured, fields)
     if record and not text and any(record.values()):
         raise line.error(f"the scenario has none of the fields {listed(fields)}. Rename its fields to match.")
     if not text or text == "[]":

@@ -2,10 +2,7 @@
 
 import csv
 import io
-import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,23 +13,22 @@ from ise_dspy.data.tables import (
     Line,
     Table,
     check_row_count,
-    check_size,
     column_key,
     is_blank,
     listed,
     split_named,
 )
+from ise_dspy.data.workbooks import Grid, read_sheets
 from ise_dspy.errors import InputError
-from ise_dspy.files import read_text
-
-Grid = Sequence[Sequence[Any]]
+from ise_dspy.files import read_bytes
 
 HEADER_WITHIN = 50
+ENCODINGS = ["utf_8", "utf_16", "gb18030"]  # The last includes GBK.
 
 
 def read_delimited(path: Path, wanted: Sequence[str]) -> list[Table]:
     """The delimiter is the one under which the `wanted` columns appear."""
-    text = read_text(path, max_bytes=MAX_BYTES)
+    text = _decoded(path)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     top = text[:100_000]
     delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
@@ -51,7 +47,7 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> list[Table]:
 
 def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
     """The sheet that has the `wanted` columns, or several if they are named for splits."""
-    grids = _grids(path)
+    grids = {title: sheet.filled(_header(sheet.grid, wanted)[1]) for title, sheet in read_sheets(path).items()}
     found = {title: _header(grid, wanted)[0][0] for title, grid in grids.items()}
     titles = [title for title in grids if found[title] == max(found.values())]
     if not titles:
@@ -65,29 +61,20 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:
 
 
 def _cells(text: str, delimiter: str, **dialect: Any) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **dialect)
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, **dialect)
 
 
-def _grids(path: Path) -> dict[str, Grid]:
-    from openpyxl import load_workbook
-    from openpyxl.utils.escape import unescape
+def _decoded(path: Path) -> str:
+    """Judged strictly and on a long stretch, so that a file in another encoding is refused and not taken for GBK."""
+    from charset_normalizer import from_bytes
 
-    grids: dict[str, Grid] = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(str(path), sum(member.file_size for member in archive.infolist()))
-        # openpyxl warns of styles and extensions that it skips, none of which holds a value.
-        with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, True, data_only=True)) as book:
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some writers record too small a range, which would cut rows off.
-                rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 2)
-                grids[sheet.title] = [[unescape(c) if isinstance(c, str) else c for c in row] for row in rows]
-    except InputError:
-        raise
-    except Exception as error:  # A damaged workbook fails in the zip, XML or cell layer, each in its own way.
-        fix = "Save it again as .xlsx, without a password."
-        raise InputError(f"{path} cannot be read as a workbook ({type(error).__name__}). {fix}") from None
-    return grids
+    content = read_bytes(path, max_bytes=MAX_BYTES)
+    text = from_bytes(
+        content, steps=1, chunk_size=100_000, threshold=0.03, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise InputError(f"{path}: the file is not UTF-8, UTF-16 or GBK. Save it again as UTF-8.")
+    return str(text)
 
 
 def _header(grid: Grid, wanted: Sequence[str]) -> tuple[tuple[int, int], int]:

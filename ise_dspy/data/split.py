@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from datasets import DatasetDict
 
 SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
+SIZE_SLACK = 0.05  # Of all the rows.
+BALANCE_SLACK = 0.2  # Of the rarer label's share.
+ROUNDING = 3  # Rows.
 
 
 def make_splits(given: Splits, name: str, seed: int, times: Mapping[str, float] | None = None) -> Splits:
@@ -22,10 +25,9 @@ def make_splits(given: Splits, name: str, seed: int, times: Mapping[str, float] 
     if not given.get("train"):
         raise InputError(f"{name} has no training rows, only {' and '.join(given)}. Add a train split.")
     _require_both_labels(given["train"] + given.get("validation", []), name)
-    missing = [split for split in SPLITS if split not in given]
-    if not missing:
+    shares = _shares(given)
+    if len(shares) == 1:
         return {split: given[split] for split in SPLITS}
-    shares = {"train": 1 - sum(SHARES[split] for split in missing)} | {split: SHARES[split] for split in missing}
     # A row that is tied to a given validation row must not become a test row.
     tied = {row.group for row in given.get("validation", [])}
     groups = [group for group in _groups(given["train"], seed) if group[0].group not in tied]
@@ -38,6 +40,32 @@ def make_splits(given: Splits, name: str, seed: int, times: Mapping[str, float] 
         for label in set(LABELS) - {row.label for row in rows}:
             raise _too_few(name, label, split, given["train"], len(shares), by_time=bool(times))
     return {split: (given | made)[split] for split in SPLITS}
+
+
+def uneven(splits: Splits, given: Splits, *, by_time: bool) -> list[str]:
+    """Notices for the ways in which the splits that were made miss their sizes, or their balance of labels."""
+    shares = _shares(given)
+    sizes = {split: len(splits[split]) for split in shares}
+    acts = {split: sum(row.act for row in splits[split]) for split in shares}
+    total = sum(sizes.values())
+    act_share = sum(acts.values()) / total
+    rare_share = min(act_share, 1 - act_share)
+    misses = []
+    if any(abs(sizes[split] - share * total) > max(ROUNDING, SIZE_SLACK * total) for split, share in shares.items()):
+        made = "/".join(f"{100 * size / total:.0f}" for size in sizes.values())
+        aim = "/".join(f"{100 * share:.0f}" for share in shares.values())
+        misses.append(f"its sizes are {made}, not {aim}")
+    if any(
+        abs(acts[split] - act_share * size) > max(ROUNDING, BALANCE_SLACK * rare_share * size)
+        for split, size in sizes.items()
+    ):
+        misses.append("ACT is " + ", ".join(f"{acts[split] / size:.1%} of {split}" for split, size in sizes.items()))
+    cause = "it follows time" if by_time else "groups and duplicates are kept whole"
+    fix = "leave out --time-column" if by_time else "use finer groups, try another --split-seed"
+    return [
+        f"The split is uneven, since {cause}: {', and '.join(misses)}. Test figures may not describe the whole data. "
+        f"To even it out, {fix} or give a 'split' column."
+    ] * bool(misses)
 
 
 def folds(data: DatasetDict, k: int, seed: int) -> list[DatasetDict]:
@@ -81,6 +109,12 @@ def join_duplicates(rows: Sequence[Row]) -> list[Row]:
 def lot(row: Row, seed: int | str) -> bytes:
     """A row's place in a shuffle. Drawn from its text, it is the same in any file format, letter case or row order."""
     return hashlib.sha256(f"{seed}:{fingerprint(row.scenario)}".encode()).digest()
+
+
+def _shares(given: Splits) -> dict[str, float]:
+    """Of the given training rows, what stays in train and what each missing split takes."""
+    missing = {split: SHARES[split] for split in SPLITS if split not in given}
+    return {"train": 1 - sum(missing.values())} | missing
 
 
 def _groups(rows: Iterable[Row], seed: int) -> list[list[Row]]:

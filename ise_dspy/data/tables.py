@@ -10,6 +10,7 @@ from ise_dspy.errors import InputError
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 1_048_576  # A full spreadsheet.
+MAX_ROW_BYTES = 20_000_000
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 50
 MAX_FIELDS = 200
@@ -43,6 +44,10 @@ class Line:
         if value is _REPEATED:
             raise self.error(f"two columns are named {column!r}. Rename one.")
         return None if is_blank(value) else value
+
+    def is_nan(self, column: str) -> bool:
+        value = self.cells.get(column_key(column))
+        return isinstance(value, float) and math.isnan(value)
 
     def has(self, column: str) -> bool:
         return column_key(column) in self.cells
@@ -107,6 +112,11 @@ def check_row_count(name: str, count: int) -> None:
 def check_size(name: str, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{name} holds more than the limit of {MAX_BYTES / 1e6:g} MB. Export a part of it.")
+
+
+def check_row_size(place: str, size: int) -> None:
+    if size > MAX_ROW_BYTES:
+        raise InputError(f"{place}: longer than the limit of {MAX_ROW_BYTES / 1e6:g} MB for one row. Shorten it.")
 
 
 def quoted(value: Any) -> str:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from ise_dspy.data import tables
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.options import DataOptions
+from ise_dspy.deliberators.records import scenario_text
 from ise_dspy.errors import InputError
 
 ROWS = [
@@ -46,6 +47,10 @@ FORMS = {
     "trailing-commas.csv": CSV.replace("ACT\n", "ACT,,\n"),
     "joined.csv": CSV.replace("ACT\n", "ACT\nscenario,label\n"),
     "excel.txt": f"scenario\tlabel\n{CELL}\tACT\n没有闹钟\tABSTAIN",
+    "gbk.csv": CSV.replace("\n", "\r\n").encode("gbk"),
+    "utf-16.csv": CSV.encode("utf-16"),
+    "utf-16.txt": f"\ufeffscenario\tlabel\r\n{CELL}\tACT\r\n没有闹钟\tABSTAIN".encode("utf-16-be"),
+    "mac.csv": CSV.replace("\n", "\r"),
     "bom.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "lines.json": JSONL,
     "array.jsonl": json.dumps(ROWS, indent=2),
@@ -133,7 +138,11 @@ BAD = {
     "label.csv": ("Log\nscenario,label\nRain,ACT\nSnow,maybe", "row 4: unknown label 'maybe'.*--act-label"),
     "no-label.csv": ("scenario,label\nRain,", "row 2: the 'label' cell is empty"),
     "empty.jsonl": (JSONL + '\n{"scenario": " ", "label": 1}', "line 4: the scenario is empty"),
-    "gbk.csv": (CSV.encode("gbk"), "line 4: the file is not UTF-8"),
+    "latin.csv": ("scenario,label\nMüller kommt,1".encode("cp1252"), "not UTF-8, UTF-16 or GBK"),
+    "gbk.jsonl": ('{}\n{"scenario": "没有闹钟"}'.encode("gbk"), "line 2: the file is not UTF-8"),
+    "nan.csv": ("scenario,label,weight\nRain,1,NaN", "the weight 'NaN' is not a plain number"),
+    "nan.jsonl": ('{"scenario": "Rain", "label": 1, "weight": NaN}', "the weight 'NaN' is not a plain number"),
+    "inf.json": ('[{"scenario": "Rain", "label": 1, "weight": Infinity}]', "the weight 'Infinity' is not"),
     "columns.csv": ("text,label\nRain,1", "no 'scenario' column, only 'text', 'label'.*--scenario-column"),
     "twice.csv": ("scenario,label,Label\nRain,1,0", "two columns are named 'label'"),
     "twice.jsonl": ('{"scenario": "Rain", "label": 1, "label": 0}', "'label' has two values"),
@@ -175,6 +184,49 @@ def test_a_file_past_the_size_limit_is_refused_unread(save):
         read(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "frame", "message"),
+    [
+        ("a.jsonl", JSONL + '{"unused": [@', "line 3: longer than the limit of 20 MB"),
+        ("a.json", JSONL + '{"unused": [@', "line 3: longer than the limit of 20 MB"),
+        ("a.json", '[{"unused": [@', "limit of 10,000,000 objects and lists"),
+        ("a.csv", 'label,scenario\n1,"[@"', "row 2: longer than the limit of 20 MB"),
+    ],
+)
+def test_a_huge_row_is_refused_before_it_is_parsed(save, name, frame, message):
+    with pytest.raises(InputError, match=message):  # It is not valid JSON, which parsing would have said.
+        read(save(name, frame.replace("@", "{}," * 10_000_001)))
+
+
+def test_a_merged_range_gives_its_value_to_each_cell(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in [["Log"], ["user", "profile", "event", None, "label"], ["u1", "Diabetic", "Lunch", None, 1]]:
+        sheet.append(row)
+    for row in [[None, None, "Walk", None, 0], ["u2", None, "Rain", None, 1], [], [None, None, "Snow"]]:
+        sheet.append(row)
+    for cells in ("A1:E1", "C2:D2", "A3:A4", "B3:B4", "A5:A900", "C5:D6", "E5:E7"):
+        sheet.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    rows = rows_in(tmp_path / "a.xlsx", scenario_column=["profile", "event"], group_column="user")
+    assert [(row.group, row.scenario, row.act) for row in rows] == [
+        ("u1", "profile: Diabetic\nevent: Lunch", True),
+        ("u1", "profile: Diabetic\nevent: Walk", False),
+        ("u2", "event: Rain", True),
+        ("u2", "event: Snow", True),
+    ]
+
+
+def test_a_chat_is_the_same_text_from_any_format_and_from_a_caller(save):
+    chat = [{"role": "user", "content": " 明天\r\n下雨吗？"}, {"role": "assistant", "content": "会。"}]
+    text = '[{"role":"user","content":"明天\\n下雨吗？"},{"role":"assistant","content":"会。"}]'
+    cells = {"jsonl": chat, "parquet": chat, "csv": json.dumps(chat), "xlsx": json.dumps(chat, indent=2)}
+    for suffix, cell in cells.items():
+        assert read(save(f"a.{suffix}", [{"scenario": cell, "label": 1}])) == [(text, "ACT")]
+    assert scenario_text(chat) == text
+    assert read([{"scenario": "[1, 2]", "label": 1}]) == [("[1, 2]", "ACT")]
+
+
 def test_the_label_cannot_be_part_of_the_scenario():
     with pytest.raises(InputError, match="show the model the answer"):
         read(ROWS, scenario_column=["scenario", "Label"])
@@ -182,7 +234,7 @@ def test_the_label_cannot_be_part_of_the_scenario():
 
 @settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.lists(st.text("ab ,;|\t\n\"'\\是\u2028").map(str.strip).filter(bool), min_size=1),
+    st.lists(st.text("ab ,;|\t\n\"'\\是é😀\u2028").map(str.strip).filter(bool), min_size=1),
     st.sampled_from(["csv", "tsv", "jsonl"]),
 )
 def test_any_text_survives_a_file(save, texts, suffix):

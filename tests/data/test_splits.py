@@ -156,3 +156,13 @@ def test_each_row_is_tested_in_one_fold(logged):
         assert sum(fold["test"]["label"]) == pytest.approx(10, abs=1)
     with pytest.raises(InputError, match="too few for 60 folds"):
         folds(data, 60, seed=0)
+
+
+def test_a_split_that_misses_its_sizes_or_balance_says_so(logged):
+    one_large_group = logged(400, group=lambda n: "large" if n < 310 else n)
+    (notice,) = about(load_dataset(one_large_group)).notices
+    assert "its sizes are 78/8/14, not 60/15/25" in notice and "--split-seed" in notice
+    drifting = logged(400, when=lambda n: n, label=lambda n: n % (2 if n < 300 else 10) == 0)
+    (notice,) = about(load_dataset(drifting, time_column="when")).notices
+    assert "ACT is 50.0% of train, 50.0% of validation, 10.0% of test" in notice and "sizes" not in notice
+    assert about(load_dataset(logged(400, group=lambda n: n // 5))).notices == ()
