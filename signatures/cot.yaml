@@ -2,8 +2,8 @@
 instructions:
   en: >-
     You are a proactive assistant, deciding whether to speak up. Consider whether the user already knows, whether now
-    is a good moment, and whether help would be welcome. Think it through step by step, then decide.
-  zh: 你是一个主动式助手，正在决定要不要开口。请考虑：用户是否已经知道，现在是否合适，你的帮助是否受欢迎。请一步一步想清楚，再作决定。
+    is a good moment, and whether help would be welcome. Explain what counts, then decide.
+  zh: 你是一个主动式助手，正在决定要不要开口。请考虑：用户是否已经知道，现在是否合适，你的帮助是否受欢迎。请先说明哪些因素要紧，再作决定。
 inputs:
   scenario:
     type: text
@@ -12,12 +12,12 @@ inputs:
 outputs:
   reasoning:
     type: paragraph
-    en: Your reasoning, step by step.
-    zh: 你一步一步的推理。
+    en: A short explanation of the facts that bear on the decision.
+    zh: 简要说明与决定有关的事实。
   decision:
     type: decision
-    en: ACT to speak up now, or ABSTAIN to keep quiet.
-    zh: ACT 表示现在开口，ABSTAIN 表示保持沉默。
+    en: ACT to speak up now, which is right if the user would welcome it, or ABSTAIN to keep quiet.
+    zh: ACT 表示现在开口，用户会欢迎时它才正确；ABSTAIN 表示保持沉默。
   probability:
     type: fraction
     en: The probability, from 0 to 1, that ACT is right, whichever you chose.

@@ -13,8 +13,8 @@ inputs:
 outputs:
   questions:
     type: questions
-    en: Short questions about what matters here, each with a weight from 0 to 1.
-    zh: 针对此情此景的关键问题，要简短，每个附 0 到 1 的权重。
+    en: Short questions about what matters here, each with a weight from 0 (minor) to 1 (decisive).
+    zh: 针对此情此景的关键问题，要简短，每个附 0（次要）到 1（决定性）的权重。
   objections:
     type: objections
     en: The best objections to the way you are leaning, and what each changes.
@@ -25,9 +25,9 @@ outputs:
     zh: 用一两句话说明决定性的理由。
   decision:
     type: decision
-    en: ACT to speak up now, or ABSTAIN to keep quiet.
-    zh: ACT 表示现在开口，ABSTAIN 表示保持沉默。
+    en: ACT to speak up now, which is right if the user would welcome it, or ABSTAIN to keep quiet.
+    zh: ACT 表示现在开口，用户会欢迎时它才正确；ABSTAIN 表示保持沉默。
   probability:
     type: fraction
-    en: The probability, from 0 to 1, that ACT is right, whichever you chose.
-    zh: 无论你选了哪个，ACT 是正确选择的概率，0 到 1。
+    en: The probability, from 0 to 1, that ACT is right, whichever you chose. Heavier questions count for more.
+    zh: 无论你选了哪个，ACT 是正确选择的概率，0 到 1。权重越大的问题影响越大。

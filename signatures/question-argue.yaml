@@ -12,8 +12,8 @@ inputs:
 outputs:
   questions:
     type: questions
-    en: Short questions about what matters here, each with a weight from 0 to 1.
-    zh: 针对此情此景的关键问题，要简短，每个附 0 到 1 的权重。
+    en: Short questions about what matters here, each with a weight from 0 (minor) to 1 (decisive).
+    zh: 针对此情此景的关键问题，要简短，每个附 0（次要）到 1（决定性）的权重。
   arguments:
     type: arguments
     en: "For each question in order: the case for acting, the case against, and a score from 0 (keep quiet) to 1 (act)."

@@ -20,8 +20,8 @@ outputs:
     zh: 用一两句话说明决定性的理由。
   decision:
     type: decision
-    en: ACT to speak up now, or ABSTAIN to keep quiet.
-    zh: ACT 表示现在开口，ABSTAIN 表示保持沉默。
+    en: ACT to speak up now, which is right if the user would welcome it, or ABSTAIN to keep quiet.
+    zh: ACT 表示现在开口，用户会欢迎时它才正确；ABSTAIN 表示保持沉默。
   probability:
     type: fraction
     en: The probability, from 0 to 1, that ACT is right, whichever you chose.

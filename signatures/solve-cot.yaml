@@ -1,8 +1,8 @@
 # `ise solve`: free reasoning, then the answer.
 instructions:
   en: >-
-    Answer the question correctly. Think it through step by step first.
-  zh: 请正确回答问题。请先一步一步想清楚。
+    Answer the question correctly. Give a worked solution first.
+  zh: 请正确回答问题。请先给出解题过程。
 inputs:
   question:
     type: text
@@ -11,8 +11,8 @@ inputs:
 outputs:
   reasoning:
     type: paragraph
-    en: Your reasoning, step by step.
-    zh: 你一步一步的推理。
+    en: A worked solution that a reader could check.
+    zh: 可供读者核对的解题过程。
   answer:
     type: answer
     en: The final answer alone. If it is a number, give just the number.

@@ -35,8 +35,8 @@ outputs:
     zh: 工具看不到你的步骤，请写明它需要了解的全部推理。结束时写“无”。
   decision:
     type: decision
-    en: ACT to speak up now, or ABSTAIN to keep quiet.
-    zh: ACT 表示现在开口，ABSTAIN 表示保持沉默。
+    en: ACT to speak up now, which is right if the user would welcome it, or ABSTAIN to keep quiet.
+    zh: ACT 表示现在开口，用户会欢迎时它才正确；ABSTAIN 表示保持沉默。
   probability:
     type: fraction
     en: The probability, from 0 to 1, that ACT is right, whichever you chose.

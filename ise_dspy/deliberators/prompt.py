@@ -35,7 +35,7 @@ def system_message(signature: SignatureMeta, policy: str, language: Language) ->
     schema = reply_schema(signature, ("q1", "q2"))
     inputs = [f"- {name}: {_description(field)}" for name, field in signature.input_fields.items()]
     outputs = [
-        f"- {name}{_limits(schema['properties'][name], say)}: {_description(field)}"
+        f"- {name}{_limits(schema['properties'][name], _description(field), say)}: {_description(field)}"
         for name, field in signature.output_fields.items()
     ]
     sections = [
@@ -52,7 +52,10 @@ def _description(field: Any) -> str:
     return str(field.json_schema_extra["desc"])
 
 
-def _limits(schema: Schema, say: Phrases) -> str:
+def _limits(schema: Schema, description: str, say: Phrases) -> str:
+    """A single text's description states its own limit, except in a program that release 0.1 stored."""
+    if "maxLength" in schema and description.endswith(say.one_text.format(most=schema["maxLength"])):
+        return ""
     limits = [say.items.format(least=schema["minItems"], most=schema["maxItems"])] if "maxItems" in schema else []
     if lengths := _text_lengths(schema):
         limits.append(say.characters.format(most=min(lengths)))

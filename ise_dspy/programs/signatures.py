@@ -7,12 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from ise_dspy.deliberators.phrases import Language
+from ise_dspy.deliberators.phrases import PHRASES, Language
+from ise_dspy.deliberators.schema import reply_schema
 from ise_dspy.deliberators.signature import SignatureSpec
 from ise_dspy.errors import InputError, first_problem, unknown_name
 from ise_dspy.files import bundled, read_yaml
 
 _SIDES = ("inputs", "outputs")
+_RELEASED = Path(__file__).with_name("released.yaml")
 
 
 class Wording(BaseModel):
@@ -42,20 +44,35 @@ class SignatureFile(BaseModel):
 
 
 def load_signatures(
-    stages: Mapping[str, str], language: Language, *, own: Path | None = None, overrides: Path | None = None
+    stages: Mapping[str, str],
+    language: Language,
+    *,
+    own: Path | None = None,
+    overrides: Path | None = None,
+    released: bool = False,
 ) -> dict[str, SignatureSpec]:
-    """Each stage's signature. `own` is a registered variant's folder; `overrides` rewords any of the files."""
-    files = _files(bundled("signatures")) | (_files(own) if own else {})
+    """Each stage's signature. `own` is a registered variant's folder; `overrides` rewords any of the files.
+
+    With `released`, they are as release 0.1 would have read them.
+    """
+    ours = _files(bundled("signatures"))
+    files = ours | (_files(own) if own else {})
     reworded = _files(overrides) if overrides else {}
     # Every override is checked, used or not: one with a misspelt name would otherwise be ignored in silence.
     for name, path in reworded.items():
         if name not in files:
             raise InputError(f"{path}: {unknown_name('signature', name, files)}")
-    specs = {name: _reworded(_whole(files[name], language), path, language) for name, path in reworded.items()}
-    for name in set(stages.values()) - specs.keys():
+    specs = {}
+    for name in dict.fromkeys([*reworded, *stages.values()]):
         if name not in files:
             raise unknown_name("signature", name, files)
-        specs[name] = _whole(files[name], language)
+        spec = _whole(files[name], language)
+        if released and files[name] == ours.get(name):
+            for earlier in _released_wording(name):
+                spec = _reworded(spec, earlier, _RELEASED, language)
+        if path := reworded.get(name):
+            spec = _reworded(spec, _read(path), path, language)
+        specs[name] = spec if released else _with_limits(spec, language)
     return {stage: specs[name] for stage, name in stages.items()}
 
 
@@ -78,9 +95,9 @@ def _whole(path: Path, language: Language) -> SignatureSpec:
     return _checked(SignatureSpec, document, path)
 
 
-def _reworded(spec: SignatureSpec, path: Path, language: Language) -> SignatureSpec:
+def _reworded(spec: SignatureSpec, file: SignatureFile, path: Path, language: Language) -> SignatureSpec:
     """An override changes words only. The variant's code passes and reads the fields, so they stay as they are."""
-    file, document = _read(path), spec.model_dump()
+    document = spec.model_dump()
     if file.instructions != Wording():
         document["instructions"] = _text(file.instructions, language, path, "instructions")
     for side in _SIDES:
@@ -92,6 +109,21 @@ def _reworded(spec: SignatureSpec, path: Path, language: Language) -> SignatureS
                 raise InputError(f"{path}: the type of {name!r} must stay {field['type']!r}. Change only its wording.")
             field["description"] = _text(entry, language, path, name)
     return _checked(SignatureSpec, document, path)
+
+
+def _with_limits(spec: SignatureSpec, language: Language) -> SignatureSpec:
+    """A single text's limit ends its description, so that a program file holds those words with no key for them."""
+    document = spec.model_dump()
+    for name, schema in reply_schema(spec.build())["properties"].items():
+        if "maxLength" in schema:
+            field, limit = document["outputs"][name], PHRASES[language].one_text.format(most=schema["maxLength"])
+            field["description"] = field["description"].removesuffix(limit) + limit
+    return SignatureSpec.model_validate(document)
+
+
+@functools.cache
+def _released_wording(name: str) -> list[SignatureFile]:
+    return [SignatureFile.model_validate(entry["was"]) for entry in read_yaml(_RELEASED) if name in entry["in"]]
 
 
 def _read(path: Path) -> SignatureFile:

@@ -69,11 +69,12 @@ def summaries() -> list[dict[str, Any]]:
     ]
 
 
-def untuned(variant: str, wording: WordingOptions) -> State:
+def untuned(variant: str, wording: WordingOptions, *, released: bool = False) -> State:
     if variant not in VARIANTS:
         raise unknown_name("variant", variant, VARIANTS)
     module, language = VARIANTS[variant], wording.language or "en"
-    specs = load_signatures(module.stages, language, own=_own_signatures.get(variant), overrides=wording.signatures)
+    own = _own_signatures.get(variant)
+    specs = load_signatures(module.stages, language, own=own, overrides=wording.signatures, released=released)
     stages = {name: StageState(signature=spec) for name, spec in specs.items()}
     state = State(variant=variant, revision=module.revision, language=language, stages=stages)
     return reworded(state, wording.model_copy(update={"signatures": None}))

@@ -41,11 +41,11 @@ class Cell:
     state: State
     options: Options
     key: str
+    released_key: str  # Its key in release 0.1's wording. A cell that was finished then is not paid for again.
     reach: str  # A hash of what answers to its models' names.
 
-    @property
-    def folder(self) -> str:
-        return f"{self.state.variant}_{self.options.optimiser}_{self.key}"
+    def folder(self, key: str) -> str:
+        return f"{self.state.variant}_{self.options.optimiser}_{key}"
 
     def job(self, splits: Splits, facts: About) -> Job:
         return _job(self.state, self.options, dataset_dict(splits, facts))
@@ -70,6 +70,7 @@ def plan_of(recipe: Recipe) -> Plan:
     rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], asdict(facts)])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
+    released = {variant: untuned(variant, shared, released=True) for variant in recipe.variants}
 
     cells: dict[str, Cell] = {}
     labels: Counter[str] = Counter()
@@ -81,8 +82,8 @@ def plan_of(recipe: Recipe) -> Plan:
             bind(job.roles, shared)  # A cap on cost needs every price.
             label = label or _numbered(entry.label or job.roles["target"].model, labels)
             name = _name(recipe, label, variant, optimiser, seed)
-            key = _key(job, rows)
-            cells.setdefault(key, Cell(name, label, states[variant], options, key, reach_of(job.roles)))
+            key, released_key = _key(job, states[variant], rows), _key(job, released[variant], rows)
+            cells.setdefault(key, Cell(name, label, states[variant], options, key, released_key, reach_of(job.roles)))
     return Plan(recipe, list(cells.values()), divisions, facts, limits)
 
 
@@ -119,11 +120,11 @@ def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
         yield from _TEACHER_ONLY
 
 
-def _key(job: Job, rows: str) -> str:
+def _key(job: Job, state: State, rows: str) -> str:
     """A hash of all that decides a cell's result."""
     names = Options.model_fields.keys() - _NOT_IN_KEY - _TEACHER_ONLY
     models = {role: [model.model, model.kwargs, model.settings, model.price] for role, model in job.roles.items()}
-    wording = job.came_from.deliberator.model_dump_json()
+    wording = state.model_dump_json()
     settings = job.options.model_dump(include=names, exclude_defaults=True), job.optimiser.model_dump()
     return _digest([rows, wording, models, reach_of(job.roles), job.options.optimiser, settings])
 

@@ -29,9 +29,9 @@ def run_sweep(
 ) -> tuple[Usage, IseError | None]:
     """What this run spent, and the error to end on if any cell failed. The caller holds the folder."""
     cells, purse, errors = _unfinished(plan, folder), Purse(plan.limits), []
-    entries = {cell.key: _entry(cell) for cell in plan.cells}
-    for key in entries.keys() - {cell.key for cell in cells}:
-        entries[key].status = "done"
+    entries = {cell.key: _finished(cell, plan, folder) or _entry(cell, cell.key) for cell in plan.cells}
+    if earlier := sum(not entry.folder.endswith(key) for key, entry in entries.items()):
+        progress.note(f"Cells kept in release 0.1's wording: {earlier:,}. For today's throughout, choose a new --out.")
     manifest = Manifest(
         name=plan.recipe.name,
         data=plan.about.name,
@@ -73,17 +73,24 @@ def _here(
 
 
 def _unfinished(plan: Plan, folder: Folder | None) -> list[Cell]:
-    return [cell for cell in plan.cells if folder is None or not folder.has(_entry(cell), plan.recipe.folds)]
+    return [cell for cell in plan.cells if folder is None or not _finished(cell, plan, folder)]
 
 
-def _entry(cell: Cell) -> Entry:
+def _finished(cell: Cell, plan: Plan, folder: Folder) -> Entry | None:
+    for key in (cell.key, cell.released_key):
+        if folder.has(entry := _entry(cell, key), plan.recipe.folds):
+            return entry.model_copy(update={"status": "done"})
+    return None
+
+
+def _entry(cell: Cell, key: str) -> Entry:
     return Entry(
         name=cell.name,
         model=cell.model,
         variant=cell.state.variant,
         optimiser=cell.options.optimiser,
         seed=cell.options.seed,
-        folder=f"cells/{cell.folder}",
+        folder=f"cells/{cell.folder(key)}",
     )
 
 

@@ -11,7 +11,7 @@ import ise_dspy as ise
 from ise_dspy.deliberators.speech import TYPES
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.files import bundled
-from ise_dspy.programs.variants import BUILT_IN
+from ise_dspy.programs.variants import BUILT_IN, WordingOptions, untuned
 from tests.simulated.replies import scripted
 from tests.simulated.server import text_of
 
@@ -127,3 +127,33 @@ def test_a_variant_that_cannot_work_is_not_registered(name, module, message):
     with pytest.raises(ise.InputError, match=message):
         ise.register_variant(name, module)
     assert tuple(VARIANTS) == BUILT_IN
+
+
+@pytest.mark.parametrize(
+    ("language", "line"),
+    [
+        ("en", "- reasoning: Why. (One text, under 1500 characters.)"),
+        ("zh", "- reasoning: Why.（一段文字，少于 1500 个字符。）"),
+    ],
+)
+def test_a_single_texts_limit_is_stated_once_and_survives_the_file(serve, language, line):
+    server = serve()
+    write("mine/cot.yaml", "outputs: {reasoning: Why.}")
+    ise.load("cot", signatures="mine", language=language).save("p.json")
+    ise.load("p.json", **server.options).decide("Rain is due.")
+    assert line in systems(server)[0].splitlines()
+    assert json.loads(Path("p.json").read_text(encoding="utf-8"))["format_version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("language", "welcome", "weights"), [("en", "welcome", "weighted|Heavier"), ("zh", "欢迎", "权|weighted")]
+)
+@pytest.mark.parametrize("variant", BUILT_IN)
+def test_a_verdict_is_told_what_is_right_and_how_weights_bear_on_it(variant, language, welcome, weights):
+    signatures = [stage.signature for stage in untuned(variant, WordingOptions(language=language)).stages.values()]
+    deciding = [signature for signature in signatures if signature.decides]
+    assert deciding
+    for signature in deciding:
+        assert welcome in signature.outputs["decision"].description
+        if "questions" in signature.inputs | signature.outputs:
+            assert re.search(weights, signature.outputs["probability"].description)
