@@ -42,6 +42,13 @@ SHAPE = {
     "eos_token_id": 257,
 }
 ARCHITECTURES = {
+    "granite": {
+        "embedding_multiplier": 3.0,
+        "attention_multiplier": 0.15,
+        "residual_multiplier": 0.4,
+        "logits_scaling": 2.0,
+        "tie_word_embeddings": True,
+    },
     "llama": {},
     "mistral": {"sliding_window": None},
     "qwen2": {},
@@ -100,11 +107,12 @@ def test_evidence_and_usage_match_stock_transformers(kind, tmp_path):
     assert response.usage.output_tokens == len(response.text)
 
 
+@pytest.mark.parametrize("kind", ["granite", "llama"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.4)])
 @settings(derandomize=True, max_examples=8, deadline=None)
 @given(st.lists(st.lists(st.sampled_from([0, 1, 1, 1, 5, 70]), min_size=4, max_size=4), min_size=1, max_size=5))
-def test_any_mix_of_sequences_gets_the_logits_of_each_alone(dtype, tolerance, steps):
-    model = tiny_model().bfloat16()  # As checkpoints are, so that the weights are packed where they can be.
+def test_any_mix_of_sequences_gets_the_logits_of_each_alone(kind, dtype, tolerance, steps):
+    model = tiny_model(kind).bfloat16()  # As checkpoints are, so that the weights are packed where they can be.
     network = LlamaNetwork(model, torch.device("cpu"), dtype)
     model.float()
     random = np.random.default_rng(0)
@@ -119,6 +127,11 @@ def test_any_mix_of_sequences_gets_the_logits_of_each_alone(dtype, tolerance, st
             text += tokens
             stock = model(torch.tensor([text])).logits[0, -1, : len(logits)]
             assert logits == pytest.approx(stock.numpy(), abs=tolerance)
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+def test_every_architecture_with_a_fast_pass_takes_it(kind):
+    assert llama.is_llama_shaped(tiny_model(kind).config) == (kind not in ("gemma2", "gpt2"))
 
 
 def test_the_stock_pass_reads_a_prefix_once():
@@ -211,6 +224,12 @@ def test_control_tokens_in_a_message_stay_text(template, text):
     assert (prompt.prefix + prompt.rest).count(tokenizer.eos_token_id) == (2 if template == TEMPLATE else 1)
     assert "<|end|>" in tokenizer.decode(prompt.prefix, skip_special_tokens=True)
     assert tokenizer.decode(prompt.rest[: prompt.message_length], skip_special_tokens=True) == text
+
+
+def test_a_template_that_states_the_date_gives_the_same_prompt_every_day():
+    tokenizer = byte_tokenizer("{{ strftime_now('%Y-%m-%d %H:%M') }}" + TEMPLATE)
+    prompt = PromptEncoder(tokenizer, 4096).encode(request("Rain.", system=None))
+    assert tokenizer.decode(prompt.prefix) == "2025-01-01 00:00<|start|>user\n"
 
 
 def test_a_folders_revision_follows_its_weights(tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ FEW_TOKENS = 256  # Up to this many allowed tokens, their own rows of the output
 
 def is_llama_shaped(config: Any) -> bool:
     return (
-        config.model_type in ("llama", "mistral", "qwen2", "qwen3")
+        config.model_type in ("granite", "llama", "mistral", "qwen2", "qwen3")
         and config.hidden_act == "silu"
         and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
         and not getattr(config, "sliding_window", None)
@@ -60,6 +60,11 @@ class LlamaNetwork:
         self._device = device
         self._heads, self._units = config.num_key_value_heads, body.layers[0].self_attn.head_dim
         self._group = config.num_attention_heads // self._heads
+        # Granite is Llama with these four scales of its own.
+        self._query_scale = body.layers[0].self_attn.scaling
+        self._embedding_scale = getattr(body, "embedding_multiplier", 1.0)
+        self._residual_scale = getattr(body.layers[0], "residual_multiplier", 1.0)
+        self._logit_scale = 1 / config.logits_scaling if config.model_type == "granite" else 1.0
         # The largest matrix goes first, so that its working copies are gone before memory is at its fullest.
         self._head = fuse(model.lm_head, device=device, dtype=dtype)
         self._embeddings = body.embed_tokens.weight.to(device, copy=True)
@@ -96,6 +101,7 @@ class LlamaNetwork:
         lengths = [len(feed.tokens) for feed in feeds]
         lasts = torch.tensor(lengths, device=self._device).cumsum(0) - 1
         hidden = self._embeddings[torch.tensor([token for feed in feeds for token in feed.tokens])].float()
+        hidden *= self._embedding_scale
         rotation = self._rotation(feeds, hidden)
         attention = Attention(self._pages, feeds, self._group)
         states = []
@@ -105,10 +111,10 @@ class LlamaNetwork:
             attended = attention(number, *self._project(layer, hidden, *rotation)).transpose(0, 1)
             if layer is self._layers[-1]:  # Nothing reads the other tokens' outputs.
                 hidden, attended = hidden[lasts], attended[lasts]
-            hidden = layer.output(attended.flatten(1)).add_(hidden)
+            hidden = hidden.add(layer.output(attended.flatten(1)), alpha=self._residual_scale)
             gate, up = layer.gate_up(layer.mlp_norm(hidden)).chunk(2, dim=-1)
-            hidden = layer.down(functional.silu(gate).mul_(up)).add_(hidden)
-        result = self._norm(hidden), list(torch.stack(states, dim=1).split(lengths))
+            hidden = hidden.add(layer.down(functional.silu(gate).mul_(up)), alpha=self._residual_scale)
+        result = self._norm(hidden).mul_(self._logit_scale), list(torch.stack(states, dim=1).split(lengths))
         for feed in feeds:
             feed.sequence.length += len(feed.tokens)
         return result
@@ -144,4 +150,4 @@ class LlamaNetwork:
         both.mul_(cosines).addcmul_(rolled, sines)
         queries = queries.unflatten(1, (self._heads, self._group)).transpose(0, 1).contiguous()
         keys_and_values = heads[:, -2 * self._heads :].transpose(0, 1).unflatten(0, (2, self._heads))
-        return queries.mul_(self._units**-0.5), keys_and_values
+        return queries.mul_(self._query_scale), keys_and_values

@@ -4,6 +4,7 @@ import re
 import uuid
 from bisect import bisect_right
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from dspy.lm15 import Message, Request
@@ -13,6 +14,9 @@ from ise_dspy.errors import InputError, TooLongError
 
 SHORTEN = "Shorten the scenario or the policy, use fewer demos, or choose a model with a longer context."
 MAX_CHARACTERS_PER_TOKEN = 32
+# Some templates state today's date. A cached reply and a fitted readout need the same prompt every day.
+TEMPLATE_DATE = datetime(2025, 1, 1)
+_TODAY = re.compile(r"""strftime_now\(\s*(("|').*?\2)\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class PromptEncoder:
     def __init__(self, tokenizer: Any, context: int) -> None:
         self._tokenizer = tokenizer
         self._context = context
+        self._template = _TODAY.sub(lambda call: TEMPLATE_DATE.strftime(call[1]), tokenizer.get_chat_template())
         tokenizer.backend_tokenizer.no_truncation()
         tokenizer.backend_tokenizer.no_padding()
         self._seam, self._slot = uuid.uuid4().hex, uuid.uuid4().hex
@@ -70,7 +75,11 @@ class PromptEncoder:
     def _render(self, messages: list[dict[str, str]]) -> str:
         try:
             return self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                messages,
+                chat_template=self._template,
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=False,
             )
         except TemplateError as error:
             if len(messages) < 2 or messages[0]["role"] != "system":
