@@ -60,6 +60,7 @@ DATA = (
     *SCENARIO,
     Flag("label_column", str, "NAME", "The label's column."),
     Flag("act_label", str, "VALUE", "The label that means ACT, where it is not ACT, yes, true, 1 or 是."),
+    Flag("skip_unlabelled", bool, None, "Leave out the rows that have no label, in place of refusing them."),
     Flag("group_column", str, "NAME", "Rows with one value here share a split."),
     Flag("time_column", str, "NAME", "Split by time: the newest rows are the test."),
     Flag("limit", int, "N", "Sample this many rows in all, weighted to keep the true share of ACT."),

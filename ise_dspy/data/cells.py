@@ -8,12 +8,18 @@ from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
-from ise_dspy.data.rows import Label
+from ise_dspy.data.rows import LABELS, Label, LabelSource
 from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, Line, check_row_size, is_blank, quoted
 
 KNOWN_LABELS: dict[str, Label] = {
     **dict.fromkeys(["act", "yes", "y", "true", "t", "1", "是"], "ACT"),
     **dict.fromkeys(["abstain", "no", "n", "false", "f", "0", "否"], "ABSTAIN"),
+}
+KNOWN_SOURCES: dict[str, LabelSource] = {
+    "model": "model",
+    "person": "person",
+    "human": "person",
+    "feedback": "feedback",
 }
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # Not 1,500, which has two readings.
@@ -77,7 +83,10 @@ def label_key(text: str) -> str:
 def label_in(line: Line, column: str, act_label: str | None) -> Label:
     text = text_in(line, column)
     if text is None:
-        raise line.error(f"the {column!r} cell is empty. Label the row, or remove it.")
+        fix = "Label the rest with `ise label`, or leave such rows out with --skip-unlabelled."
+        raise line.error(f"the {column!r} cell is empty. {fix}")
+    if text in LABELS and source_in(line):  # `ise label` wrote it, and has applied --act-label already.
+        act_label = None
     key = label_key(text)
     if act_label is not None:
         return "ACT" if key == label_key(act_label) else "ABSTAIN"
@@ -85,6 +94,18 @@ def label_in(line: Line, column: str, act_label: str | None) -> Label:
         fix = "Write ACT or ABSTAIN (or yes/no, true/false, 1/0), or name the label that means ACT with --act-label."
         raise line.error(f"unknown label {quoted(text)}. {fix}")
     return "ACT" if key == "ACT" else "ABSTAIN"
+
+
+def source_in(line: Line) -> LabelSource | None:
+    text = text_in(line, "label_source")
+    if text is not None and text.lower() not in KNOWN_SOURCES:
+        raise line.error(f"unknown label_source {quoted(text)}. Write model, person or feedback, or rename the column.")
+    return KNOWN_SOURCES[text.lower()] if text else None
+
+
+def chance_in(line: Line) -> float | None:
+    """The chance that the row had of being asked about or shown, if it was drawn at random."""
+    return number_in(line, "label_chance", 1, "above 0 and at most 1. Write it like 0.05")
 
 
 def weight_in(line: Line) -> float:

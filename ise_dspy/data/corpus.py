@@ -1,13 +1,14 @@
-"""Check a source's lines and make rows of them. No split is made here, and no row is dropped."""
+"""Check a source's lines and make rows of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ise_dspy.data.cells import label_in, label_key, split_in, text_in, weight_in, worked_in
+from ise_dspy.data.cells import chance_in, label_in, label_key, source_in, split_in, text_in, weight_in, worked_in
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import SPLITS, About, Row, Splits
+from ise_dspy.data.provenance import around_sample, overruled, unbiased
+from ise_dspy.data.rows import ASK, LABELS, SPLITS, About, Row, Splits, judged_by
 from ise_dspy.data.scenarios import record_fields, scenario_in
 from ise_dspy.data.sources import Source, open_source
 from ise_dspy.data.tables import Line, Table, column_key, listed
@@ -17,12 +18,16 @@ from ise_dspy.errors import InputError
 
 @dataclass(frozen=True)
 class Corpus:
-    """Rows in the source's order, with unique ids. `given` holds them by split, if the source has splits."""
+    """Rows in the source's order, with unique ids. `given` holds them by split, if the source or a sample has splits.
+
+    `prepared` rows came from `load_dataset`, and are weighted already.
+    """
 
     rows: list[Row]
     given: Splits
     times: dict[str, float]
     about: About
+    prepared: bool = False
 
 
 def read_corpus(source: Any, options: DataOptions) -> Corpus:
@@ -33,13 +38,35 @@ def read_corpus(source: Any, options: DataOptions) -> Corpus:
     tables = sorted(opened.tables, key=lambda table: SPLITS.index(table.split or "train"))
     for table in tables:
         table.require(_required(options))
-    lines = [line for table in tables for line in table.lines]
-    fields = record_fields(lines, options.scenario_column)
-    ids = _ids(tables)
-    rows = [_row(line, name, fields, options) for line, name in zip(lines, ids, strict=True)]
-    times = dict(zip(ids, times_in(lines, options.time_column), strict=True)) if options.time_column else {}
-    facts = replace(opened.about, record_fields=fields or opened.about.record_fields)
-    return Corpus(rows, _given(tables, rows), times, facts.noting(*_other_labels(lines, options, facts.name)))
+    every = dict(zip(ids_of(tables), (line for table in tables for line in table.lines), strict=True))
+    fields = record_fields(every.values(), options.scenario_column)
+    lines = _labelled(every, options, opened.about.name)
+    rows = overruled([_row(line, name, fields, options) for name, line in lines.items()])
+    stamps = times_in([*lines.values()], options.time_column) if options.time_column else []
+    times = dict(zip(lines, stamps, strict=False))
+    splits = _given(tables, every, rows)
+
+    # A test split of people's labels is kept as it was given. A random sample replaces one that a model labelled.
+    test = [row for row in rows if splits.get(row.id) == "test"]
+    kept = bool(test) and not judged_by(test)
+    chances = {
+        name: chance for name, line in lines.items() if source_in(line) != "model" and (chance := chance_in(line))
+    }
+    if kept and not all(row.id in chances for row in test):
+        chances = {name: chance for name, chance in chances.items() if splits[name] != "test"}
+    rows, given, notices = unbiased(rows, chances), Splits(), list[str]()
+    if chances and not kept:
+        given, notices = around_sample(rows, chances, options.split_seed, times)
+    elif splits:
+        for row in rows:
+            given.setdefault(splits[row.id], []).append(row)
+
+    facts = replace(opened.about, record_fields=fields or opened.about.record_fields).noting(
+        *_other_labels([*lines.values()], options, opened.about.name),
+        *_skipped(len(every) - len(lines), sampled=bool(chances) or kept),
+        *notices,
+    )
+    return Corpus(rows, given, times, facts, opened.prepared)
 
 
 def _still_to_apply(source: Source, options: DataOptions) -> DataOptions:
@@ -66,7 +93,9 @@ def _required(options: DataOptions) -> dict[str, str]:
         (options.group_column, "group"),
         (options.time_column, "time"),
     ]
-    return {column: f"Name the right one with --{role}-column." for column, role in columns if column}
+    fixes = {column: f"Name the right one with --{role}-column." for column, role in columns if column}
+    fixes[options.label_column] += " If the rows have no labels yet, make some with `ise label`."
+    return fixes
 
 
 def _row(line: Line, name: str, fields: Sequence[str], options: DataOptions) -> Row:
@@ -80,10 +109,11 @@ def _row(line: Line, name: str, fields: Sequence[str], options: DataOptions) -> 
         group=text_in(line, options.group_column or "group") or name,
         weight=weight_in(line) if weighted else 1.0,
         worked=worked_in(line) if column_key(options.label_column) != "worked" else None,
+        label_source=source_in(line),
     )
 
 
-def _ids(tables: Sequence[Table]) -> list[str]:
+def ids_of(tables: Sequence[Table]) -> list[str]:
     """Each row's own id, or else its position. An id that comes again becomes `id#2`."""
     positions: Counter[str | None] = Counter()
     uses: Counter[str] = Counter()
@@ -99,20 +129,28 @@ def _ids(tables: Sequence[Table]) -> list[str]:
     return list(ids)
 
 
-def _given(tables: Sequence[Table], rows: Sequence[Row]) -> Splits:
-    """A `split` column divides a lone table or a training one. A table named for another split is that split."""
-    named = [
-        (line, table.split if table.split in ("validation", "test") else split_in(line) or table.split)
-        for table in tables
-        for line in table.lines
-    ]
-    if not any(split for _, split in named):
-        return {}
-    given: Splits = {}
-    for (line, split), row in zip(named, rows, strict=True):
-        if split is None:
-            raise line.error("the 'split' cell is empty, but other rows have one. Fill it in, or remove the column.")
-        given.setdefault(split, []).append(row)
+def _labelled(lines: dict[str, Line], options: DataOptions, name: str) -> dict[str, Line]:
+    labelled = {key: line for key, line in lines.items() if line.get(options.label_column) is not None}
+    if not labelled and options.skip_unlabelled:
+        raise InputError(f"No row of {name} has a label. Make some with `ise label`.")
+    return labelled if options.skip_unlabelled else lines
+
+
+def _skipped(count: int, *, sampled: bool) -> list[str]:
+    doubt = "" if sampled else f" The rest may not be typical, which would bias every figure. {ASK}"
+    return [f"{count:,} rows without a label were left out.{doubt}"] if count else []
+
+
+def _given(tables: Sequence[Table], lines: Mapping[str, Line], rows: Sequence[Row]) -> dict[str, str]:
+    """Each row's split. A `split` column divides a lone table or a training one; any other table is its own split."""
+    homes = dict(zip(lines, (table.split for table in tables for _ in table.lines), strict=True))
+    named = {
+        row.id: homes[row.id] if homes[row.id] in ("validation", "test") else split_in(lines[row.id]) or homes[row.id]
+        for row in rows
+    }
+    given = {name: split for name, split in named.items() if split}
+    if given and (name := next((name for name in named if name not in given), None)):
+        raise lines[name].error("the 'split' cell is empty, but other rows have one. Fill it in, or remove the column.")
     return given
 
 
@@ -120,7 +158,10 @@ def _other_labels(lines: Sequence[Line], options: DataOptions, name: str) -> lis
     """With `--act-label`, every other label is ABSTAIN. Say so where that could hide a slip."""
     if options.act_label is None:
         return []
-    spellings = dict.fromkeys(text_in(line, options.label_column) or "" for line in lines)
+    cells = ((text_in(line, options.label_column) or "", source_in(line)) for line in lines)
+    spellings = dict.fromkeys(text for text, source in cells if not (source and text in LABELS))
+    if not spellings:
+        return []
     labels = {label_key(text): text for text in spellings}
     found = labels.pop(label_key(options.act_label), None)
     if not found and len(labels) > 1:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ise_dspy.data.corpus import Corpus, read_corpus
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import SPLITS, About, Row, Splits, dataset_dict
+from ise_dspy.data.provenance import outranking
+from ise_dspy.data.rows import SPLITS, About, Row, Splits, dataset_dict, judged_by
 from ise_dspy.data.sample import sample_rows, sample_splits, sampled_notice
 from ise_dspy.data.split import join_duplicates, make_splits, uneven
 from ise_dspy.errors import unknown_name
@@ -49,7 +50,8 @@ def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tu
         rows = _grouped(corpus)[split]
     else:
         rows = make_splits(_grouped(corpus), corpus.about.name, options.split_seed, corpus.times)[split]
-    return limited(rows, corpus.about, options)
+    rows, facts = limited(rows, corpus.about, options)
+    return rows, facts.noting(*judged_by(rows))
 
 
 def divide(corpus: Corpus, options: DataOptions) -> tuple[Splits, About]:
@@ -57,10 +59,12 @@ def divide(corpus: Corpus, options: DataOptions) -> tuple[Splits, About]:
     given = _grouped(corpus)
     splits = make_splits(given, corpus.about.name, options.split_seed, corpus.times)
     facts = corpus.about.noting(*_older_test_rows(splits, corpus), *uneven(splits, given, by_time=bool(corpus.times)))
-    if options.limit is None or options.limit >= len(corpus.rows):
-        return splits, facts
-    notice = sampled_notice(options.limit, len(corpus.rows))
-    return sample_splits(splits, options.limit, options.split_seed), facts.noting(notice)
+    if not corpus.prepared:
+        splits = outranking(splits)
+    if options.limit is not None and options.limit < len(corpus.rows):
+        splits = sample_splits(splits, options.limit, options.split_seed)
+        facts = facts.noting(sampled_notice(options.limit, len(corpus.rows)))
+    return splits, facts.noting(*judged_by(splits["test"]))
 
 
 def limited(rows: list[Row], facts: About, options: DataOptions) -> tuple[list[Row], About]:
@@ -81,7 +85,7 @@ def _older_test_rows(splits: Splits, corpus: Corpus) -> list[str]:
     if not corpus.times:
         return []
     if "test" in corpus.given:
-        return ["The test split was given, so --time-column did not choose it."]
+        return ["The test split was given, or is a random sample, so --time-column did not choose it."]
     newest = max(corpus.times[row.id] for row in splits["train"])
     older = sum(corpus.times[row.id] < newest for row in splits["test"])
     return (

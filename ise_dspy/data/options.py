@@ -16,6 +16,7 @@ class DataOptions(Settings):
     act_label: str | None = None
     group_column: str | None = None
     time_column: str | None = None
+    skip_unlabelled: bool = False
     limit: int | None = Field(default=None, ge=1)
     split_seed: int = 0
 

@@ -44,6 +44,8 @@ class Profile(BaseModel):
     record_fields: list[str]
     splits: dict[str, int]
     categories: dict[str, int]
+    label_sources: dict[str, int]
+    """Rows by who labelled them, where the data says."""
     by_split: dict[str, Counts]
     by_category: dict[str, Counts]
     characters: Lengths
@@ -98,6 +100,7 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
         record_fields=list(facts.record_fields),
         splits={split: len(members) for split, members in splits.items()},
         categories={category: len(members) for category, members in categories.items()},
+        label_sources=Counter(row.label_source for row in rows if row.label_source),
         by_split={split: _counts(members) for split, members in splits.items()},
         by_category={category: _counts(members) for category, members in categories.items()},
         characters=_lengths([len(row.scenario) for row in rows]),

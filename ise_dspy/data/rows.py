@@ -15,6 +15,7 @@ Label = Literal["ACT", "ABSTAIN"]
 LabelSource = Literal["model", "person", "feedback"]
 LABELS: tuple[Label, ...] = ("ABSTAIN", "ACT")
 SPLITS = ("train", "validation", "test")
+ASK = "For figures against people's labels, get a random sample of them with `ise label --ask 100`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,15 @@ class About:
 
     def noting(self, *notices: str) -> About:
         return About(self.name, tuple(dict.fromkeys(self.notices + notices)), self.record_fields)
+
+
+def judged_by(scored: Sequence[Row]) -> list[str]:
+    """The notice that goes with every figure from these rows, if a model labelled any."""
+    if not any(row.label_source == "model" for row in scored):
+        return []
+    return [
+        f"A model labelled rows that are scored, so each figure is agreement with model labels, not accuracy. {ASK}"
+    ]
 
 
 def rows_of(dataset: Dataset) -> list[Row]:

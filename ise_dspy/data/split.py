@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, rows_of
+from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, judged_by, rows_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
@@ -72,8 +72,8 @@ def folds(data: DatasetDict, k: int, seed: int) -> list[DatasetDict]:
     """`k` new divisions of all the rows, stratified and group-aware. Each row is a test row in exactly one."""
     if k < 2:
         raise InputError(f"Cannot make {k} folds. Ask for at least 2.")
-    facts = about(data)
     rows = join_duplicates([row for split in data.values() for row in rows_of(split)])
+    facts = about(data).noting(*judged_by(rows))
     _require_both_labels(rows, facts.name)
     groups = _groups(rows, seed)
     for label in LABELS:

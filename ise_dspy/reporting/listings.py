@@ -27,6 +27,8 @@ def show_profile(profile: Profile) -> None:
     say()
     for unit, lengths in (("Words", profile.words), ("Characters", profile.characters)):
         say(f"{unit} in a scenario: {lengths.min:,} to {lengths.max:,}, with a median of {lengths.median:,.0f}.")
+    if profile.label_sources:
+        say(f"Labels by source: {', '.join(f'{source} {count:,}' for source, count in profile.label_sources.items())}.")
     if profile.record_fields:
         say(f"A scenario is a record of: {', '.join(profile.record_fields)}.")
     say(
