@@ -69,6 +69,7 @@ def rows_of(dataset: Dataset) -> list[Row]:
     columns = dataset.to_dict()
     columns["label"] = [LABELS[label] for label in columns["label"]]
     columns["worked"] = [json.loads(worked) if worked else None for worked in columns["worked"]]
+    columns.setdefault("label_source", [None] * len(dataset))
     return [Row(*values) for values in zip(*(columns[name] for name in Row.__slots__), strict=True)]
 
 
@@ -93,11 +94,13 @@ def dataset_dict(splits: Mapping[str, Sequence[Row]], facts: About) -> DatasetDi
     from datasets import ClassLabel, Dataset, DatasetDict, DatasetInfo, Features, Value
 
     types = {"label": ClassLabel(names=list(LABELS)), "weight": Value("float64")}
-    features = Features({name: types.get(name, Value("string")) for name in Row.__slots__})
+    sourced = any(row.label_source for rows in splits.values() for row in rows)
+    names = [name for name in Row.__slots__ if sourced or name != "label_source"]
+    features = Features({name: types.get(name, Value("string")) for name in names})
     description = json.dumps({"ise_dspy": asdict(facts)}, ensure_ascii=False)
 
     def dataset(rows: Sequence[Row]) -> Dataset:
-        columns = {name: [getattr(row, name) for row in rows] for name in Row.__slots__}
+        columns = {name: [getattr(row, name) for row in rows] for name in names}
         columns["label"] = [int(row.act) for row in rows]
         columns["worked"] = [json.dumps(row.worked, ensure_ascii=False) if row.worked else None for row in rows]
         table = pyarrow.table(columns, schema=features.arrow_schema)

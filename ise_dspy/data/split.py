@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from datasets import DatasetDict
 
 SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
+UNEVEN = "The split is uneven"
 SIZE_SLACK = 0.05  # Of all the rows.
 BALANCE_SLACK = 0.2  # Of the rarer label's share.
 ROUNDING = 3  # Rows.
@@ -63,7 +64,7 @@ def uneven(splits: Splits, given: Splits, *, by_time: bool) -> list[str]:
     cause = "it follows time" if by_time else "groups and duplicates are kept whole"
     fix = "leave out --time-column" if by_time else "use finer groups, try another --split-seed"
     return [
-        f"The split is uneven, since {cause}: {', and '.join(misses)}. Test figures may not describe the whole data. "
+        f"{UNEVEN}, since {cause}: {', and '.join(misses)}. Test figures may not describe the whole data. "
         f"To even it out, {fix} or give a 'split' column."
     ] * bool(misses)
 

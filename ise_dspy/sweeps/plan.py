@@ -11,7 +11,7 @@ from typing import Any
 from ise_dspy.data.load import load
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import About, Row, Splits, about, dataset_dict, rows_of
-from ise_dspy.data.split import folds
+from ise_dspy.data.split import UNEVEN, folds
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.models.model import Model
@@ -66,8 +66,10 @@ def plan_of(recipe: Recipe) -> Plan:
     shared = Options.of(recipe.options)
     data = load(recipe.data, shared)
     parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
-    divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(data)
-    rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], asdict(facts)])
+    divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(parts[0])
+    # Format 1 had no such notice, and its folders must keep their keys.
+    keyed = asdict(facts) | {"notices": [notice for notice in facts.notices if not notice.startswith(UNEVEN)]}
+    rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], keyed])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
     released = {variant: untuned(variant, shared, released=True) for variant in recipe.variants}

@@ -24,16 +24,7 @@ def contents(data):
 def test_the_result_has_three_splits_and_fixed_columns(logged):
     data = load_dataset(logged(100, worked=lambda n: {"rationale": "下雨"}, reason=lambda n: "gives it away"))
     assert data.num_rows == {"train": 60, "validation": 15, "test": 25}
-    assert data["test"].column_names == [
-        "id",
-        "scenario",
-        "label",
-        "category",
-        "group",
-        "weight",
-        "worked",
-        "label_source",
-    ]
+    assert data["test"].column_names == ["id", "scenario", "label", "category", "group", "weight", "worked"]
     assert data["test"].features["label"].names == ["ABSTAIN", "ACT"]
     assert data["test"].cache_files == []
     everything = [row for rows in contents(data).values() for row in rows]
