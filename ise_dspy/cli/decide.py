@@ -3,14 +3,14 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.flags import RUNNING, SCENARIO, Json, Program, with_flags
+from ise_dspy.cli.flags import RUNNING, SCENARIO, DryRun, Flag, Json, Program, with_flags
 from ise_dspy.errors import InputError
 
 
-@with_flags(*SCENARIO, *RUNNING)
+@with_flags(Flag("limit", int, "N", "With --input: decide only the first N rows."), *SCENARIO, *RUNNING)
 def decide(
     program: Program,
-    scenario: Annotated[str | None, typer.Argument(help="The scenario. A record is a JSON object.")] = None,
+    scenario: Annotated[str | None, typer.Argument(help="The scenario. A record or a chat is JSON.")] = None,
     source: Annotated[
         str | None,
         typer.Option("--input", metavar="FILE", help="A file of scenarios, or - for JSONL on standard input."),
@@ -19,6 +19,7 @@ def decide(
         Path | None,
         typer.Option(metavar="FILE", help="With --input: write each verdict as JSONL, at once. - prints them."),
     ] = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
     *,
     options: dict[str, Any],
@@ -29,10 +30,11 @@ def decide(
     """
     if (scenario is None) == (source is None):
         raise InputError("Give either a scenario, in quotes, or --input FILE.")
-    if out and source is None:
-        raise InputError("--out goes with --input. For one scenario, use --json.")
+    if source is None and (out or "limit" in options):
+        raise InputError(f"{'--out' if out else '--limit'} goes with --input. For one scenario, use --json.")
 
-    from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_all, record_in
+    from ise_dspy.data.inputs import read_inputs
+    from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_all, typed_text
     from ise_dspy.programs.program import open_program
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.speech import show_verdict
@@ -42,9 +44,19 @@ def decide(
         check_apart(out, source, program)
     checked = BatchOptions.of(options)
     opened = open_program(program, checked)
-    if source is not None:
-        write_verdicts(decide_all(opened, source, checked), out, as_json=as_json)
-    elif as_json:
-        print_json(opened.decide(record_in(scenario, opened)))
+    fields = opened.module.record_fields
+    if source is None:
+        inputs = iter([("1", typed_text(scenario or "", fields))])
     else:
-        show_verdict(opened.decide(record_in(scenario, opened)), opened)
+        inputs = read_inputs(source, checked, fields)
+    if dry_run:
+        from ise_dspy.optimise.estimate import estimate_decisions
+        from ise_dspy.reporting.compiles import show_estimate
+
+        (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs]))
+    elif source is not None:
+        write_verdicts(decide_all(opened, inputs), out, as_json=as_json)
+    elif as_json:
+        print_json(opened.decide(next(inputs)[1]))
+    else:
+        show_verdict(opened.decide(next(inputs)[1]), opened)

@@ -69,7 +69,11 @@ def object_in(line: Line, column: str) -> dict[str, Any] | None:
 def messages_in(line: Line, column: str) -> list[dict[str, Any]] | None:
     """Likewise a cell's list of objects, such as a chat."""
     value = _parsed(line, column, "[")
-    return plain(line, value) if isinstance(value, list) and all(isinstance(one, dict) for one in value) else None
+    return plain(line, value) if is_chat(value) else None
+
+
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(message, dict) for message in value)
 
 
 def label_key(text: str) -> str:

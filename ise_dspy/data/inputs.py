@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from ise_dspy.data.cells import text_in
@@ -21,13 +21,18 @@ _NAME_IT = "Name the right one with --scenario-column."
 def read_inputs(
     source: str | os.PathLike[str], options: DataOptions, record_fields: Sequence[str] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Each scenario with its id, or else its position, in order. `record_fields` are the program's.
+    """Each scenario with its id, or else its position, in order, up to the limit. `record_fields` are the program's.
 
     A file is checked whole before its first scenario is given. Standard input, `-`, is JSONL and is read as it comes.
     """
     if str(source) == "-":
-        return (_input(line, number, options, record_fields) for number, line in enumerate(_piped(), 1))
+        inputs = (_input(line, number, options, record_fields) for number, line in enumerate(_piped(), 1))
+        return islice(inputs, options.limit)
     tables = read_file(Path(source), (*options.scenario_column, *record_fields))
+    return islice(inputs_in(tables, options, record_fields), options.limit)
+
+
+def inputs_in(tables: Sequence[Table], options: DataOptions, record_fields: Sequence[str]) -> list[tuple[str, str]]:
     for table in tables:
         flat = any(_is_flat_record(line, options, record_fields) for line in table.lines)
         table.require(
@@ -37,7 +42,7 @@ def read_inputs(
         )
     lines = [line for table in tables for line in table.lines]
     fields = record_fields or fields_of(lines, options.scenario_column)
-    return iter([_input(line, number, options, fields) for number, line in enumerate(lines, 1)])
+    return [_input(line, number, options, fields) for number, line in enumerate(lines, 1)]
 
 
 def read_questions(source: str | os.PathLike[str]) -> list[tuple[str, str]]:

@@ -3,33 +3,53 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ise_dspy.data.inputs import read_inputs
+from ise_dspy.data.cells import is_chat
 from ise_dspy.data.options import DataOptions
+from ise_dspy.deliberators.records import scenario_text
 from ise_dspy.errors import BadReplyError, InputError, IseError
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.programs.program import Program, ProgramOptions, models_of
-from ise_dspy.programs.verdict import Verdict, reach_verdict
+from ise_dspy.programs.roles import Models
+from ise_dspy.programs.verdict import Verdict, checked_text, reach_verdict
 
 
 class BatchOptions(ProgramOptions, DataOptions):
     """All that it takes to run a program over a file."""
 
 
-def decide_all(program: Program, source: str, options: DataOptions) -> Iterator[dict[str, Any]]:
+def decide_all(program: Program, inputs: Iterable[tuple[str, str]]) -> Iterator[dict[str, Any]]:
     """Each verdict with its `id`, in order. A row that fails has a null `decision` and an `error`, and the rest go on.
 
     Whatever went wrong is raised at the end, once every finished verdict has been given.
     """
-    models, module = models_of(program), program.module
-    inputs = read_inputs(source, options, module.record_fields)
+    models = models_of(program)
+
+    def verdicts() -> Iterator[dict[str, Any]]:
+        failures = []
+        for name, result in decide_each(program, models, inputs):
+            if isinstance(result, Verdict):
+                yield {"id": name, **asdict(result)}
+            else:
+                failures.append((name, result))
+                yield {"id": name, "decision": None, "error": str(result)}
+        if failures:
+            raise failure_of(failures)
+
+    return verdicts()
+
+
+def decide_each(
+    program: Program, models: Models, inputs: Iterable[tuple[str, str]]
+) -> Generator[tuple[str, Verdict | IseError], None, None]:
+    """For each name and scenario, in order, the verdict or that row's own fault."""
+    module = program.module
     finished: dict[int, tuple[str, Verdict | IseError]] = {}
-    failures: list[tuple[str, IseError]] = []
 
     def numbered() -> Iterator[tuple[int, tuple[str, str]]]:
         _kept_open = sys.stdin  # Python aborts if, on its way out, it closes the stream that this thread waits on.
@@ -45,25 +65,17 @@ def decide_all(program: Program, source: str, options: DataOptions) -> Iterator[
             finished[index] = name, error
         return index
 
-    def given(index: int) -> dict[str, Any]:
-        name, result = finished.pop(index)
-        if isinstance(result, Verdict):
-            return {"id": name, **asdict(result)}
-        failures.append((name, result))
-        return {"id": name, "decision": None, "error": str(result)}
+    try:
+        with closing(in_order(decide, numbered(), models)) as indices:
+            yield from map(finished.pop, indices)
+    except (IseError, KeyboardInterrupt):
+        yield from map(finished.pop, sorted(finished))  # They were waiting behind a row that will now never finish.
+        raise
 
-    def verdicts() -> Iterator[dict[str, Any]]:
-        try:
-            with closing(in_order(decide, numbered(), models)) as indices:
-                yield from map(given, indices)
-        except (IseError, KeyboardInterrupt):
-            yield from map(given, sorted(finished))  # They were waiting behind a row that will now never finish.
-            raise
-        if failures:
-            name, error = failures[0]
-            raise type(error)(f"Rows without a verdict: {len(failures):,}. The first is {name}. {error}")
 
-    return verdicts()
+def failure_of(failures: Sequence[tuple[str, IseError]]) -> IseError:
+    name, error = failures[0]
+    return type(error)(f"Rows without a verdict: {len(failures):,}. The first is {name}. {error}")
 
 
 def check_apart(out: Path, *sources: object) -> None:
@@ -74,9 +86,10 @@ def check_apart(out: Path, *sources: object) -> None:
                 raise InputError(f"Writing to {out} would overwrite a file that this run reads. Choose another path.")
 
 
-def record_in(scenario: Any, program: Program) -> Any:
-    """For a program that was compiled on records, a JSON object on the command line is one."""
+def typed_text(scenario: str, record_fields: Sequence[str]) -> str:
+    """JSON on the command line is a chat if it is a list of objects, and a record for a program compiled on records."""
     with suppress(ValueError, RecursionError):
-        if program.module.record_fields and isinstance(record := json.loads(scenario), dict):
-            return record
-    return scenario
+        value = json.loads(scenario)
+        if is_chat(value) or (record_fields and isinstance(value, dict)):
+            scenario = scenario_text(value, record_fields)
+    return checked_text(scenario, record_fields)

@@ -1,7 +1,7 @@
 """What a compile is likely to cost, and the most that it can, worked out without a call."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from ise_dspy.deliberators.prompt import system_message
 from ise_dspy.deliberators.schema import Schema, reply_schema
+from ise_dspy.deliberators.state import State
 from ise_dspy.models.features import REPLY_TOKENS
 from ise_dspy.models.meter import cost_of
 from ise_dspy.models.model import Model
@@ -17,6 +18,7 @@ from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.base import Count, Size
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.search import rarer_count
+from ise_dspy.programs.program import Program, file_of, models_of
 
 BYTES_PER_TOKEN = 4
 TYPICAL_FILL = 0.25  # Of a text's limit.
@@ -61,6 +63,23 @@ def estimate(job: Job, share: float = 1.0) -> Estimate:
     return sum(_parts(job, share), Estimate())
 
 
+def estimate_decisions(program: Program, scenarios: Sequence[str]) -> Estimate:
+    """For deciding each scenario once."""
+    if not scenarios:
+        return Estimate()
+    state, roles, rows = file_of(program).deliberator, models_of(program).roles, len(scenarios)
+    size, (fewest, most) = _call_size(state, scenarios), program.module.call_range()
+    shown = max(len(stage.demos) for stage in state.stages.values())
+    typical = size.system + size.inputs + shown * (size.inputs + size.reply)
+    prompt = Count(typical, size.system + (2 * shown + 1) * size.longest)
+    at_gate = "gate" in roles
+    own = Count(rows * (math.sqrt(fewest * most) - at_gate), 2 * rows * (most - at_gate))
+    parts = [_requests(roles["target"], own, prompt, size.reply)]
+    if at_gate:
+        parts.append(_requests(roles["gate"], Count(rows, 2 * rows), prompt, size.reply))
+    return sum(parts, Estimate(max_calls=REFUSALS * sum(not model.embedded for model in roles.values())))
+
+
 def search_calls(job: Job) -> int:
     """About how many replies, cached or not, the search will ask for."""
     work = job.optimiser.work(_size(job, 1.0))
@@ -94,7 +113,8 @@ def _cheaper(job: Job) -> Iterator[str]:
 
 
 def _parts(job: Job, share: float) -> Iterator[Estimate]:
-    work, calls, size = job.optimiser.work(_size(job, share)), _calls(job), _call_size(job)
+    work, calls = job.optimiser.work(_size(job, share)), _calls(job)
+    size = _call_size(job.state, [row.scenario for row in job.development + job.test])
     development, test = len(job.development) * share, len(job.test) * share
     target, gated = job.roles["target"], job.state.build().gate is not None
     teacher = job.roles.get("teacher", target)
@@ -150,13 +170,12 @@ def _calls(job: Job) -> Count:
     return Count(most - 1 if module.gate else math.sqrt(fewest * most), most)
 
 
-def _call_size(job: Job) -> _CallSize:
-    state = job.state
+def _call_size(state: State, texts: Sequence[str]) -> _CallSize:
     signatures = [stage.signature.build() for stage in state.stages.values()]
     system = max(_tokens(system_message(signature, state.policy, state.language)) for signature in signatures)
     keys = tuple(f"q{number}" for number in range(1, 8))
     replies = [_characters(reply_schema(signature, keys)) / BYTES_PER_TOKEN for signature in signatures]
-    scenarios = [_tokens(row.scenario) for row in job.development + job.test]
+    scenarios = [*map(_tokens, texts)]
     earlier = sum(replies[:-1])  # A later stage reads what the earlier ones said.
     return _CallSize(
         system=system,

@@ -153,3 +153,20 @@ def test_ctrl_c_keeps_the_verdicts_that_waited_behind_a_slow_row(serve, start, t
     assert process.wait() == 130
     assert ids(lines_in(out.read_text(encoding="utf-8"))) == ["r0", "r2"]
     assert "Traceback" not in process.stderr.read()
+
+
+def test_a_dry_run_makes_no_call_and_a_limit_takes_the_first_rows(serve, ise_cli, sim_file, tmp_path):
+    server, out = serve(), tmp_path / "verdicts.jsonl"
+    command = ["decide", "direct", "--input", sim_file(ROWS), "--limit", 4, "--out", out, *server.flags]
+    estimate = json.loads(ise_cli(*command, "--dry-run", "--price", "1,2", "--json").stdout)
+    assert (estimate["expected_calls"], server.count, out.exists()) == (4, 0, False)
+    assert 0 < estimate["expected_cost"] < estimate["max_cost"]
+    assert ise_cli(*command).exit_code == 0
+    assert ids(lines_in(out.read_text())) == ["r0", "r1", "r2", "r3"] and server.count == 4
+
+
+def test_a_chat_on_the_command_line_reads_as_it_does_in_a_file(serve, ise_cli, sim_file):
+    server, chat = serve(), [{"role": "user", "content": "明天下雨吗？"}]
+    ise_cli("decide", "direct", json.dumps(chat), *server.flags)
+    ise_cli("decide", "direct", "--input", sim_file([{"scenario": chat}]), *server.flags)
+    assert server.count == 1 and about(server.requests[0], "明天下雨吗？")
