@@ -70,8 +70,8 @@ def load_signatures(
         if released and files[name] == ours.get(name):
             for earlier in _released_wording(name):
                 spec = _reworded(spec, earlier, _RELEASED, language)
-        if path := reworded.get(name):
-            spec = _reworded(spec, _read(path), path, language)
+        if name in reworded:
+            spec = _reworded(spec, _read(reworded[name]), reworded[name], language)
         specs[name] = spec if released else _with_limits(spec, language)
     return {stage: specs[name] for stage, name in stages.items()}
 
