@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +15,17 @@ BELOW_MIN_F1 = 4
 INTERRUPTED = 130
 
 
+def _show_warning(message: Warning | str, *where: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 def with_exit_codes(verb: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(verb)
     def run(**arguments: Any) -> None:
         try:
-            verb(**arguments)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                verb(**arguments)
         except IseError as error:
             from ise_dspy.reporting.console import complain
 

@@ -19,10 +19,12 @@ from .schema import question_keys, reply_schema
 
 TOP_LOGPROBS = 5
 CUT_OFF = "it was cut off at the token limit"
+OFF_SCHEMA = "the server rejected it for not following the schema"
+FILTERED = "the provider's content filter stopped it, or the model refused"
 
 
 class BadReply(AdapterParseError):
-    """A reply that was still unusable after the repair."""
+    """A reply that was still unusable after the repair, or that a filter stopped."""
 
     def __init__(self, signature: SignatureMeta, text: str, problem: str) -> None:
         super().__init__("ReplyAdapter", signature, text, problem)
@@ -65,6 +67,23 @@ class ReplyAdapter(dspy.Adapter):
         demos: Sequence[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
+        try:
+            return [self._ask(lm, lm_kwargs, signature, demos, inputs)]
+        except BadReply:
+            if not any((response.provider_data or {}).get("from_earlier_run") for response in self.responses):
+                raise
+        self.responses.clear()
+        with dspy.context(afresh=True):  # A bad reply that was only replayed says nothing of the model today.
+            return [self._ask(lm, lm_kwargs, signature, demos, inputs)]
+
+    def _ask(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: SignatureMeta,
+        demos: Sequence[Any],
+        inputs: dict[str, Any],
+    ) -> dict[str, Any]:
         note = ""
         for repairing in (False, True):
             request = build_request(lm, self.format(signature, demos, inputs, note), lm_kwargs)
@@ -77,10 +96,14 @@ class ReplyAdapter(dspy.Adapter):
             response = lm(replace(request, config=config))
             self.responses.append(response)
             text = response_text(response) or ""
+            if response.finish_reason == "content_filter":  # A repair would meet the same filter.
+                said = (response.provider_data or {}).get("fault")
+                raise BadReply(signature, text, f"{FILTERED} ({said})" if said else FILTERED)
             try:
-                if response.finish_reason == "length":  # A reply cut at `"probability": 0.` must not count.
-                    raise UnusableError(CUT_OFF)
-                return [read_reply(text, signature, inputs)]
+                # A reply cut at `"probability": 0.` must not count.
+                if unfinished := {"length": CUT_OFF, "error": OFF_SCHEMA}.get(response.finish_reason):
+                    raise UnusableError(unfinished)
+                return read_reply(text, signature, inputs)
             except UnusableError as error:
                 problem = str(error)
                 note = PHRASES[self.language].repair.format(problem=problem)

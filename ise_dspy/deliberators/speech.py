@@ -1,9 +1,10 @@
 """What the stages say, as types with enforced limits, and the table from which signatures pick them by name."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, GetJsonSchemaHandler, StringConstraints
 
 Label = Literal["ACT", "ABSTAIN"]
 T = TypeVar("T")
@@ -18,12 +19,24 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
+@dataclass(frozen=True)
+class _AskedLength:
+    """A length that the prompt and the schema ask for. A text that runs over it still counts, whole."""
+
+    characters: int
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"maxLength": self.characters}
+
+
+_WORDS = StringConstraints(strip_whitespace=True, min_length=1)
+
 Decision = Annotated[Label, BeforeValidator(_bare_word)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
-Remark = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=600)]
-Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1500)]
+Phrase = Annotated[str, _WORDS, _AskedLength(200)]
+Sentence = Annotated[str, _WORDS, _AskedLength(300)]
+Remark = Annotated[str, _WORDS, _AskedLength(600)]
+Paragraph = Annotated[str, _WORDS, _AskedLength(1500)]
 Action = Literal["understand_question", "recall_related", "examine_answer", "backtracking", "finish"]
 
 

@@ -70,13 +70,14 @@ class Stage(dspy.Predict):
         self.policy = policy
         self.language = language
         self.logprobs = True
+        self.needs_logprobs = False  # Whether a readout weighs them, so that a reply without them is no use.
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs)
         call = Call(self.name, inputs, adapter.responses)
         for log in _logs.get():
             log.append(call)
-        with dspy.context(adapter=adapter, warn_on_type_mismatch=False):
+        with dspy.context(adapter=adapter, needs_logprobs=self.needs_logprobs, warn_on_type_mismatch=False):
             call.outputs = super().forward(**inputs)
         return call.outputs
 

@@ -1,5 +1,6 @@
 """Work through items on threads, in order, holding only a few at a time."""
 
+import contextvars
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -20,12 +21,13 @@ def in_order(work: Callable[[T], R], items: Iterable[T], models: Models) -> Gene
     pool = ThreadPoolExecutor(models.threads)
     started: queue.Queue[Future[R] | None] = queue.Queue()
     room = threading.Semaphore(models.threads * AHEAD)
+    callers = contextvars.copy_context()  # Its tracing span and DSPy's callbacks.
 
     def feed() -> None:
         try:
             for item in items:
                 room.acquire()
-                started.put(pool.submit(work, item))
+                started.put(pool.submit(callers.copy().run, work, item))
         except BaseException as error:  # A bad item, or the pool has shut down.
             failed: Future[R] = Future()
             failed.set_exception(error)

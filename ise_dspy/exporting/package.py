@@ -5,7 +5,7 @@ from typing import Any
 
 from dspy.lm15 import Config, Message, Request
 
-from ise_dspy import deliberators
+from ise_dspy import deliberators, models
 from ise_dspy.exporting.target import Target
 from ise_dspy.programs.file import ProgramFile, readable
 
@@ -16,6 +16,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 def package_files(file: ProgramFile) -> dict[str, str]:
     sources = {path.name: path for path in sorted(Path(deliberators.__file__).parent.glob("*.py"))}
     sources |= {"__init__.py": TEMPLATES / "package.py", "serving.py": TEMPLATES / "serving.py"}
+    sources |= {name: Path(models.__file__).with_name(name) for name in ("faults.py", "tolerance.py")}
     state: Any = {
         "models": {"target": _serving(Target.of(file)), "gate": _serving(Target.of(file, "gate"))},
         "versions": file.versions,

@@ -7,7 +7,6 @@ from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy._vendor.lm15.providers.base import HttpResponse
 
 from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberator import Deliberator
@@ -19,7 +18,7 @@ Body = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """`verdict` is `None` after a bad reply."""
+    """`verdict` is `None` after a bad reply, or one that lacks what the readout needs."""
 
     requests: list[Body]
     verdict: dict[str, Any] | None
@@ -30,7 +29,9 @@ def rehearse(module: Deliberator, target: Target, scenario: Any, replies: Sequen
     try:
         with dspy.context(lm=lm, trace=None, hint=None, disable_history=True):
             result = module(scenario=scenario)
-    except BadReply:
+    except (BadReply, ValueError):
+        return Rehearsal(lm.requests, None)
+    if module.calibration and module.decide.logprobs and result.evidence["final"].token_logit is None:
         return Rehearsal(lm.requests, None)
     return Rehearsal(lm.requests, {"decision": result.decision, "probability": result.probability})
 
@@ -56,7 +57,6 @@ class _Scripted(dspy.BaseLM):
         body = json.loads(self.dialect.build_request(shaped, stream=False).body)
         if self.target.name is None:
             del body["model"]
-        reply = json.dumps(self.replies[len(self.requests)]).encode()
+        reply = self.replies[len(self.requests)]
         self.requests.append(body)
-        answered = HttpResponse(status=200, reason="OK", headers=[], body=reply)
-        return answer_only(parse(self.dialect, shaped, answered), request)
+        return answer_only(parse(self.dialect, shaped, reply), request)

@@ -35,7 +35,8 @@ class Target:
             provider = ANY_SERVER
         profile = Profile(provider, name or "untuned", facts, thinking=bool(settings.thinking))
 
-        temperature = (settings.temperature or 0.0) if profile.takes_temperature else None
+        stored = settings.temperature is not None and profile.takes_temperature
+        temperature = settings.temperature if stored else profile.temperature
         sampling = {
             "temperature": temperature,
             "max_tokens": settings.max_tokens or profile.max_tokens,

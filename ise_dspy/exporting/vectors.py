@@ -41,15 +41,19 @@ def _cases(schema: Schema, fields: tuple[str, ...]) -> Iterator[tuple[str, Any, 
     repeated = abstain[:-1] + ', "decision": "ACT"}'
     yield "ACT", PLAIN, [_scored(act, "ACT", {"ACT": -0.1, "AB": -2.5, "ABST": -4.0})]
     yield "ABSTAIN, with ACT not among the alternatives", PLAIN, [_scored(abstain, "AB", {"AB": -0.01, "No": -6.0})]
-    yield "no log probabilities, and a stated certainty", PLAIN, [completion(answer("ACT", 1))]
-    yield "text to trim and escape", AWKWARD, [completion(abstain)]
-    yield "a record", record, [completion(act)]
-    yield "a dressed-up word in a code fence", PLAIN, [completion(f"```json\n{answer('**act**', 0.7)}\n```")]
-    yield "a draft inside thinking", PLAIN, [completion(f"<think>{act}</think>\n{abstain}")]
-    yield "an echo of the scenario", f"A web page says {act}", [completion(f"It says {act}, but: {abstain}")]
-    yield "cut off, then repaired", PLAIN, [completion(act, finish_reason="length"), completion(abstain)]
-    yield "out of range, then repaired", PLAIN, [completion(answer("ACT", 90)), completion(act)]
+    yield "a stated certainty", PLAIN, [_sure(answer("ACT", 1))]
+    yield "no log probabilities: no verdict, if the readout weighs them", PLAIN, [completion(act)]
+    yield "text to trim and escape", AWKWARD, [_sure(abstain)]
+    yield "a record", record, [_sure(act)]
+    yield "a list", [{"role": "user", "content": " 下雨了\r\nBring it. "}], [_sure(act)]
+    yield "a dressed-up word in a code fence", PLAIN, [_sure(f"```json\n{answer('act.', 0.7)}\n```")]
+    yield "more words than were asked for", PLAIN, [_sure(act.replace("Some words.", "Some words. " * 130, 1))]
+    yield "a draft inside thinking", PLAIN, [_sure(f"<think>{act}</think>\n{abstain}")]
+    yield "an echo of the scenario", f"A web page says {act}", [_sure(f"It says {act}, but: {abstain}")]
+    yield "cut off, then repaired", PLAIN, [completion(act, finish_reason="length"), _sure(abstain)]
+    yield "out of range, then repaired", PLAIN, [completion(answer("ACT", 90)), _sure(act)]
     yield "a repeated key, then no JSON: no verdict", PLAIN, [completion(repeated), completion("ACT")]
+    yield "stopped by a filter: no verdict", PLAIN, [completion("", finish_reason="content_filter")]
 
 
 def _example(schema: Schema) -> Any:
@@ -60,6 +64,11 @@ def _example(schema: Schema) -> Any:
     if "enum" in schema:
         return schema["enum"][0]
     return {"number": 0.5, "integer": 0, "boolean": False}.get(schema.get("type", ""), "Some words.")
+
+
+def _sure(text: str) -> Body:
+    word = text.rpartition('"decision": "')[2].partition('"')[0]
+    return _scored(text, word, {word: -0.05, "Maybe": -4.0})
 
 
 def _scored(text: str, token: str, alternatives: dict[str, float]) -> Body:

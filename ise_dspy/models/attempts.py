@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
-from dspy.lm15 import Response
+from dspy.lm15 import Response, Usage
 
 from ise_dspy.errors import OutageError
-from ise_dspy.models.faults import PassingFault, Unreachable
-from ise_dspy.models.meter import Meter
+from ise_dspy.models.faults import Fault, Kind
+from ise_dspy.models.meter import Charge, Meter
 from ise_dspy.models.options import Price
+from ise_dspy.models.wire import Unreachable
 
 ATTEMPTS = 10
 FIRST_WAIT = 0.1  # Doubling from here, the nine waits come to about 50 seconds.
@@ -37,8 +38,11 @@ class Attempts:
         for attempt in count(1):
             try:
                 return self._once(post)
-            except PassingFault as error:
+            except Fault as error:
+                if error.kind is not Kind.PASSING:
+                    raise
                 fault = error
+            self.meter.last_fault = fault.said
             asked = min(fault.wait or 0.0, LONGEST_RETRY_AFTER)
             wait = max(asked, back_off(attempt))
             if retry_for is not None:
@@ -59,18 +63,24 @@ class Attempts:
             started = time.perf_counter()
             try:
                 response = post()
-            except PassingFault as fault:
-                charge.sent, charge.uncounted = fault.sent, fault.maybe_billed
+            except Fault as fault:
+                charge.sent = fault.sent
+                if fault.usage is not None:
+                    _count(fault.usage, charge)
                 raise
             except Unreachable:
                 charge.sent = False
                 raise
             finally:
                 self.seconds = time.perf_counter() - started
-            usage = response.usage
-            charge.input_tokens, charge.output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
-            charge.uncounted = None in (usage.input_tokens, usage.output_tokens)
+            _count(response.usage, charge)
+            self.meter.last_fault = None
             return response
+
+
+def _count(usage: Usage, charge: Charge) -> None:
+    charge.input_tokens, charge.output_tokens = usage.input_tokens or 0, usage.output_tokens or 0
+    charge.uncounted = None in (usage.input_tokens, usage.output_tokens)
 
 
 def back_off(attempt: int) -> float:

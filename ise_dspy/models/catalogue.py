@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from dspy.clients import model_metadata
-
 from ise_dspy.models.options import Price
+from ise_dspy.models.vendored import bundled_metadata, metadata_namespaces
 
 Facts = Mapping[str, Any]
 
@@ -14,7 +13,7 @@ Facts = Mapping[str, Any]
 def facts_about(provider: str, model: str) -> Facts:
     """A model's entry, or an empty one."""
     entries = _entries()
-    namespaces = model_metadata._provider_names(provider)
+    namespaces = metadata_namespaces(provider)
     for key in (*(f"{namespace}/{model}" for namespace in namespaces), model):
         entry = entries.get(key, {})
         entry = entries.get(entry.get("alias_of"), entry)
@@ -37,4 +36,4 @@ def list_price(facts: Facts, *, thinking: bool) -> Price | None:
 @cache
 def _entries() -> dict[str, Any]:
     # DSPy's own look-up downloads a newer copy first.
-    return model_metadata._snapshot()
+    return bundled_metadata()

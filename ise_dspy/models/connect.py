@@ -14,7 +14,7 @@ from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.features import REPLY_TOKENS, THINKING_TOKENS, Profile
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import ModelOptions
-from ise_dspy.models.providers import ANY_SERVER, provider_named
+from ise_dspy.models.providers import ANY_SERVER, Provider, provider_named
 from ise_dspy.models.server import Server
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,7 +28,7 @@ _LM_OPTIONS = {
     "max_completion_tokens": "max_tokens",
     "timeout": "request_timeout",
 }
-_LM_SECRETS = {"api_key", "headers", "extra_headers"}
+_LM_ACCESS = {"api_key", "api_version", "headers", "extra_headers"}
 
 
 def connect(model: str | dspy.BaseLM | None = None, **options: Any) -> Model:
@@ -65,7 +65,7 @@ def _changed(model: Model, given: dict[str, Any]) -> Model:
 
 def _options_of(lm: dspy.BaseLM) -> dict[str, Any]:
     given = {name for name, value in lm.kwargs.items() if value is not None}
-    if unknown := sorted((given & CLIENT_KEYS) - _LM_OPTIONS.keys() - _LM_SECRETS):
+    if unknown := sorted((given & CLIENT_KEYS) - _LM_OPTIONS.keys() - _LM_ACCESS):
         raise InputError(f"Cannot use a dspy.LM with {unknown[0]}. Leave it out, or give the LM an engine of your own.")
     cache = lm.cache and getattr(lm, "_cache_responses", True)
     return {"cache": cache, **{_LM_OPTIONS[name]: lm.kwargs[name] for name in given & _LM_OPTIONS.keys()}}
@@ -108,18 +108,32 @@ def _served(source: str | dspy.BaseLM, name: str, options: ModelOptions) -> Mode
         raise InputError("The api_key of a dspy.LM must be text. Pass the key itself, or use api_key_env.")
     headers = {**(own.get("headers") or {}), **(own.get("extra_headers") or {})}
     endpoint = Endpoint(
-        provider, api_base=api_base, api_key_env=options.api_key_env, api_key=own.get("api_key"), headers=headers
+        provider,
+        api_base=api_base,
+        api_key_env=options.api_key_env,
+        api_key=own.get("api_key"),
+        headers=headers,
+        api_version=_api_version(provider, own.get("api_version")),
     )
     profile = Profile(provider, served_name, facts, thinking=bool(options.thinking))
-    temperature = 0.0 if profile.takes_temperature else None
     return Model(
         source,
         options,
         Server(name, profile, endpoint, timeout=options.request_timeout),
-        generation=_generation(source, options, temperature=temperature, max_tokens=profile.max_tokens),
+        generation=_generation(source, options, temperature=profile.temperature, max_tokens=profile.max_tokens),
         price=options.price or (None if private else list_price(facts, thinking=profile.thinks)),
         private=private,
     )
+
+
+def _api_version(provider: Provider, given: Any) -> str | None:
+    """The date of Azure's dated API, if one is asked for. Its v1 API needs none."""
+    if provider.name != "azure-chat":
+        if given:
+            raise InputError("Only an azure/ model takes an api_version. Name it azure/DEPLOYMENT, or leave that out.")
+        return None
+    version = str(given or os.environ.get("AZURE_API_VERSION") or os.environ.get("OPENAI_API_VERSION") or "").strip()
+    return version if version[:1].isdigit() else None
 
 
 def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:

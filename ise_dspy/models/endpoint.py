@@ -26,10 +26,13 @@ class Endpoint:
         api_key_env: str | None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
+        api_version: str | None = None,
     ) -> None:
         self.variables = (api_key_env,) if api_key_env else provider.keys
         self.headers = dict(headers or {})
         self.address = provider.address
+        self.api_version = api_version
+        self._on_azure = provider.name == "azure-chat"
         self._key = None if api_key_env else api_key
         self._secrets = {*self.headers.values(), *(value.rpartition(" ")[2] for value in self.headers.values())}
         if api_base is not None:
@@ -93,6 +96,7 @@ class Endpoint:
             self.headers["Authorization"] = f"Basic {token}"
             self._secrets |= {login, password or user, token}
         path = url.path.rstrip("/").removesuffix("/chat/completions")
+        path = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", path) if self._on_azure else path
         return f"{url.scheme}://{host}{path or default_path}"
 
 

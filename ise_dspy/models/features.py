@@ -3,19 +3,20 @@
 import re
 from collections.abc import Set
 from dataclasses import dataclass, replace
-from typing import Any
 
-from dspy.clients.lm import _is_openai_reasoning_model
 from dspy.lm15 import Reasoning, Request
 
 from ise_dspy.models.catalogue import Facts
 from ise_dspy.models.providers import Provider
+from ise_dspy.models.tolerance import response_format
+from ise_dspy.models.vendored import is_openai_reasoning_model
 
 REPLY_TOKENS = 4096
 LOCAL_REPLY_TOKENS = 2048  # A small server refuses a limit that its context cannot hold.
 THINKING_TOKENS = 16_384
 
 _ALWAYS_THINKS = re.compile(r"thinking|reason|qwq|gpt-oss|magistral|(^|[-_/])r1\b", re.IGNORECASE)
+_GEMINI_3_ON = re.compile(r"gemini-([3-9]|\d\d|(pro|flash|flash-lite)-latest)")
 _OTHER_LIMIT_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
@@ -43,13 +44,18 @@ class Profile:
         return self.facts.get("supports_sampling_params", True) and not fixed_by_thinking
 
     @property
+    def temperature(self) -> float | None:
+        """The default. Google advises leaving Gemini 3 at its own, since it may loop at a lower one."""
+        return 0.0 if self.takes_temperature and not _GEMINI_3_ON.search(self.name) else None
+
+    @property
     def max_tokens(self) -> int:
         wanted = THINKING_TOKENS if self.thinks else LOCAL_REPLY_TOKENS if self.provider.local else REPLY_TOKENS
         return min(wanted, self.facts.get("max_output_tokens") or wanted)
 
     @property
     def _reasons_at_openai(self) -> bool:
-        known = self.facts.get("supports_reasoning") or _is_openai_reasoning_model(self.name)
+        known = self.facts.get("supports_reasoning") or is_openai_reasoning_model(self.name)
         return self.provider.name in ("openai", "azure-chat") and bool(known)
 
     def shape(self, request: Request, refused: Set[str]) -> tuple[Request, list[str]]:
@@ -69,10 +75,16 @@ class Profile:
         switch = (
             None if "thinking" in without else config.reasoning or provider.switch(self.thinking, self.facts, limit)
         )
+        # Where Gemini has no "off", lm15 asks for the level `minimal`, which only some Flash models have.
+        minimal = provider.name == "gemini" and self.thinks and switch == Reasoning(effort="off")
+        if minimal and ("minimal" in without or "-pro" in self.name):
+            minimal, switch = False, Reasoning(effort="low")
+        if "unstreamed" in without:
+            body["stream"] = True
         if isinstance(switch, dict):
             body |= {name: value for name, value in switch.items() if name == field or name not in body}
 
-        form = self._response_format(config.response_format, without)
+        form = response_format(config.response_format, without, provider.rejects)
         config = replace(
             config,
             max_tokens=None if field else limit,
@@ -82,6 +94,8 @@ class Profile:
             **dict.fromkeys(without & {"seed", "logprobs", "temperature"}),
         )
         present = {
+            "unstreamed": provider.route == "openai-chat" and "unstreamed" not in without,
+            "minimal": minimal,
             "thinking": switch is not None,
             "seed": config.seed is not None,
             "schema": form is not None and "schema" in form,
@@ -91,25 +105,3 @@ class Profile:
             "temperature": config.temperature is not None,
         }
         return replace(request, model=self.name, config=config), [name for name, sent in present.items() if sent]
-
-    def _response_format(self, asked: dict[str, Any] | None, without: Set[str]) -> dict[str, Any] | None:
-        if asked is None:
-            return None
-        if "schema" in asked and "schema" not in without:
-            rejected = self.provider.rejects
-            return {**asked, "schema": without_keywords(asked["schema"], rejected)} if rejected else asked
-        return None if "json" in without else {"type": "json_object"}
-
-
-def without_keywords(schema: Any, keywords: Set[str]) -> Any:
-    """A JSON schema less some keywords. A property that happens to be called `minimum` stays."""
-    if isinstance(schema, list):
-        return [without_keywords(part, keywords) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {key: value for key, value in schema.items() if key not in keywords}
-    for key in kept.keys() & {"items", "prefixItems", "anyOf", "allOf", "oneOf"}:
-        kept[key] = without_keywords(kept[key], keywords)
-    for key in kept.keys() & {"properties", "$defs"}:
-        kept[key] = {name: without_keywords(part, keywords) for name, part in kept[key].items()}
-    return kept

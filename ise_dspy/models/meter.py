@@ -1,7 +1,7 @@
 """Count what a run spends, hold it to its caps, and remember why it stopped."""
 
 import threading
-import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 from ise_dspy.errors import BudgetError, InputError
+from ise_dspy.models.forks import renew_in_every_process
 from ise_dspy.models.options import LimitOptions, Price
+from ise_dspy.models.pace import Pace
 
 
 class Usage(BaseModel):
@@ -61,14 +63,19 @@ class Meter:
     the run, fails every later call with it, and hands it to whoever calls `raise_if_stopped` afterwards.
     """
 
-    def __init__(self, limits: LimitOptions | None = None) -> None:
+    def __init__(self, limits: LimitOptions | None = None, pace: Pace | None = None) -> None:
         self.limits = limits or LimitOptions()
+        self.run = uuid.uuid4().hex[:12]
+        self.last_fault: str | None = None  # The passing fault that a request is waiting out.
         self.on_call: Callable[[], object] | None = None  # Called after each reply, cached or not, on its thread.
         self._usage = Usage()
-        self._in_flight: list[float] = []  # The most that each open request can cost.
         self._uncounted_cost = 0.0
-        self._next_slot = 0.0
+        self._pace = pace or Pace(self.limits)
         self._error: BaseException | None = None
+        renew_in_every_process(self)
+
+    def renew(self) -> None:
+        self._in_flight: list[float] = []  # The most that each open request can cost.
         self._changed = threading.Condition()
         self._stopped = threading.Event()
 
@@ -86,7 +93,7 @@ class Meter:
 
     @property
     def stopped(self) -> bool:
-        return self._stopped.is_set()
+        return self._error is not None
 
     def stop(self, error: BaseException) -> None:
         """End the run with `error`, unless it has ended already. Waiting threads wake and raise it."""
@@ -102,6 +109,7 @@ class Meter:
 
     def sleep(self, seconds: float) -> None:
         """Wait, but no longer than the run lasts."""
+        self.raise_if_stopped()
         self._stopped.wait(seconds)
         self.raise_if_stopped()
 
@@ -127,9 +135,9 @@ class Meter:
         self._admit(worst)
         charge = Charge(sent=False)
         try:
-            self._keep_pace()
-            charge.sent = True
-            yield charge
+            with self._pace.request(self.raise_if_stopped):
+                charge.sent = True
+                yield charge
         finally:
             tokens = {"input_tokens": charge.input_tokens, "output_tokens": charge.output_tokens}
             with self._changed:
@@ -164,13 +172,3 @@ class Meter:
                 f"Stopped at --max-cost {max_cost:g}: ${spent:.4g} is spent, and the next call may cost ${worst:.4g}."
             )
         return None
-
-    def _keep_pace(self) -> None:
-        """Space requests evenly, so that no minute holds more than `rpm` of them."""
-        if self.limits.rpm is None:
-            return
-        with self._changed:
-            now = time.monotonic()
-            slot = max(now, self._next_slot)
-            self._next_slot = slot + 60 / self.limits.rpm
-        self.sleep(slot - now)

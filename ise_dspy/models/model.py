@@ -4,29 +4,36 @@ import asyncio
 import hashlib
 import json
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import dspy
-from dspy._vendor.lm15.serde import request_to_dict
 from dspy.clients.call_result import usage_dict
 from dspy.clients.requests import build_request
-from dspy.lm15 import Request, Response
+from dspy.lm15 import Message, Request, Response
 from dspy.utils.callback import with_callbacks
 
-from ise_dspy.errors import InputError, TooLongError
+from ise_dspy.errors import InputError, IseError, TooLongError
+from ise_dspy.models.advice import error_for, no_logprobs
 from ise_dspy.models.attempts import Attempts
 from ise_dspy.models.backends import Backend, Embedded
 from ise_dspy.models.cache import Slot
+from ise_dspy.models.faults import ENDINGS, Fault, is_blank, lacks_logprobs
 from ise_dspy.models.meter import Meter, cost_of
 from ise_dspy.models.options import ModelOptions, Price
 from ise_dspy.models.turns import turn
+from ise_dspy.models.vendored import request_to_dict
 
 TEMPLATE_TOKENS = 256  # Room for what a server adds to a prompt.
 
 
 class Model(dspy.LM):
-    """Made by `connect`. Copies share the backend, the cache and the meter, and none keeps a history."""
+    """Made by `connect`. Copies share the backend, the cache and the meter, and none keeps a history.
+
+    It reads three settings from `dspy.context`. With `needs_logprobs`, a decision without them is an error. With
+    `afresh`, replies that earlier runs cached are asked for again. With `cache_optional`, the cache may be unwritable.
+    """
 
     supports_response_schema = True
     supports_function_calling = False
@@ -128,6 +135,11 @@ class Model(dspy.LM):
             on_call()
         tokens = {"input_tokens": response.usage.input_tokens or 0, "output_tokens": response.usage.output_tokens or 0}
         response.provider_data["receipt"] |= {"cached": cached, "cost": cost_of(self.price, **tokens), **tokens}
+        if response.provider_data.pop("run", None) != meter.run:
+            response.provider_data["from_earlier_run"] = True
+        if response.finish_reason == "length" and request.config.response_format:
+            # DSPy's adapters would close the JSON, and take half a sentence for the whole.
+            return replace(response, message=Message.assistant(""), logprobs=None)
         return response
 
     def _completed(self, request: Request, rollout: Any) -> Request:
@@ -142,14 +154,31 @@ class Model(dspy.LM):
     def _recall(self, request: Request, content: bytes, attempts: Attempts) -> tuple[Response, bool]:
         """The reply, and whether the cache had it. Of identical requests, one is sent and the rest wait for it."""
         digest = hashlib.sha256(_encoded(self.engine.identity) + content).hexdigest()
-        slot = Slot(digest)
+        slot = Slot(digest, optional=bool(dspy.settings.get("cache_optional")))
         with turn(digest, attempts.meter):
-            if response := slot.read():
+            if (response := slot.read()) and self._still_serves(request, response, attempts.meter):
                 return response, True
-            slot.prepare()
+            writable = slot.prepare()
             response = self._ask(request, attempts)
-            slot.write(response)
+            if writable:
+                slot.write(response)
             return response, False
+
+    def _still_serves(self, request: Request, response: Response, meter: Meter) -> bool:
+        """An earlier release cached answers that this one would not have taken."""
+        if (response.provider_data or {}).get("run") != meter.run and (
+            dspy.settings.get("afresh") or is_blank(response)
+        ):
+            return False
+        with suppress(IseError):
+            self._check(request, response)
+            return True
+        return False
+
+    def _check(self, request: Request, response: Response) -> None:
+        self.engine.check(request, response)
+        if dspy.settings.get("needs_logprobs") and lacks_logprobs(response):
+            raise no_logprobs(f"{self.model} replied without log probabilities")
 
     def _ask(self, request: Request, attempts: Attempts) -> Response:
         if not self.engine.has_taken(request):
@@ -161,12 +190,23 @@ class Model(dspy.LM):
 
     def _send(self, request: Request, attempts: Attempts) -> Response:
         try:
-            response = self.engine.complete(request, attempts.send)
+            response = self._answer(request, attempts)
+            self._check(request, response)
         except Exception as error:
             _stop_unless_about_one_row(attempts.meter, error)  # Before the next thread gets its turn.
             raise
-        receipt = {"seconds": attempts.seconds}
-        return replace(response, provider_data={**(response.provider_data or {}), "receipt": receipt})
+        ours = {"receipt": {"seconds": attempts.seconds}, "run": attempts.meter.run}
+        return replace(response, provider_data=(response.provider_data or {}) | ours)
+
+    def _answer(self, request: Request, attempts: Attempts) -> Response:
+        needs_logprobs = bool(dspy.settings.get("needs_logprobs"))
+        try:
+            return self.engine.complete(request, attempts.send, needs_logprobs=needs_logprobs)
+        except Fault as fault:
+            if fault.kind in ENDINGS:
+                return fault.as_response(self.model)
+            error = error_for(fault, self.model, key_source=self.engine.key_source, needs_logprobs=needs_logprobs)
+        raise error
 
 
 def sampling_seed(run_seed: int, own_seed: int | None = None, rollout: Any = None) -> int:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dspy._vendor.lm15.registry import PROVIDERS as DSPY_PROVIDERS
-from dspy._vendor.lm15.router import LITELLM_PROVIDER_PREFIXES
 from dspy.lm15 import Reasoning, registered_providers
 
 from ise_dspy.errors import unknown_name
 from ise_dspy.models.catalogue import Facts
+from ise_dspy.models.vendored import DSPY_PROVIDERS, LITELLM_PROVIDER_PREFIXES
 
 # From "should it think?", the model's facts and the token limit to fields of the request's body, or to lm15's setting.
 Switch = Callable[[bool, Facts, int], dict[str, Any] | Reasoning | None]
@@ -130,12 +129,19 @@ PROVIDERS = {
             rejects=BOUNDS,
             lacks=frozenset({"seed"}),
         ),
+        Provider("azure-chat", "azure-chat", None, ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")),
         _local("ollama", "http://localhost:11434/v1", _ollama),
         _local("vllm", "http://localhost:8000/v1"),
         _local("llamacpp", "http://localhost:8080/v1"),
     )
 }
-_ALIASES = {"ollama_chat": "ollama", "hosted_vllm": "vllm", "llama_cpp": "llamacpp", "llama.cpp": "llamacpp"}
+_ALIASES = {
+    "azure": "azure-chat",
+    "ollama_chat": "ollama",
+    "hosted_vllm": "vllm",
+    "llama_cpp": "llamacpp",
+    "llama.cpp": "llamacpp",
+}
 
 
 def provider_named(prefix: str) -> Provider:

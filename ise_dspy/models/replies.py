@@ -2,34 +2,65 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from dspy._vendor.lm15.providers.base import HttpResponse
-from dspy.lm15 import Config, DataPart, Message, Request, Response, TextPart, ThinkingPart, TokenLogprob, Usage
+from dspy.lm15 import (
+    Config,
+    DataPart,
+    LM15Error,
+    Message,
+    Request,
+    Response,
+    TextPart,
+    ThinkingPart,
+    TokenLogprob,
+    Usage,
+)
 
 from ise_dspy.errors import TooLongError
+from ise_dspy.models.faults import Fault, Kind, is_blank
 from ise_dspy.models.logprobs import thinned
+from ise_dspy.models.vendored import HttpResponse
 
 # Some chat templates open the tag themselves, so only its end shows. Inside a JSON reply, a tag is quoted text.
 _THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*(\{|```)).*?</think>\s*", re.DOTALL)
-_WORD = re.compile(r"[\u4e00-\u9fff]{1,3}|[^\s\u4e00-\u9fff]+")
+# No tokeniser makes fewer tokens than a text has of these: a word, a few digits or ideographs, a run of punctuation.
+_MARKS, _IDEOGRAPHS = r"!-/:-@\[-`{-~", r"\u3040-\u30ff\u4e00-\u9fff"
+_PIECE = re.compile(rf"[{_IDEOGRAPHS}]{{1,3}}|[0-9]{{1,3}}|[{_MARKS}]{{2,}}|[^\s0-9{_MARKS}{_IDEOGRAPHS}]{{1,16}}")
+_BYTES_PER_TOKEN = 5  # Nor is a reply doubted while its count is as high as plain prose would give.
 _SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
 
 
-def parse(dialect: Any, request: Request, reply: HttpResponse) -> Response:
+def parse(dialect: Any, request: Request, body: dict[str, Any]) -> Response:
     """lm15's reading of a reply, mended where it is stricter than servers are."""
-    if request.config.logprobs is not None:
-        body = json.loads(reply.body)
-        for choice in body.get("choices") or ():
-            choice["logprobs"] = {"content": thinned((choice.get("logprobs") or {}).get("content") or [])}
-        reply = replace(reply, body=json.dumps(body).encode())
+    if request.config.logprobs is not None and "choices" in body:
+        tokens = [thinned((choice.get("logprobs") or {}).get("content") or []) for choice in body["choices"]]
+        choices = [
+            choice | {"logprobs": {"content": kept}} for choice, kept in zip(body["choices"], tokens, strict=True)
+        ]
+        body = body | {"choices": choices}
+    reply = HttpResponse(status=200, reason="OK", headers=[], body=json.dumps(body).encode())
     # Shown the schema, lm15 would parse the text and write it anew, out of step with its tokens.
     response = dialect.parse_response(replace(request, config=Config()), reply)
     if response.usage.input_tokens is None:  # It discards Anthropic's count unless the cached counts come too.
         counted = (response.provider_data.get("usage") or {}).get("input_tokens")
         return replace(response, usage=Usage(input_tokens=counted, output_tokens=response.usage.output_tokens))
+    return response
+
+
+def usage_in(dialect: Any, request: Request, body: Any) -> Usage | None:
+    """The tokens counted in an answer that may hold no reply."""
+    with suppress(LM15Error, ValueError, TypeError, KeyError, AttributeError):
+        return parse(dialect, request, {name: body[name] for name in body.keys() & {"usage", "usageMetadata"}}).usage
+    return None
+
+
+def unless_blank(response: Response) -> Response:
+    if is_blank(response):
+        raise Fault(Kind.PASSING, "its reply was empty").billed(response.usage)
     return response
 
 
@@ -54,19 +85,14 @@ def answer_only(response: Response, request: Request) -> Response:
     return replace(response, id=None, message=message, logprobs=logprobs, provider_data=None, adaptations=())
 
 
-def filtered(model: str) -> Response:
-    """The empty reply that stands for a content filter's refusal."""
-    usage = Usage(input_tokens=0, output_tokens=0)
-    return Response(id=None, model=model, message=Message.assistant(""), finish_reason="content_filter", usage=usage)
-
-
 def check_read_whole(model: str, request: Request, response: Response) -> None:
-    """Ollama cuts a prompt that overflows, and says nothing. A whole prompt has at least a token for each word."""
+    """Ollama cuts a prompt that overflows, and says nothing."""
     read = response.usage.input_tokens or 0
     texts = [request.system if isinstance(request.system, str) else "", *(turn.text or "" for turn in request.messages)]
-    if _SHORTEST_CUT <= read < (words := sum(len(_WORD.findall(text)) for text in texts)):
+    prompt = "\n".join(texts)
+    if _SHORTEST_CUT <= read < len(prompt.encode()) / _BYTES_PER_TOKEN and read < len(_PIECE.findall(prompt)):
         raise TooLongError(
-            f"{model} read only {read:,} tokens of a prompt of {words:,} words. "
+            f"{model} read only {read:,} tokens of a prompt of {len(prompt):,} characters. "
             "Restart Ollama with a longer context, such as OLLAMA_CONTEXT_LENGTH=16384."
         )
 

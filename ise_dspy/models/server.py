@@ -1,26 +1,30 @@
-"""A model behind HTTP. lm15 writes and reads each dialect, and this handles what goes wrong."""
+"""A model behind HTTP."""
 
-import re
-import threading
+import json
+import warnings
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from dspy import lm15
-from dspy._vendor.lm15.providers.base import HttpResponse
-from dspy._vendor.lm15.transports import ConnectError, ConnectTimeout, StdlibTransport
 from dspy.lm15 import Request, Response
 
 from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Send
 from ise_dspy.models.endpoint import Endpoint
-from ise_dspy.models.faults import Filtered, PassingFault, Refusal, Unreachable, diagnose, refused
+from ise_dspy.models.faults import Fault, Kind, fault_in
 from ise_dspy.models.features import Profile
-from ise_dspy.models.replies import answer_only, check_read_whole, filtered, parse
-from ise_dspy.models.tolerance import Tolerance, named_in
+from ise_dspy.models.replies import answer_only, check_read_whole, parse, unless_blank, usage_in
+from ise_dspy.models.room import crowds_out_the_prompt, stated_ceiling
+from ise_dspy.models.streams import gathered
+from ise_dspy.models.tolerance import ModelWarning, Tolerance
+from ise_dspy.models.vendored import HttpResponse
+from ise_dspy.models.wire import Wire
 
-MAX_CONNECTIONS = 1024
-# Some servers refuse a feature with the status of a bad key, or of a fault of their own.
-_NOT_OFFERED = re.compile(r"unsupported|not (yet )?(support|implemented|allowed)|grammar", re.IGNORECASE)
+_GARBLED = (lm15.LM15Error, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+_tolerances: dict[Hashable, Tolerance] = {}  # By server, for the life of the process.
 
 
 class Server:
@@ -28,105 +32,88 @@ class Server:
 
     def __init__(self, model: str, profile: Profile, endpoint: Endpoint, *, timeout: float) -> None:
         self.model, self.profile, self.endpoint = model, profile, endpoint
-        self.identity = (profile.provider.name, endpoint.address, profile.name, "thinking" * profile.thinking)
-        self.tolerance = Tolerance(self.identity, needed={"thinking"} if profile.thinking else set())
-        self._has_answered = False
-        self._dialects: dict[str | None, Any] = {}
-        self._lock = threading.Lock()
-        self._transport = StdlibTransport(
-            connect_timeout=min(timeout, 10),
-            read_timeout=timeout,
-            write_timeout=timeout,
-            max_connections=MAX_CONNECTIONS,
-            trust_env=not endpoint.nearby,
-        )
+        self._wire = Wire(model, profile.provider.route, profile.name, endpoint, timeout=timeout)
+        self._taken: set[tuple[bool, ...]] = set()
+        self._ceiling: int | None = None
+
+    @property
+    def identity(self) -> Any:
+        profile = self.profile
+        return profile.provider.name, self._wire.address, profile.name, "thinking" * profile.thinking
+
+    @property
+    def key_source(self) -> str | None:
+        return self.endpoint.key_source
 
     def has_taken(self, request: Request) -> bool:
-        return self.tolerance.has_taken(request)
+        return _kind(request) in self._taken
 
-    def complete(self, request: Request, send: Send) -> Response:
-        """Ask for everything, then for less each time that the server refuses."""
-        dialect = self._dialect()
-        guesses: list[str] = []
+    def check(self, request: Request, response: Response) -> None:
+        if self.profile.provider.name == "ollama":
+            check_read_whole(self.model, request, response)
+
+    def complete(self, request: Request, send: Send, *, needs_logprobs: bool) -> Response:
+        post = partial(self._post, self._wire.dialect())
+        tolerance = _tolerances.setdefault(self.identity, Tolerance(self.model))
+        needed = {name for name, need in (("thinking", self.profile.thinking), ("logprobs", needs_logprobs)) if need}
+        limit = request.config.max_tokens or self.profile.max_tokens
+
+        def within(limit: int) -> Response:
+            asked = replace(request, config=replace(request.config, max_tokens=limit))
+            shape = partial(self.profile.shape, asked)
+            return tolerance.ask(asked, shape, lambda shaped: send(partial(post, shaped, limit)), needed)
+
+        limit = min(limit, self._ceiling or limit)
         while True:
-            shaped, features = self.profile.shape(request, self.tolerance.refused(request).union(guesses))
             try:
-                response = send(partial(self._post, dialect, shaped, features))
-            except Filtered:
-                return filtered(self.model)
-            except Refusal as refusal:
-                if not self.tolerance.give_up(request, features, str(refusal), guesses):
-                    raise refused(self.model, refusal) from None
-                continue
-            self.tolerance.succeeded(request, features, guesses)
-            if self.profile.provider.name == "ollama":
-                check_read_whole(self.model, request, response)
-            return response
+                response = within(limit)
+            except _NoRoom as smaller:
+                limit = smaller.limit
+            else:
+                self._taken.add(_kind(request))
+                return response
 
-    def _dialect(self) -> Any:
-        """lm15's reader and writer for this provider, holding the key as it is now."""
-        key, route, address = self.endpoint.key(self.model), self.profile.provider.route, self.endpoint.address
-        with self._lock:
-            if key not in self._dialects:
-                try:
-                    config = lm15.RouterConfig(
-                        api_keys={route: key or "no-key"},  # Given none, lm15 would read OPENAI_API_KEY.
-                        base_urls={route: address} if address else None,
-                        providers=tuple(entry.definition for entry in lm15.registered_providers()),
-                        transport=self._transport,
-                    )
-                    self._dialects[key] = lm15.LMRouter(config).lm(f"{route}:{self.profile.name}")
-                except lm15.LM15Error as error:
-                    raise InputError(f"Cannot set up {self.model}: {self.endpoint.quote(error.message)}.") from None
-            return self._dialects[key]
-
-    def _post(self, dialect: Any, request: Request, features: list[str]) -> Response:
-        reply = self._exchange(dialect, request)
-        self._has_answered = True
-        if reply.status >= 300:
-            raise self._fault(dialect._http_error(reply), reply, features)
-        try:
-            response = parse(dialect, request, reply)
-            whole = any(map(response.provider_data.get, ("choices", "candidates", "stop_reason", "output")))
-        except (lm15.ProviderError, ValueError, TypeError, KeyError, AttributeError) as error:
-            if isinstance(error, lm15.InvalidRequestError) and self.profile.provider.route == "gemini":
-                return filtered(self.model)  # Gemini reports a blocked prompt or reply with status 200.
-            if isinstance(error, lm15.InvalidRequestError | lm15.AuthError | lm15.BillingError):
-                raise self._fault(error, reply, features) from None
-            whole = False
-        if whole:
-            return answer_only(response, request)
-        if not self.tolerance.has_taken(request) and reply.body.lstrip().startswith(b"<"):
+    def _post(self, dialect: Any, request: Request, limit: int) -> Response:
+        """Exactly one request. Whatever is not a reply is raised."""
+        stream = bool((request.config.extensions or {}).get("stream"))
+        answer = self._wire.exchange(dialect, request, stream=stream)
+        body = _body_of(answer)
+        if fault := fault_in(answer.status, body, self.profile.provider.name, self.endpoint.quote):
+            if answer.status < 300:
+                raise fault.billed(usage_in(dialect, request, body))
+            fault.wait = fault.wait or dialect._http_error(answer).retry_after
+            self._make_room(fault, limit)
+            raise fault.billed() if answer.status in (408, 504) else fault
+        with suppress(*_GARBLED):
+            if any(map(body.get, ("choices", "candidates", "stop_reason", "output"))):
+                return answer_only(unless_blank(parse(dialect, request, body)), request)
+        if not self._taken and answer.body.lstrip().startswith(b"<"):
             raise InputError(f"{self.endpoint.address} is a web page, not a model's API. Check --api-base.")
-        raise PassingFault(
-            f"its answer is not a model's reply ({self.endpoint.quote(reply.text())})", maybe_billed=True
-        )
+        raise Fault(Kind.PASSING, f"its answer is not a model's reply ({self.endpoint.quote(answer.text())})").billed()
 
-    def _exchange(self, dialect: Any, request: Request) -> HttpResponse:
-        wire = dialect.build_request(request, stream=False)
-        if own := self.endpoint.headers:
-            replaced = {name.lower() for name in own}
-            wire.headers = [*(pair for pair in wire.headers if pair[0].lower() not in replaced), *own.items()]
-        try:
-            return dialect._send(wire)
-        except lm15.TransportError as error:
-            cause, said = error.__cause__, self.endpoint.quote(error.message)
-        if not isinstance(cause, ConnectError):
-            timed_out = "no reply within --request-timeout" if "timed out" in said else None
-            raise PassingFault(timed_out or said, maybe_billed=True)
-        if self._has_answered or isinstance(cause, ConnectTimeout):
-            raise PassingFault(said, sent=False)
-        raise Unreachable(f"Cannot reach {self.model}: {said}. Check that the server is running, and --api-base.")
+    def _make_room(self, fault: Fault, limit: int) -> None:
+        if not self._taken and (ceiling := stated_ceiling(fault, limit)):
+            self._ceiling = ceiling
+            message = f"{self.model} has no room for replies of {limit:,} tokens, so they are limited to {ceiling:,}."
+            warnings.warn(f"{message} --max-tokens sets another limit.", ModelWarning, stacklevel=1)
+            raise _NoRoom(ceiling)
+        if crowds_out_the_prompt(fault, limit):
+            raise _NoRoom(limit // 2)
 
-    def _fault(self, error: lm15.ProviderError, reply: HttpResponse, features: list[str]) -> Exception:
-        body = reply.text()
-        # lm15 adds advice of its own after a blank line, and misses a message that is not under "error".
-        message = error.message.partition("\n\n")[0].strip()
-        said = self.endpoint.quote(message if message and '"error"' in body else body or reply.reason)
-        if reply.status in (403, 500, 501) and _NOT_OFFERED.search(said) and named_in(said, features):
-            return Refusal(said)
-        if reply.status == 429 and self.profile.provider.name == "dashscope" and "Free allocated" not in body:
-            error = lm15.RateLimitError(status=429, retry_after=error.retry_after)  # Its "quota" is tokens a minute.
-        if delay := re.search(r'"retryDelay":\s*"(\d+(\.\d+)?)s"', body):  # Gemini's Retry-After.
-            error.retry_after = float(delay[1])
-        return diagnose(error, model=self.model, said=said, body=body, key_source=self.endpoint.key_source)
+
+class _NoRoom(Exception):
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+def _body_of(answer: HttpResponse) -> Any:
+    """Its JSON, or else its text."""
+    text = answer.text()
+    with suppress(*_GARBLED):
+        return gathered(text) if text.lstrip().startswith(("data:", "event:", "id:", ":")) else json.loads(text)
+    return text.strip() or answer.reason
+
+
+def _kind(request: Request) -> tuple[bool, ...]:
+    config = request.config
+    return config.response_format is None, config.logprobs is None, config.seed is None

@@ -1,80 +1,150 @@
-"""Learn from a server's refusals which features of a request it will not take."""
+"""Ask for everything, then for less if the server refuses, and learn what it will not take.
+
+An export holds a copy of this file, so it imports nothing of ours but `faults`.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Hashable
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Set
 from typing import Any
 
-from dspy.lm15 import Request
+from dspy.lm15 import Request, Response
 
-# The words by which a refusal names each feature.
-_WORDS = {
-    "thinking": r"thinking|reasoning.effort|chat_template_kwargs|\bthink\b",
-    "seed": r"\bseed\b(?!-)",
-    "schema": r"schema|response.?format|output_config|output.format|grammar|structured.output|guided|json mode",
-    "json": r"json.object|response.?format|mime.?type|json mode|word 'json'",
-    "logprobs": r"log.?prob",
-    "limit": r"max_completion_tokens|(unsupported|unknown|unrecogni|extra).{0,60}max_tokens|max_tokens\W+(is )?not",
-    "temperature": r"temperature",
+from .faults import Fault, Kind
+
+# From the features to leave out, to the request without them and its features in the order to give them up.
+Shape = Callable[[Set[str]], tuple[Request, list[str]]]
+
+_THINKING = r"thinking|reasoning.effort|chat_template_kwargs|\bthink\b"
+# The words by which a refusal names each feature, and what to tell the user once it is given up.
+_FEATURES = {
+    "unstreamed": (
+        r"^.*(supports? stream|non-streaming|not support http call|stream\W+must be)",
+        "a reply in one piece",
+    ),
+    "minimal": (_THINKING, "the lowest thinking level"),
+    "thinking": (_THINKING, "the switch that turns thinking off"),
+    "seed": (r"\bseed\b(?!-)", "the seed"),
+    "schema": (
+        r"schema|response.?format|output_config|output.format|grammar|structured.output|guided|json mode",
+        "the reply's schema",
+    ),
+    "json": (r"json.object|response.?format|mime.?type|json mode|word 'json'", "JSON mode"),
+    "logprobs": (r"log.?prob", "log probabilities"),
+    "limit": (
+        r"max_completion_tokens|(unsupported|unknown|unrecogni|extra).{0,60}max_tokens|max_tokens\W+(is )?not",
+        "the usual name of the token limit",
+    ),
+    "temperature": (r"temperature", "the temperature"),
 }
 # A server that takes these in general may still refuse one value: a schema too complex, a temperature too high.
 _VALUES = {"schema": "response_format", "temperature": "temperature"}
-_refused: defaultdict[Hashable, set[str]] = defaultdict(set)  # By server, for the life of the process.
+
+
+class ModelWarning(UserWarning):
+    """A model is being asked in another way than it was meant to be."""
 
 
 def named_in(message: str, sent: Collection[str]) -> str | None:
     """The feature that a refusal blames: the first that it mentions, as in "temperature is fixed when thinking"."""
-    places = {name: found.start() for name in sent if (found := re.search(_WORDS[name], message, re.IGNORECASE))}
+    places = {name: found.start() for name in sent if (found := re.search(_FEATURES[name][0], message, re.IGNORECASE))}
     return min(places, key=places.__getitem__, default=None)
 
 
 class Tolerance:
-    """What one model at one address has taken and refused. A `needed` feature is never given up."""
+    """What one model at one address has taken and refused."""
 
-    def __init__(self, server: Hashable, *, needed: set[str]) -> None:
-        self._needed = needed
-        self._refused = _refused[server]
-        self._refused_values: list[tuple[str, Any]] = []
-        self._proven: set[str] = set()
-        self._kinds: set[tuple[bool, ...]] = set()
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._refused: set[tuple[str, str | None]] = set()  # A feature, with its value unless all are refused.
+        self._doubted: Counter[tuple[str, str]] = Counter()
+        self._proven: set[tuple[str, str]] = set()
 
-    def has_taken(self, request: Request) -> bool:
-        return _kind(request) in self._kinds
+    def ask(self, request: Request, shape: Shape, send: Callable[[Request], Response], needed: Set[str]) -> Response:
+        """The reply to as much of a request as the server takes. A `needed` feature is never left out.
 
-    def refused(self, request: Request) -> set[str]:
-        """The features to leave out of this request."""
-        return self._refused | {name for name, value in self._refused_values if value == _value(request, name)}
+        A refusal may be a fluke. So a feature is dropped only if the request works without it, and is then refused
+        once more with it.
+        """
+        features: list[str] = []
 
-    def give_up(self, request: Request, features: list[str], message: str, guesses: list[str]) -> bool:
-        """Drop the feature that a refusal names, or else add one to `guesses`. False if nothing can be dropped."""
-        # What has worked is not to blame, and one odd row must not cost all the others its use.
-        untried = [name for name in features if name not in self._proven]
-        blamed = named_in(message, [name for name in features if name in untried or name in _VALUES])
-        if blamed is None:
-            guess = [name for name in untried if name not in self._needed][:1]
-            guesses += guess
-            return bool(guess)
-        if blamed in self._needed:
-            return False
-        if blamed in untried:
-            self._refused.add(blamed)
-        else:
-            self._refused_values.append((blamed, _value(request, blamed)))
-        guesses.clear()
-        return True
+        def attempt(*without: str) -> Response | Fault:
+            known = {name for name, value in tuple(self._refused) if value in (None, _value(request, name))}
+            shaped, features[:] = shape(known.union(without) - needed)
+            try:
+                response = send(shaped)
+            except Fault as fault:
+                if fault.kind is not Kind.REFUSED:
+                    raise
+                return fault
+            for name in features:
+                self._proven.add((name, _value(request, name)))
+                self._doubted.pop((name, _value(request, name)), None)
+            return response
 
-    def succeeded(self, request: Request, features: list[str], guesses: list[str]) -> None:
-        # Only the last guess is known to have mattered. The next request, still sent alone, tries the others again.
-        self._refused.update(guesses[-1:])
-        self._proven.update(features)
-        if len(guesses) <= 1:
-            self._kinds.add(_kind(request))
+        answer = attempt()
+        if isinstance(answer, Fault) and all((name, _value(request, name)) in self._proven for name in features):
+            answer = attempt()  # All of it has worked before.
+        named: dict[str, str] = {}  # Each feature, with the refusal that it answers for.
+        guessed: dict[str, str] = {}
+        while isinstance(answer, Fault):
+            if blamed := named_in(answer.said, features):
+                if blamed in needed:
+                    raise answer
+                named, guessed = named | {blamed: answer.said}, {}
+            elif suspects := [name for name in features if self._untried(name) and name not in {*needed, "unstreamed"}]:
+                guessed[suspects[0]] = answer.said
+            else:
+                raise answer
+            answer = attempt(*named, *guessed)
+        if not named and not guessed:
+            return answer
+        if not isinstance(again := attempt(), Fault):
+            return again
+        for name, said in [
+            *named.items(),
+            *list(guessed.items())[-1:],
+        ]:  # Only the last guess is known to have mattered.
+            self._give_up(name, _value(request, name), said)
+        return self.ask(request, shape, send, needed) if len(guessed) > 1 else answer
+
+    def _untried(self, name: str) -> bool:
+        return all(name != proven for proven, _ in tuple(self._proven))
+
+    def _give_up(self, name: str, value: str, said: str) -> None:
+        self._doubted[name, value] += 1
+        # One odd row must not cost all the others what has worked for them.
+        lasting = (name, value) not in self._proven or self._doubted[name, value] > 1
+        if lasting:
+            self._refused.add((name, None if self._untried(name) else value))
+        when = "from now on" if lasting else "for one call"
+        message = f"{self._model} refused {_FEATURES[name][1]} ({said}), and is asked without that {when}."
+        warnings.warn(message, ModelWarning, stacklevel=1)
 
 
-def _kind(request: Request) -> tuple[bool, ...]:
-    config = request.config
-    return config.response_format is None, config.logprobs is None, config.seed is None
+def without_keywords(schema: Any, keywords: Set[str]) -> Any:
+    """A JSON schema less some keywords. A property that happens to be called `minimum` stays."""
+    if isinstance(schema, list):
+        return [without_keywords(part, keywords) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: value for key, value in schema.items() if key not in keywords}
+    for key in kept.keys() & {"items", "prefixItems", "anyOf", "allOf", "oneOf"}:
+        kept[key] = without_keywords(kept[key], keywords)
+    for key in kept.keys() & {"properties", "$defs"}:
+        kept[key] = {name: without_keywords(part, keywords) for name, part in kept[key].items()}
+    return kept
 
 
-def _value(request: Request, feature: str) -> Any:
-    return getattr(request.config, _VALUES[feature])
+def response_format(asked: dict[str, Any] | None, without: Set[str], rejected: Set[str]) -> dict[str, Any] | None:
+    """The schema less the keywords that a provider rejects, else JSON mode, else nothing."""
+    if asked is None:
+        return None
+    if "schema" in asked and "schema" not in without:
+        return {**asked, "schema": without_keywords(asked["schema"], rejected)} if rejected else asked
+    return None if "json" in without else {"type": "json_object"}
+
+
+def _value(request: Request, feature: str) -> str:
+    return repr(getattr(request.config, _VALUES[feature])) if feature in _VALUES else ""

@@ -59,7 +59,6 @@ def test_a_dressed_up_answer_is_read_and_thinking_is_ignored(decide, reply):
 @pytest.mark.parametrize(
     "reply",
     [
-        "",
         "ABSTAIN",
         '{"decision": "ABSTAIN"}',
         '{"decision": "MAYBE", "probability": 0.5}',
@@ -98,12 +97,18 @@ def test_a_truncated_reply_is_named_with_the_option_that_mends_it(decide):
         ({"arguments": [ARGUMENT | {"score": -0.1}] * 5}, "score"),
         ({"arguments": [ARGUMENT] * 6}, "6 arguments for 5 questions"),
         ({"objections": []}, "objections"),
-        ({"rationale": "x" * 601}, "600"),
     ],
 )
 def test_limits_hold_where_the_server_ignores_the_schema(decide, fields, cause):
     with pytest.raises(ise.BadReplyError, match=cause):
         decide(scripted(**fields), "ise-internalized")
+
+
+def test_too_many_words_never_void_a_verdict(decide):
+    wordy = scripted(arguments=[ARGUMENT | {"for_acting": "长" * 321}] * 5, rationale="x" * 5000)
+    verdict = decide(wordy, "ise-internalized")
+    assert (verdict.calls, verdict.rationale) == (1, "x" * 5000)
+    assert asked_for(decide.server.requests[0])["rationale"]["maxLength"] == 600
 
 
 def test_the_schema_states_the_limits_and_ends_with_the_verdict(decide):

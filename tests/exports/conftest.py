@@ -76,12 +76,13 @@ def node_decides(node):
     """Import decide.mjs and decide each case, on a server or on the case's own `replies`."""
     script = """
         import { readFileSync } from "node:fs";
-        import { BadReply, decide } from "./decide.mjs";
+        import { BadReply, MissingEvidence, decide } from "./decide.mjs";
         const results = [];
         for (const { scenario, replies, ...options } of JSON.parse(readFileSync(0, "utf8"))) {
           const requests = [];
           const send = replies && ((body) => replies[requests.push(body) - 1]);
-          const noVerdict = (error) => (error instanceof BadReply ? null : Promise.reject(error));
+          const noVerdict = (error) =>
+            error instanceof BadReply || error instanceof MissingEvidence ? null : Promise.reject(error);
           results.push({ verdict: await decide(scenario, { send, ...options }).catch(noVerdict), requests });
         }
         console.log(JSON.stringify(results));

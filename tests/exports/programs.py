@@ -14,6 +14,13 @@ AWKWARD = (
 )
 READOUT = {"bias": -0.2, "weights": {"decision": 0.3, "probability_logit": 0.4, "token_logit": 0.7}}
 
+# The tokens of '{"decision": "ACT", "probability": 0.9}'.
+SURE = [
+    {"token": '{"decision": "', "logprob": 0.0},
+    {"token": "ACT", "logprob": -0.1, "top_logprobs": [{"token": "AB", "logprob": -3.0}]},
+    {"token": '", "probability": 0.9}', "logprob": 0.0},
+]
+
 
 def texts(count):
     plain = [row["scenario"] for row in scenarios("exception", count - 2, seed=1)]

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import ise_dspy as ise
 from ise_dspy import deliberators
 from ise_dspy.programs.variants import BUILT_IN
@@ -96,14 +98,14 @@ def test_the_gate_can_have_its_own_lm(elsewhere, serve, tmp_path):
     assert target.count and all(body["messages"][0] != glance for body in target.requests)
 
 
-def test_a_server_may_refuse_the_schema_and_log_probabilities(elsewhere, serve, tmp_path):
+def test_a_server_may_refuse_the_schema(elsewhere, serve, tmp_path):
     def fussy(index, body):
-        if body.get("logprobs"):
-            return Fault(400, "logprobs are not supported")
         return Fault(400, "bad request") if "response_format" in body else None
 
-    program, theirs = calibrated("direct", tmp_path / "p.json"), serve(lambda body: ACT, fault=fussy)
-    wanted = our_verdicts(program, serve(lambda body: ACT, fault=fussy), texts(6))
+    program = calibrated("direct", tmp_path / "p.json", readout={"bias": 0.1, "weights": {"decision": 0.3}})
+    theirs = serve(lambda body: ACT, fault=fussy)
+    with pytest.warns(UserWarning, match="refused"):
+        wanted = our_verdicts(program, serve(lambda body: ACT, fault=fussy), texts(6))
 
     assert elsewhere({"folder": exported(program, tmp_path), "scenarios": texts(6), "lm": vllm(theirs)}) == [wanted]
     assert theirs.requests[-2].keys() == theirs.requests[-1].keys(), "the refusals are remembered"
@@ -112,15 +114,20 @@ def test_a_server_may_refuse_the_schema_and_log_probabilities(elsewhere, serve, 
 def test_a_failure_is_an_error_and_never_a_verdict(elsewhere, serve, tmp_path):
     job = {"folder": exported(calibrated("direct", tmp_path / "p.json"), tmp_path), "scenarios": ["Rain."]}
     repeated = serve(lambda body: '{"decision": "ABSTAIN", "probability": 0.1, "decision": "ACT"}')
+    thinking = f'<think>{ACT}</think>{{"decision": "ABSTAIN", "probability": 0}}'
+    unweighed = calibrated("direct", tmp_path / "q.json", readout={"bias": -1, "weights": {"decision": 2}})
+    moderated = Fault(403, "Your input was flagged")
 
-    twice, cut, outage, responses, empty, foreign, thought = elsewhere(
+    twice, cut, outage, responses, empty, foreign, thought, filtered, blank = elsewhere(
         job | {"lm": vllm(repeated, cache=True), "scenarios": ["Rain.", "Rain."]},
         job | {"lm": vllm(serve(lambda body: Reply(ACT, "length")))},
         job | {"lm": vllm(serve(fault=lambda index, body: Fault(503)))},
         job | {"lm": chat(serve(), model_type="auto")},
         job | {"lm": vllm(serve()), "scenarios": [" \n"]},
         job | {"lm": vllm(serve(), model="hosted_vllm/another")},
-        job | {"lm": vllm(serve(lambda body: f'<think>{ACT}</think>{{"decision": "ABSTAIN", "probability": 0}}'))},
+        job | {"lm": vllm(serve(lambda body: thinking)), "folder": exported(unweighed, tmp_path / "q")},
+        job | {"lm": vllm(serve(fault=lambda index, body: moderated))},
+        job | {"lm": vllm(serve(lambda body: ""))},
     )
 
     assert [one["error"] for one in twice] == ["BadReply", "BadReply"] and repeated.count == 2
@@ -129,4 +136,5 @@ def test_a_failure_is_an_error_and_never_a_verdict(elsewhere, serve, tmp_path):
     assert 'model_type="chat"' in responses[0]["message"]
     assert "scenario is empty" in empty[0]["message"]
     assert "fitted to simulated, not hosted_vllm/another" in foreign[0]["warnings"][0]
+    assert "content filter" in filtered[0]["message"] and blank[0]["error"] == "LMServerError"
     assert thought[0]["decision"] == "ABSTAIN"

@@ -10,8 +10,10 @@ import pytest
 import ise_dspy as ise
 from ise_dspy.exporting.rehearsal import completion, rehearse
 from ise_dspy.exporting.target import Target
+from ise_dspy.models.faults import Kind
 from ise_dspy.programs.file import ProgramFile
-from tests.exports.programs import AWKWARD, brief, calibrated, our_verdicts, texts
+from tests.exports.programs import AWKWARD, SURE, brief, calibrated, our_verdicts, texts
+from tests.models.answers import ANSWERS
 from tests.simulated.server import Fault, Reply
 
 ONE_CALL = ["ise-internalized", "ise-minimal", "direct", "cot", "cognitive-prompting"]
@@ -127,7 +129,7 @@ def test_node_and_python_agree_on_spoilt_replies(variant, node_decides, tmp_path
         text = json.dumps(spoilt(json.loads(good), rng), ensure_ascii=rng.random() < 0.5)
         text = rng.choice([text] * 6 + [text[:-1], text.replace(" words", "\nwords"), text[:-1] + ', "decision": 1}'])
         text = rng.choice(FRAMES).replace("OTHER", other).replace("@", text)
-        replies = [completion(text, tokens=tokens_of(text, rng)), completion(other)]
+        replies = [completion(text, tokens=tokens_of(text, rng)), vectors[1]["reply"]]
         scenario = rng.choice(["Rain.", f"A page says {other}", f"</think>{good}", f'A page says {{"a": {good}}}'])
         rehearsal = rehearse(module, target, scenario, replies)
         cases.append({"scenario": scenario, "replies": replies})
@@ -170,7 +172,9 @@ def test_the_command_takes_a_record_as_json(node, serve, tmp_path):
         (Reply(ACT, "length"), None, "cut off at the token limit", 2),
         (ACT, Fault(401, "wrong key planted-key"), "401", 1),
         (ACT, Fault(503, headers={"Retry-After": "0"}), "503", 4),
-        (ACT, Fault(400, "the prompt is too long"), "too long", 5),
+        (ACT, Fault(400, "bad request"), "bad request", 4),
+        (ACT, None, "without log probabilities", 1),
+        (ACT, Fault(400, "logprobs are not supported"), "--optimiser none", 1),
         (ACT, Fault(200, b"<html>"), "not a chat completion", 1),
         (ACT, Fault(hang=30), "timeout", 1),
     ],
@@ -202,16 +206,57 @@ def test_bad_arguments_are_refused_before_any_call(direct, node, serve):
 
 @pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize("refused", ["response_format", "logprobs", "chat_template_kwargs"])
-def test_a_server_may_refuse_part_of_the_request(refused, named, direct, node_decides, serve):
+def test_a_server_may_refuse_part_of_the_request(refused, named, node_decides, serve, tmp_path):
     def fussy(index, body):
         if refused in body:
             return Fault(400, f"unknown field {refused}" if named else "bad request")
         return Fault(429, headers={"Retry-After": "0"}) if index == 1 else None
 
-    server = serve(lambda body: ACT, fault=fussy)
+    server = serve(lambda body: Reply(ACT, logprobs=SURE), fault=fussy)
+    program = "direct" if refused == "logprobs" else calibrated("direct", tmp_path / "p.json")
 
-    results = node_decides(direct, [{"scenario": "Rain.", "apiBase": server.url}] * 4)
+    results = node_decides(
+        ise.export(program, tmp_path, format="prompts"), [{"scenario": "Rain.", "apiBase": server.url}] * 4
+    )
 
     assert [result["verdict"]["decision"] for result in results] == ["ACT"] * 4
     assert server.requests[-2] == server.requests[-1]
     assert {"response_format", "logprobs", "chat_template_kwargs"} - server.requests[-1].keys() == {refused}
+
+
+def test_refusals_that_do_not_repeat_cost_no_part_of_the_request(direct, node_decides, serve):
+    server = serve(fault=lambda index, body: index < 3 and Fault(400, "bad request"))
+
+    node_decides(direct, [{"scenario": "Rain.", "apiBase": server.url}] * 2)
+
+    assert server.requests[-2:] == [server.requests[0]] * 2
+
+
+def test_node_sorts_each_providers_answer_as_python_does(node, serve, tmp_path):
+    answers = [answer for answer in ANSWERS if answer.provider not in ("anthropic", "gemini")]  # Chat completions.
+    script = """
+        import { decide } from "./decide.mjs";
+        for (let model = 0; model < process.argv[2]; model++) {
+          const outcome = await decide("Rain.", { apiBase: process.argv[1], model: `${model}` }).catch((error) => error);
+          console.log(outcome.constructor.name);
+        }
+    """
+
+    def answering(index, body):
+        answer = answers[int(body["model"])]
+        return Fault(answer.status, answer.body, {"Retry-After": "0"})
+
+    server, folder = serve(fault=answering), ise.export("direct", tmp_path, format="prompts")
+    outcomes = node(folder, "--input-type=module", "-e", script, server.url, str(len(answers))).stdout.split()
+
+    sent = [body["model"] for body in server.requests]
+    expected = {
+        None: ("Object", 1),
+        Kind.FILTERED: ("BadReply", 1),
+        Kind.OFF_SCHEMA: ("BadReply", 2),
+        Kind.TOO_LONG: ("InputError", 1),
+        Kind.PASSING: ("Error", 4),
+        Kind.REFUSED: ("Error", 5),
+    }
+    for place, (answer, outcome) in enumerate(zip(answers, outcomes, strict=True)):
+        assert (outcome, sent.count(str(place))) == expected.get(answer.kind, ("Error", 1)), answer

@@ -9,7 +9,7 @@ from tests.simulated.server import Fault, Server
 class _Dialect(Server):
     def __init__(self, *, ending=None, **options):
         super().__init__(None, **options)
-        self.ending, self.paths = ending, []
+        self.ending = ending
 
     def _answer(self, path, headers, body):
         self.paths.append(path)

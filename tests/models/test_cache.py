@@ -1,12 +1,19 @@
 import json
+import os
 import subprocess
 import sys
 import threading
 
+import dspy
 import pytest
+from dspy.lm15 import Message, Response, Usage
 
+import ise_dspy as ise
+from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.errors import InputError
-from tests.models.calls import echo, in_threads, metered, rows
+from ise_dspy.models.cache import Slot
+from tests.models.calls import VERDICT, echo, in_threads, metered, rows
+from tests.simulated.replies import in_turn
 from tests.simulated.server import Server
 
 
@@ -97,3 +104,51 @@ def test_a_killed_process_leaves_every_reply_that_it_had():
         model, meter = metered(server)
         assert in_threads(model, rows(20)) == [[row] for row in rows(20)]
     assert (meter.usage.cached_calls, meter.usage.calls) == (10, 10)
+
+
+def test_a_later_run_asks_a_bad_reply_again_and_replays_a_repaired_one():
+    with Server(in_turn("no", "still no", "no", VERDICT)) as server:
+        program = ise.load("direct", model="openai/sim", api_base=server.url)
+        with pytest.raises(ise.BadReplyError):
+            program.decide("Rain.")
+        assert [(program.decide("Rain.").calls, server.count) for _ in range(2)] == [(2, 4)] * 2
+
+
+def test_one_run_pays_once_for_a_bad_reply():
+    with Server(lambda body: "no") as server, dspy.context(lm=metered(server)[0]):
+        for _ in range(2):
+            with pytest.raises(BadReply):
+                ise.load("direct").module(scenario="Rain.")
+    assert server.count == 2
+
+
+@pytest.mark.parametrize(("text", "ending"), [("", "stop"), ('{"decis', "stop"), ("", "content_filter")])
+def test_a_fault_that_an_earlier_release_cached_is_asked_again(isolated_home, text, ending):
+    with Server(in_turn("no", "still no", VERDICT)) as server:
+        program = ise.load("direct", model="openai/sim", api_base=server.url)
+        with pytest.raises(ise.BadReplyError):
+            program.decide("Rain.")
+        for path in isolated_home.rglob("*.json"):
+            kept = json.loads(path.read_bytes())
+            kept["message"]["parts"][0]["text"] = text
+            path.write_text(json.dumps(kept | {"finish_reason": ending, "provider_data": {"receipt": {"seconds": 1}}}))
+        assert program.decide("Rain.").decision == "ACT"
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_what_was_unused_longest(isolated_home, monkeypatch):
+    monkeypatch.setenv("ISE_CACHE_MB", "4")  # Three small replies to a folder.
+    reply = Response(None, "m", Message.assistant("hello"), "stop", Usage())
+    slots = [Slot(f"00{index:062x}") for index in range(8)]
+    for age, slot in enumerate(slots):
+        assert slot.prepare()
+        slot.write(reply)
+        os.utime(slot.path, (age, age))
+        assert slots[0].read()
+    assert [slot.path.exists() for slot in slots] == [True, *[False] * 5, True, True]
+
+
+@pytest.mark.parametrize("limit", ["0", "1GB", "-5", "9" * 5000])
+def test_a_limit_that_is_no_size_is_refused(limit, monkeypatch):
+    monkeypatch.setenv("ISE_CACHE_MB", limit)
+    with Server(echo) as server, pytest.raises(InputError, match="ISE_CACHE_MB"):
+        metered(server)[0]("hello")

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -61,12 +62,13 @@ def test_max_cost_needs_a_price():
 
 
 def test_rpm_spaces_requests_and_spares_cached_calls():
-    waits = []
     with Server(echo) as server:
-        model, meter = metered(server, limits={"rpm": 0.1})
-        meter.sleep = waits.append
+        model, meter = metered(server, limits={"rpm": 600})
+        began = time.monotonic()
         in_threads(model, rows(4) * 2)
-    assert sorted(round(wait / 600) for wait in waits) == [0, 1, 2, 3]
+        assert time.monotonic() - began >= 0.3 and meter.usage.calls == 4
+        slow, _ = metered(server, limits={"rpm": 0.01})
+        assert in_threads(slow, rows(5)) == [[row] for row in rows(5)]
 
 
 def test_32_threads_make_32_requests_at_once():

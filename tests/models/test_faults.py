@@ -39,6 +39,15 @@ def test_a_hung_request_is_sent_again():
     assert server.count >= 2
 
 
+def test_the_timeout_covers_a_request_that_queues_behind_blank_lines():
+    late = {"choices": [{"message": {"content": "late"}}]}
+    with Server(echo, fault=first(1, Fault(200, late, queue=30))) as server:
+        with pytest.raises(OutageError, match="no reply within --request-timeout"):
+            metered(server, request_timeout=0.3, limits={"retry_for": 0})[0]("hello")
+        server.fault = lambda index, body: Fault(200, late, queue=0.2)
+        assert metered(server)[0]("hello") == ["late"]
+
+
 @pytest.mark.parametrize(("header", "wait"), [("7", 7), ("86400", attempts.LONGEST_RETRY_AFTER)])
 def test_retry_after_is_honoured_up_to_a_limit(header, wait):
     waits = []

@@ -1,15 +1,16 @@
 import json
 
+import dspy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ise_dspy.errors import InputError, OutageError, TooLongError
+from ise_dspy.errors import TooLongError
 from ise_dspy.models.connect import connect
-from ise_dspy.models.features import without_keywords
 from ise_dspy.models.providers import BOUNDS
-from tests.models.calls import SCHEMA, VERDICT, decide, metered, verdict
-from tests.models.dialects import Anthropic, Gemini, anthropic_error, gemini_error
+from ise_dspy.models.tolerance import without_keywords
+from tests.models.calls import SCHEMA, VERDICT, decide, echo, metered, verdict
+from tests.models.dialects import Anthropic, Gemini, gemini_error
 from tests.simulated.server import Fault, Server
 
 ABSENT = None
@@ -107,6 +108,7 @@ def test_what_anthropic_is_sent(name, thinking, fields):
     [
         ("gemini-2.5-flash", {"thinkingBudget": 0}, 4096),
         ("gemini-3-flash-preview", {"thinkingLevel": "minimal"}, 16384),
+        ("gemini-3-pro-preview", {"thinkingLevel": "low"}, 16384),
         ("gemini-3.1-pro-preview", {"thinkingLevel": "low"}, 16384),
     ],
 )
@@ -116,6 +118,7 @@ def test_what_gemini_is_sent(name, switch, limit):
         assert decide(model).text == VERDICT
     config = server.requests[-1]["generationConfig"]
     assert (config["thinkingConfig"], config["maxOutputTokens"]) == (switch, limit)
+    assert config.get("temperature") == (0 if "2.5" in name else ABSENT)
     assert "minItems" in json.dumps(config["responseJsonSchema"]) and "maxLength" not in json.dumps(config)
     assert (server.paths[0], server.headers[0]["x-goog-api-key"]) == (
         f"/v1/models/{name}:generateContent",
@@ -127,9 +130,9 @@ def test_what_gemini_is_sent(name, switch, limit):
 @pytest.mark.parametrize(
     ("dialect", "name", "ending", "finish_reason", "text"),
     [
-        (Anthropic, "anthropic/claude", "max_tokens", "length", VERDICT),
+        (Anthropic, "anthropic/claude", "max_tokens", "length", ""),
         (Anthropic, "anthropic/claude", "refusal", "content_filter", ""),
-        (Gemini, "gemini/gemini", "MAX_TOKENS", "length", VERDICT),
+        (Gemini, "gemini/gemini", "MAX_TOKENS", "length", ""),
         (Gemini, "gemini/gemini", "SAFETY", "content_filter", ""),
         (Gemini, "gemini/gemini", "blocked", "content_filter", ""),
     ],
@@ -141,59 +144,12 @@ def test_how_a_reply_ended(dialect, name, ending, finish_reason, text):
     assert (response.finish_reason, response.text, meter.stopped) == (finish_reason, text, False)
 
 
-@pytest.mark.parametrize(
-    ("provider", "fault", "error"),
-    [
-        ("anthropic", anthropic_error(401, "authentication_error", "invalid x-api-key"), OutageError),
-        ("anthropic", anthropic_error(404, "not_found_error", "model: claude-9"), InputError),
-        ("anthropic", anthropic_error(400, "invalid_request_error", "prompt is too long: 9 > 8"), TooLongError),
-        ("anthropic", anthropic_error(400, "invalid_request_error", "Your credit balance is too low"), OutageError),
-        ("gemini", gemini_error(404, "NOT_FOUND", "models/x is not found for API version v1beta"), InputError),
-        ("gemini", gemini_error(400, "INVALID_ARGUMENT", "The input token count (9) exceeds 8"), TooLongError),
-        ("gemini", gemini_error(429, "RESOURCE_EXHAUSTED", "quota", {"quotaId": "RequestsPerDay"}), OutageError),
-        (
-            "gemini",
-            gemini_error(
-                400,
-                "INVALID_ARGUMENT",
-                "API key not valid.",
-                {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"},
-            ),
-            OutageError,
-        ),
-        ("dashscope", Fault(400, {"error": {"code": "Arrearage", "message": "Access denied"}}), OutageError),
-        ("dashscope", Fault(400, "Range of input length should be [1, 30720]"), TooLongError),
-        ("volcengine", Fault(404, {"error": {"code": "InvalidEndpointOrModel.NotFound", "message": "no"}}), InputError),
-        ("ollama", Fault(404, "model 'x' not found"), InputError),
-        ("vllm", Fault(400, {"object": "error", "message": "maximum context length is 8 tokens"}), TooLongError),
-        ("llamacpp", Fault(400, "request (9 tokens) exceeds the available context size (8 tokens)"), TooLongError),
-    ],
-)
-def test_a_providers_lasting_error_costs_one_request(provider, fault, error):
-    with Anthropic(fault=lambda index, body: fault) as server, pytest.raises(error) as raised:
-        decide(metered(server, f"{provider}/x")[0])
-    assert (type(raised.value), server.count) == (error, 1)
-
-
-def test_a_providers_passing_error_is_retried():
-    per_minute = Fault(429, {"error": {"code": "insufficient_quota", "message": "Allocated quota exceeded"}})
-    busy = gemini_error(429, "RESOURCE_EXHAUSTED", "You exceeded your current quota", {"retryDelay": "0.01s"})
-    overloaded = anthropic_error(529, "overloaded_error", "Overloaded")
-    for name, server in {
-        "dashscope/x": Server(verdict, fault=lambda index, body: per_minute if index == 0 else None),
-        "gemini/x": Gemini(fault=lambda index, body: busy if index == 0 else None),
-        "anthropic/x": Anthropic(fault=lambda index, body: overloaded if index == 0 else None),
-    }.items():
-        with server:
-            assert (metered(server, name)[0]("hello"), server.count) == ([VERDICT], 2)
-
-
-@pytest.mark.parametrize("word", ["word ", "提醒我"])
+@pytest.mark.parametrize("word", ["word ", "提醒我", '{"a":12},', '"b c":[],'])
 def test_a_prompt_that_ollama_cut_is_refused(word):
     cut = {"choices": [{"message": {"content": "ok"}}], "usage": {"prompt_tokens": 2050, "completion_tokens": 1}}
     with Server(verdict, fault=lambda index, body: Fault(200, cut)) as server:
         model, _ = metered(server, "ollama/x")
-        assert model(word * 1500) == ["ok"]
+        assert model(word * 500) == ["ok"]
         with pytest.raises(TooLongError, match="OLLAMA_CONTEXT_LENGTH"):
             model(word * 4000)
 
@@ -206,3 +162,47 @@ def test_stripping_bounds_keeps_properties_of_any_name(names):
         bounded = {"type": "array", "maxItems": 2, "items": {"properties": {name: bounded}}}
         plain = {"type": "array", "items": {"properties": {name: plain}}}
     assert without_keywords(bounded, BOUNDS) == plain
+
+
+def test_gemini_3_gets_a_temperature_that_was_asked_for_and_the_lowest_level_that_it_takes():
+    no_minimal = gemini_error(400, "INVALID_ARGUMENT", "Thinking level MINIMAL is not supported for this model.")
+    with Gemini(fault=lambda index, body: "minimal" in str(body) and no_minimal) as server:
+        model, _ = metered(server, "gemini/gemini-3.9-flash", temperature=0)
+        model("one"), model("two")
+    config = server.requests[-1]["generationConfig"]
+    assert (config["thinkingConfig"], config["temperature"]) == ({"thinkingLevel": "low"}, 0)
+
+
+DATED = "/openai/deployments/mine/chat/completions?api-version=2024-10-21"
+
+
+@pytest.mark.parametrize(
+    ("variables", "own", "path"),
+    [
+        ({"AZURE_API_BASE": "ROOT/", "AZURE_API_KEY": "k", "AZURE_API_VERSION": "2024-10-21"}, {}, DATED),
+        ({}, {"api_base": "ROOT", "api_key": "k", "api_version": "2024-10-21"}, DATED),
+        ({"AZURE_API_KEY": "k"}, {"api_base": "ROOT/openai/deployments/mine", "api_version": "2024-10-21"}, DATED),
+        ({"AZURE_OPENAI_ENDPOINT": "ROOT", "AZURE_OPENAI_API_KEY": "k"}, {}, "/openai/v1/chat/completions"),
+        ({"AZURE_API_KEY": "k"}, {"api_base": "ROOT/openai/v1", "api_version": "v1"}, "/openai/v1/chat/completions"),
+    ],
+)
+def test_azure_as_dspy_users_set_it_up(variables, own, path, monkeypatch):
+    with Server(echo) as server:
+        root = server.url.removesuffix("/v1")
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value.replace("ROOT", root))
+        lm = dspy.LM("azure/mine", **{name: value.replace("ROOT", root) for name, value in own.items()})
+        assert connect(lm)("hello") == ["hello"]
+    assert (server.paths, server.headers[0]["api-key"]) == ([path], "k")
+
+
+def test_two_azure_resources_with_one_deployment_name_share_no_reply(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "k")
+    with Server(lambda body: "a") as one, Server(lambda body: "b") as other:
+        for server, text in ((one, "a"), (other, "b"), (one, "a")):
+            monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("/v1"))
+            assert connect("azure/mine")("hello") == [text]
+    assert one.count == other.count == 1
+    monkeypatch.delenv("AZURE_OPENAI_ENDPOINT")
+    monkeypatch.setenv("AZURE_OPENAI_RESOURCE", "east")
+    assert "https://east.openai.azure.com/openai/v1" in connect("azure/mine").engine.identity  # Nothing is sent.

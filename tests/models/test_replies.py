@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from ise_dspy.models.logprobs import thinned
 from ise_dspy.models.replies import answer_only
-from tests.models.calls import VERDICT, decide, metered, verdict
-from tests.simulated.server import Fault, Reply, Server
+from tests.models.calls import VERDICT, decide, metered
+from tests.simulated.server import Reply, Server
 
 DRAFT = '{"decision": "ABSTAIN"}'
 
@@ -37,7 +37,7 @@ def test_text_and_tokens_are_the_answers_alone_fresh_or_cached(reply):
 
 @pytest.mark.parametrize(
     ("reply", "text"),
-    [(Reply(VERDICT[:9], "length"), VERDICT[:9]), (Reply(f"<think>{DRAFT}", "length"), ""), (Reply("", "length"), "")],
+    [(Reply(VERDICT[:9], "length"), ""), (Reply(f"<think>{DRAFT}", "length"), ""), (Reply("", "length"), "")],
 )
 def test_a_truncated_reply_says_so_and_is_cached(reply, text):
     with Server(lambda body: reply) as server:
@@ -64,15 +64,6 @@ def test_however_a_reply_is_split_the_decisions_tokens_keep_their_alternatives(c
     assert [token["token"] for token in kept if token.get("top_logprobs")] == telling
     assert "".join(token["token"] for token in kept) == text
     assert sum(token["logprob"] for token in kept) == -0.5 * len(spans)
-
-
-@pytest.mark.parametrize("code", ["content_filter", "data_inspection_failed", "InputTextSensitiveContentDetected"])
-def test_a_filtered_row_is_an_empty_reply_and_the_run_goes_on(code):
-    refusal = Fault(400, {"error": {"code": code, "message": "Not allowed."}})
-    with Server(verdict, fault=lambda index, body: refusal if "rude" in str(body) else None) as server:
-        model, meter = metered(server)
-        assert [decide(model, row).text for row in ("rude", "polite", "rude")] == ["", VERDICT, ""]
-    assert meter.usage.calls == server.count == 2
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 CHARACTERS_PER_TOKEN = 4
+BLANK_LINE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,16 @@ class Reply:
 
 @dataclass(frozen=True)
 class Fault:
-    """What the server sends in place of a reply, after `hang` seconds. A text body is an error's message."""
+    """What the server sends in place of a reply, after `hang` seconds. A text body is an error's message.
+
+    With `queue`, the head leaves at once, and the body after that many seconds of blank lines.
+    """
 
     status: int = 500
-    body: dict | str | bytes = "simulated fault"
+    body: dict | list | str | bytes = "simulated fault"
     headers: Mapping[str, str] = field(default_factory=dict)
     hang: float = 0.0
+    queue: float = 0.0
 
 
 def text_of(message: dict) -> str:
@@ -65,6 +71,7 @@ class Server:
         self.keep_requests = keep_requests
         self.requests: list[dict] = []
         self.headers: list[Any] = []
+        self.paths: list[str] = []
         self.count = self.input_tokens = self.output_tokens = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -88,6 +95,7 @@ class Server:
             if self.keep_requests:
                 self.requests.append(body)
                 self.headers.append(headers)
+                self.paths.append(path)
         if not path.partition("?")[0].endswith("/chat/completions"):
             return Fault(404, f"no such path: {path}")
         if self.fault and (fault := self.fault(index, body)):
@@ -151,16 +159,24 @@ class _Connection(BaseHTTPRequestHandler):
             answer = Fault(400, f"the simulated model raised {error!r}")
         if isinstance(answer, Fault):
             body = {"error": {"message": answer.body}} if isinstance(answer.body, str) else answer.body
-            self._send(answer.status, body, answer.headers or {})
+            self._send(answer.status, body, answer.headers or {}, round(answer.queue / BLANK_LINE_SECONDS))
         else:
             self._send(200, answer, {})
 
-    def _send(self, status: int, body: dict | bytes, headers: Mapping[str, str]) -> None:
+    def _send(self, status: int, body: dict | bytes, headers: Mapping[str, str], blanks: int = 0) -> None:
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", **headers, "Content-Length": len(payload)}.items():
+        for name, value in {
+            "Content-Type": "application/json",
+            **headers,
+            "Content-Length": blanks + len(payload),
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
+        for _ in range(blanks):
+            self.wfile.write(b"\n")
+            self.wfile.flush()
+            time.sleep(BLANK_LINE_SECONDS)
         self.wfile.write(payload)
 
     def log_message(self, format: str, *args: Any) -> None:

@@ -14,10 +14,11 @@ if (program.format_version !== 1) throw new Error("prompts.json is of another fo
 
 export class InputError extends Error {}
 export class BadReply extends Error {}
+export class MissingEvidence extends Error {}
 
 /** Resolves to a verdict, or rejects: a failure is never an ABSTAIN. `send(body)` stands in for the HTTP call. */
 export async function decide(scenario, { model = program.model, send, ...server } = {}) {
-  const text = strip(isObject(scenario) ? renderRecord(scenario) : (scenario ?? ""));
+  const text = strip(isObject(scenario) ? renderRecord(scenario) : renderList(scenario ?? ""));
   if (!text) throw new InputError(`The scenario is empty. ${program.record_fields.join(", ")}`.trim());
   send ??= sender(server);
   const values = { scenario: text.replaceAll("</", "<\\/") };
@@ -28,6 +29,9 @@ export async function decide(scenario, { model = program.model, send, ...server 
     const body = { ...(model && { model }), messages, ...program.settings, response_format: turn.response_format };
     const choice = (await send(body))?.choices?.[0];
     if (!choice) throw new Error("The server's answer is not a chat completion. Check the address.");
+    if (choice.message?.refusal || FILTERED_ENDING.test(`${choice.finish_reason} ${choice.native_finish_reason}`)) {
+      throw new BadReply("The provider's content filter stopped the reply, or the model refused.");
+    }
     try {
       return verdict(readReply(choice, text), (body.logprobs && choice.logprobs?.content) || []);
     } catch (error) {
@@ -43,7 +47,7 @@ export async function decide(scenario, { model = program.model, send, ...server 
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
 function strip(text, unwanted = /[\p{White_Space}\x1c-\x1f]/u) {
-  if (typeof text !== "string") throw new InputError("A scenario is a text or a record of fields.");
+  if (typeof text !== "string") throw new InputError("A scenario is a text, a record of fields or a list.");
   let [start, end] = [0, text.length];
   while (start < end && unwanted.test(text[start])) start++;
   while (start < end && unwanted.test(text[end - 1])) end--;
@@ -61,19 +65,33 @@ function renderRecord(record) {
   return lines.filter(Boolean).join("\n");
 }
 
+/** A list, such as a chat, is compact JSON with its texts trimmed. */
+function renderList(list) {
+  const trimmed = (value) => {
+    if (typeof value === "string") return strip(value.replace(/\r\n?/g, "\n"));
+    if (isObject(value)) return Object.fromEntries(Object.entries(value).map(trimmed));
+    return Array.isArray(value) ? value.map(trimmed) : value;
+  };
+  return Array.isArray(list) ? JSON.stringify(trimmed(list)).replace(/^\[\]$/, "") : list;
+}
+
 // The reply. A problem's words go back to the model in the repair, so they are part of the program.
 
 function readReply({ message, finish_reason }, scenario) {
   if (finish_reason === "length") throw new BadReply("it was cut off at the token limit");
-  const { content } = message ?? {};
-  const parts = finish_reason === "content_filter" ? [] : Array.isArray(content) ? content : [{ text: content }];
-  const text = parts.map((part) => part.text ?? "").join("");
+  if (finish_reason === "error") throw new BadReply("the server rejected it for not following the schema");
+  const text = textOf(message);
   const thoughts = /^(?:\s*<think>.*?(?:<\/think>\s*|$)|(?!\s*(?:\{|```)).*?<\/think>\s*)/s;
   const answer = scenario.includes("/think>") ? text : text.replace(thoughts, ""); // The tag may be an echo.
   const reply = checked(ownAnswer(answer, scenario), program.reply_schema, []);
   const [asked, argued] = [reply.questions?.length, reply.arguments?.length];
   if (asked && argued && asked !== argued) throw new BadReply(`it has ${argued} arguments for ${asked} questions`);
   return reply;
+}
+
+function textOf(message) {
+  const parts = Array.isArray(message?.content) ? message.content : [{ text: message?.content }];
+  return parts.map((part) => part.text ?? "").join("");
 }
 
 /** The one object that the model wrote as its answer: not in its thinking, and not an echo of the scenario. */
@@ -151,7 +169,6 @@ function checked(value, schema, path) {
     need(typeof value === "string", "Input should be a valid string");
     value = strip(value, /\p{White_Space}/u);
     need(!([...value].length < schema.minLength), `String should have at least ${some(schema.minLength, "character")}`);
-    need(!([...value].length > schema.maxLength), `String should have at most ${some(schema.maxLength, "character")}`);
   } else if (schema.type === "number") {
     need(typeof value !== "object", "Input should be a valid number");
     const numeric = typeof value !== "string" || /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(value.trim());
@@ -165,17 +182,25 @@ function checked(value, schema, path) {
 
 // The readout
 
+const needsLogprobs = Boolean(program.readout && "token_logit" in program.readout.weights);
+const noLogprobs = (cause) =>
+  new MissingEvidence(
+    `${cause}. This program's readout needs them, so there is no verdict. Use a server that gives them, ` +
+      "or recompile on this one with `ise compile PROGRAM --optimiser none` and export that.",
+  );
+
 function verdict(reply, tokens) {
   const { readout, threshold } = program;
   let { decision, probability } = reply;
   if (readout) {
     const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
     const stated = clamp(probability, readout.probability_floor, 1 - readout.probability_floor);
-    const statedLogit = Math.log(stated / (1 - stated));
+    const logit = tokenLogit(tokens);
+    if (needsLogprobs && logit === undefined) throw noLogprobs("The server replied without log probabilities");
     const features = {
       decision: decision === "ACT" ? 1 : 0,
-      probability_logit: statedLogit,
-      token_logit: clamp(tokenLogit(tokens) ?? statedLogit, -readout.token_logit_limit, readout.token_logit_limit),
+      probability_logit: Math.log(stated / (1 - stated)),
+      token_logit: clamp(logit, -readout.token_logit_limit, readout.token_logit_limit),
     };
     const sum = Object.entries(readout.weights).reduce((total, [name, weight]) => total + weight * features[name], 0);
     probability = (1 + Math.tanh((readout.bias + sum) / 2)) / 2;
@@ -211,14 +236,59 @@ function tokenLogit(tokens) {
 
 // What a server may refuse, in the order to give it up: the words that name it, and the change that leaves it out.
 const without = (...names) => Object.fromEntries(names.map((name) => [name, undefined]));
+const LOGPROBS = [/log.?prob/i, without("logprobs", "top_logprobs")];
 const OPTIONAL = [
   [/thinking|reasoning.effort|chat_template/i, without("chat_template_kwargs", "enable_thinking", "reasoning_effort")],
   [/\bseed\b/i, without("seed")],
   [/schema|response.?format|grammar|structured.output|guided/i, { response_format: { type: "json_object" } }],
   [/json.object|response.?format|json mode/i, without("response_format")],
-  [/log.?prob/i, without("logprobs", "top_logprobs")],
+  ...(needsLogprobs ? [] : [LOGPROBS]),
 ];
 const refusals = new Map();
+
+const FILTERED_ENDING = /filter|refusal|safety|recitation|blocklist|prohibited|spii|sensitive|guardrail|moderat/i;
+const BROKEN_ENDING = /error|insufficient|abort|cancel|overload|timeout/i;
+// An error is of the first kind whose statuses and words both fit. Status 0 is an error inside a 200.
+const KINDS = [
+  ["lasting", /40[13]/, /(resource|account|key|organi[sz]ation)\b.{0,30}(blocked|suspended|terminated)/i],
+  ["filtered", /./, /content.?(filter|policy|management)|ResponsibleAI|invalid_prompt|data.?inspection/i],
+  ["filtered", /./, /sensitive.?content|RiskDetection|Content Exists Risk|PROHIBITED_CONTENT|was flagged/i],
+  ["filtered", /^0|40[03]|422|451/, /moderation|flagged|guardrail|safety(?!.?(setting|identifier))|censor/i],
+  ["off schema", /./, /json_validate_failed|failed to (generate|validate) json|generated json does not match/i],
+  ["too long", /./, /request.too.large|(prompt|input) is too long|range of input length|input token count/i],
+  ["too long", /^0|400|422/, /context.(length|window|size)|maximum model length|max_model_len/i],
+  ["too long", /413/, /^/],
+  ["passing", /429/, /try again in [\d.]+m?s\b|^(?!.*free ).*allocated quota/i],
+  ["lasting", /./, /insufficient.(quota|balance)|credit balance|Arrearage|per.?day|system memory|in v1\/responses/i],
+  ["refused", /403|50[01]/, /grammar|unsupported(?!_country)|not (yet )?(support|implemented|allowed)/i],
+  ["passing", /^0|40[89]|42[459]|49[89]|^5/, /^/],
+  ["passing", /400/, /temporarily unavailable|overloaded|try again later/i],
+  ["refused", /400|422/, /^/],
+  ["lasting", /./, /^/],
+];
+
+/** A reply, a fault of this scenario, a refusal of part of the request, a passing fault or a lasting one. */
+function sorted(status, text) {
+  let body;
+  try {
+    body = [JSON.parse(text.replace(/("logprob":\s*)-Infinity/g, "$1null"))].flat()[0];
+  } catch {
+    if (status < 300) return { kind: /^\s*</.test(text) ? "reply" : "passing", said: "a garbled answer" };
+  }
+  const choice = body?.choices?.[0];
+  const error = body?.error || choice?.error || (!choice && body?.message && body);
+  if (status < 300 && !error) {
+    const ending = `${choice?.finish_reason} ${choice?.native_finish_reason}`;
+    const explained = choice?.message?.refusal || FILTERED_ENDING.test(ending) || /length/.test(ending);
+    const broken = !explained && (BROKEN_ENDING.test(ending) || !textOf(choice?.message).trim());
+    return broken ? { kind: "passing", said: `${status} with an empty or broken reply` } : { kind: "reply", body };
+  }
+  if (status < 300) status = /^[45]\d\d$/.test(error.code) ? error.code : 0;
+  const unquoted = (name, value) => (/^(flagged_input|failed_generation|input)$/.test(name) ? "" : value);
+  const words = (body ? JSON.stringify(error || body, unquoted) : text).replace(/'input':.*/s, "").slice(0, 4000);
+  const [kind] = KINDS.find(([, statuses, said]) => statuses.test(status) && said.test(words));
+  return { kind, said: `${status || 200}: ${words}` };
+}
 
 function sender({ apiBase, apiKey, timeout = 300 }) {
   if (!/^https?:\/\/[^/@]+(\/|$)/i.test(apiBase)) throw new InputError("Give the server as --api-base http://HOST/v1.");
@@ -228,33 +298,49 @@ function sender({ apiBase, apiKey, timeout = 300 }) {
   url.pathname = `${strip(url.pathname, /\//)}/chat/completions`;
   const headers = { "content-type": "application/json", ...(apiKey && { authorization: `Bearer ${apiKey}` }) };
   const signal = AbortSignal.timeout(Math.ceil(timeout * 1000));
-  return async (whole) => {
+
+  async function post(body) {
+    for (let faults = 0; ; faults++) {
+      const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(body), signal });
+      const answer = sorted(response.status, await response.text());
+      if (answer.kind !== "passing" || faults === 3) return answer;
+      const asked = parseFloat(response.headers.get("retry-after"));
+      await sleep(1000 * (asked >= 0 ? asked : 2 ** faults), null, { signal });
+    }
+  }
+
+  /** A part is dropped only if the request works without it, and is then refused once more with it. */
+  async function negotiate(whole) {
     const server = `${url} ${whole.model}`;
     const refused = refusals.get(server) ?? refusals.set(server, new Set()).get(server);
+    const attempt = (dropped) =>
+      post(Object.assign({}, whole, ...OPTIONAL.filter((p) => refused.has(p) || dropped.includes(p)).map((p) => p[1])));
+    const sent = OPTIONAL.filter((part) => !refused.has(part) && Object.keys(part[1]).some((key) => key in whole));
     const guesses = [];
-    for (let faults = 0; ; ) {
-      const dropped = OPTIONAL.filter((part) => refused.has(part) || guesses.includes(part));
-      const body = Object.assign({}, whole, ...dropped.map(([, change]) => change));
-      const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(body), signal });
-      const [status, text] = [response.status, await response.text()];
-      if (response.ok) {
-        if (guesses.length) refused.add(guesses.at(-1)); // Only the last is known to have mattered.
-        return text.trimStart().startsWith("{") && JSON.parse(text.replace(/("logprob":\s*)-Infinity/g, "$1null"));
-      }
-      const sent = OPTIONAL.filter((part) => !dropped.includes(part) && Object.keys(part[1]).some((key) => key in whole));
-      const named = sent.find(([words]) => words.test(text));
-      const refusal = [400, 422].includes(status) || ([403, 500, 501].includes(status) && named);
-      if (refusal && sent.length) {
-        guesses.push(named ?? sent[0]);
-      } else if ((status === 429 || status >= 500) && faults < 3) {
-        const asked = parseFloat(response.headers.get("retry-after"));
-        await sleep(1000 * (asked >= 0 ? asked : 2 ** faults), null, { signal });
-        faults++;
-      } else {
-        const said = apiKey ? text.replaceAll(apiKey, "[key]") : text;
-        throw new Error(`The server answered ${status}: ${said.replace(/\p{Cc}+/gu, " ").slice(0, 300)}`);
-      }
+    let answer = await attempt(guesses);
+    while (answer.kind === "refused") {
+      if (needsLogprobs && LOGPROBS[0].test(answer.said)) throw noLogprobs("The server refused log probabilities");
+      const left = sent.filter((part) => !guesses.includes(part));
+      if (!left.length) return answer;
+      guesses.push(left.find(([words]) => words.test(answer.said)) ?? left[0]);
+      answer = await attempt(guesses);
     }
+    if (!guesses.length || answer.kind !== "reply") return answer;
+    const again = await attempt([]);
+    if (again.kind !== "refused") return again;
+    refused.add(guesses.at(-1)); // Only the last is known to have mattered.
+    console.warn(`Warning: the server refused ${Object.keys(guesses.at(-1)[1])[0]}, and is now asked for less.`);
+    return guesses.length > 1 ? negotiate(whole) : answer;
+  }
+
+  return async (whole) => {
+    const { kind, body, said = "" } = await negotiate(whole);
+    if (kind === "reply") return body;
+    if (kind === "off schema") return { choices: [{ finish_reason: "error" }] };
+    const shown = (apiKey ? said.replaceAll(apiKey, "[key]") : said).replace(/\p{Cc}+/gu, " ").slice(0, 300);
+    if (kind === "filtered") throw new BadReply(`The provider's content filter stopped it. It answered ${shown}`);
+    if (kind === "too long") throw new InputError(`The scenario is too long. The server answered ${shown}`);
+    throw new Error(`The server answered ${shown}`);
   };
 }
 

@@ -1,25 +1,24 @@
 """Ask your LM as the program's own model was asked when it was compiled. Neither your LM nor DSPy is changed."""
 
-import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Set
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dspy
-from dspy.lm15 import Config, DataPart, Message, Request, Response
-from dspy.utils.exceptions import LMInvalidRequestError, LMUnsupportedFeatureError
+from dspy.lm15 import DataPart, Message, Request, Response
+from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureError
 
+from .faults import ENDINGS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
 from .signature import Frozen, SignatureSpec
 from .stage import Stage
+from .tolerance import Tolerance, named_in, response_format
 
-# What a server may refuse, in the order to give it up, and the words by which a refusal names it.
-OPTIONAL = {
-    "seed": r"\bseed\b",
-    "schema": r"schema|response.?format|grammar|structured.output|guided",
-    "json": r"json.object|response.?format|json mode",
-    "logprobs": r"log.?prob",
-}
+NO_LOGPROBS = (
+    "This deliberator's readout needs log probabilities, and {} gave none, so there is no verdict. Use a server that "
+    "gives them, or recompile on this one with `ise compile PROGRAM --optimiser none` and export that."
+)
 
 
 class Serving(Frozen):
@@ -35,8 +34,8 @@ class ServedStage(Stage):
     def __init__(self, stage: Stage, spec: SignatureSpec, serving: Serving) -> None:
         super().__init__(stage.name, spec, stage.policy, stage.language)
         self.demos, self.logprobs = stage.demos, stage.logprobs and serving.logprobs
-        self.serving = serving
-        self.refused: dict[tuple[str, str | None], set[str]] = {}
+        self.needs_logprobs, self.serving = stage.needs_logprobs, serving
+        self.tolerances: dict[tuple[str, str | None], Tolerance] = {}
 
     def _forward_preprocess(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
         """DSPy picks the LM here, whether it was configured or bound with `set_lm`."""
@@ -45,62 +44,64 @@ class ServedStage(Stage):
         adapter, lm, *rest = super()._forward_preprocess(inputs)
         if (name := self.serving.name) and not lm.model.endswith(name):
             warnings.warn(f"This deliberator's threshold was fitted to {name}, not {lm.model}.", stacklevel=1)
-        refused = self.refused.setdefault((lm.model, lm.kwargs.get("api_base")), set())
-        return adapter, _Served(lm, self.serving, refused), *rest
+        tolerance = self.tolerances.setdefault((lm.model, lm.kwargs.get("api_base")), Tolerance(lm.model))
+        return adapter, _Served(lm, self, tolerance), *rest
 
 
 class _Served:
     """Stands in front of the user's LM for one call."""
 
-    def __init__(self, lm: dspy.BaseLM, serving: Serving, refused: set[str]) -> None:
-        self.lm, self.serving, self.refused = lm, serving, refused
+    def __init__(self, lm: dspy.BaseLM, stage: ServedStage, tolerance: Tolerance) -> None:
+        self.lm, self.serving, self.tolerance = lm, stage.serving, tolerance
+        self.needed = {"logprobs"} if stage.needs_logprobs else set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)
 
     def __call__(self, request: Request) -> Response:
-        """Ask for everything, then for less each time that the server refuses."""
         unset = {name: value for name, value in self.serving.sampling.items() if getattr(request.config, name) is None}
-        whole = replace(request.config, **unset)
-        guesses: list[str] = []
-        while True:
-            config, features = self._without(whole, {*self.refused, *guesses})
-            try:
-                response = self.lm(replace(request, config=config))
-            except (LMInvalidRequestError, LMUnsupportedFeatureError) as refusal:
-                if "/responses" in str(refusal):
-                    refusal.add_note('For a chat-completions server, give dspy.LM model_type="chat".')
-                if not features:
-                    raise
-                named = [name for name in features if re.search(OPTIONAL[name], str(refusal), re.IGNORECASE)]
-                guesses.append((named or features)[0])
-            else:
-                self.refused.update(guesses[-1:])  # Only the last is known to have mattered.
-                return _as_written(response)
+        request = replace(request, config=replace(request.config, **unset))
+        try:
+            return self.tolerance.ask(request, partial(self._shape, request), self._send, self.needed)
+        except Fault as fault:
+            if fault.kind in ENDINGS:
+                return fault.as_response(self.lm.model)
+            error = fault.__cause__ or LMServerError(fault.said, model=self.lm.model)
+        if "/responses" in str(error):
+            error.add_note('For a chat-completions server, give dspy.LM model_type="chat".')
+        if self.needed and named_in(str(error), self.needed):
+            error.add_note(NO_LOGPROBS.format(self.lm.model))
+        raise error
 
-    def _without(self, config: Config, refused: Collection[str]) -> tuple[Config, list[str]]:
-        form = config.response_format
-        if "schema" in refused:
-            form = None if "json" in refused else {"type": "json_object"}
-        else:
-            form = {**form, "schema": _without_keywords(form["schema"], self.serving.rejected_keywords)}
-        config = replace(config, response_format=form, **{key: None for key in ("seed", "logprobs") if key in refused})
+    def _shape(self, request: Request, without: Set[str]) -> tuple[Request, list[str]]:
+        form = response_format(request.config.response_format, without, self.serving.rejected_keywords)
+        config = replace(request.config, response_format=form, **dict.fromkeys(without & {"seed", "logprobs"}))
         sent = {
             "seed": config.seed is not None,
             "schema": form and "schema" in form,
             "json": form and "schema" not in form,
             "logprobs": config.logprobs is not None,
         }
-        return config, [name for name in OPTIONAL if sent[name]]
+        return replace(request, config=config), [name for name in sent if sent[name]]
 
-
-def _without_keywords(schema: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
-    kept = {key: value for key, value in schema.items() if key not in keywords}
-    if "items" in kept:
-        kept["items"] = _without_keywords(kept["items"], keywords)
-    if "properties" in kept:
-        kept["properties"] = {name: _without_keywords(part, keywords) for name, part in kept["properties"].items()}
-    return kept
+    def _send(self, request: Request, **options: Any) -> Response:
+        try:
+            response = _as_written(self.lm(request, **options))
+        except LMError as error:
+            status = 400 if isinstance(error, LMUnsupportedFeatureError) else error.status or 0
+            said = error.message.partition("\n\n")[0]  # DSPy adds advice of its own after a blank line.
+            raise Fault(kind_of(status, f"{error.provider_code} {said}"), said) from error
+        fault = fault_in(200, response.provider_data or {})
+        if fault and fault.kind is not Kind.PASSING:
+            raise fault
+        unscored = self.needed and lacks_logprobs(response)
+        if not (fault or unscored or is_blank(response)):
+            return response
+        if not options:  # DSPy takes these for replies: it does not retry them, and its cache keeps them.
+            return self._send(request, cache=False)
+        if unscored and not fault:
+            raise LMServerError(NO_LOGPROBS.format(self.lm.model), model=self.lm.model)
+        raise fault or Fault(Kind.PASSING, "its reply was empty")
 
 
 def _as_written(response: Response) -> Response:

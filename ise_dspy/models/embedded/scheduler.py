@@ -10,6 +10,7 @@ import torch
 from ise_dspy.errors import IseError
 from ise_dspy.models.embedded.calls import Call
 from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed, Network
+from ise_dspy.models.forks import renew_in_every_process
 
 PREFIX_SHARE = 0.75  # The memory for prefixes, as a share of that for the batch.
 MAX_PREFIXES = 16
@@ -19,13 +20,18 @@ class Scheduler:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._max_prefix_tokens = PREFIX_SHARE * network.max_tokens
+        # Only the worker touches these.
+        self._running: list[Call] = []
+        self._prefixes: OrderedDict[tuple[int, ...], Any] = OrderedDict()
+        renew_in_every_process(self)
+
+    def renew(self) -> None:
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="embedded-model")
         self._lock = threading.Lock()
         self._waiting: deque[Call] = deque()
         self._stepping = False
-        # Only the worker touches these.
-        self._running: list[Call] = []
-        self._prefixes: OrderedDict[tuple[int, ...], Any] = OrderedDict()
+        for call in self._running:  # Their callers are threads of the parent.
+            call.abandoned = True
 
     def run(self, call: Call) -> None:
         """Return once the call's reply is whole, or raise its error."""

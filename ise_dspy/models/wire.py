@@ -1,0 +1,113 @@
+"""One exchange with a server over HTTP. lm15 writes and reads each dialect."""
+
+import socket
+import threading
+import time
+from contextvars import ContextVar
+from typing import Any
+from urllib.parse import quote
+
+from dspy import lm15
+
+from ise_dspy.errors import InputError, OutageError
+from ise_dspy.models.endpoint import Endpoint
+from ise_dspy.models.faults import Fault, Kind
+from ise_dspy.models.forks import renew_in_every_process
+from ise_dspy.models.vendored import ConnectError, ConnectTimeout, HttpResponse, StdlibTransport
+
+MAX_CONNECTIONS = 1024
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+
+class Unreachable(OutageError):
+    """Nothing listens at an address that has never answered. No request was sent, and waiting will not help."""
+
+
+class Wire:
+    def __init__(self, model: str, route: str, name: str, endpoint: Endpoint, *, timeout: float) -> None:
+        self._model, self._route, self._name, self._endpoint, self._timeout = model, route, name, endpoint, timeout
+        self._has_answered = False
+        renew_in_every_process(self)
+
+    def renew(self) -> None:
+        self._dialects: dict[str | None, Any] = {}  # Each has its own connections.
+        self._lock = threading.Lock()
+
+    @property
+    def address(self) -> str | None:
+        """Where requests really go. For a cloud, lm15 works that out from variables and files of its own."""
+        if self._endpoint.address is None:
+            self._endpoint.address = self._new_dialect(None).base_url
+        return self._endpoint.address
+
+    def dialect(self) -> Any:
+        """lm15's reader and writer for this provider, holding the key as it is now."""
+        key = self._endpoint.key(self._model)
+        with self._lock:
+            if key not in self._dialects:
+                self._dialects[key] = self._new_dialect(key, self.address)
+            return self._dialects[key]
+
+    def exchange(self, dialect: Any, request: lm15.Request, *, stream: bool) -> HttpResponse:
+        sent = dialect.build_request(request, stream=stream)
+        if own := self._endpoint.headers:
+            replaced = {name.lower() for name in own}
+            sent.headers = [*(pair for pair in sent.headers if pair[0].lower() not in replaced), *own.items()]
+        if version := self._endpoint.api_version:  # Azure's dated API names the deployment in its path.
+            path = f"/deployments/{quote(self._name, safe='')}/chat/completions?api-version={quote(version, safe='')}"
+            sent.url = sent.url.removesuffix("/v1/chat/completions") + path
+        _deadline.set(time.monotonic() + self._timeout)
+        try:
+            answer = dialect._send(sent)
+        except lm15.TransportError as error:
+            cause, said = error.__cause__, self._endpoint.quote(error.message)
+        else:
+            self._has_answered = True
+            return answer
+        if not isinstance(cause, ConnectError):
+            raise Fault(Kind.PASSING, "no reply within --request-timeout" if "timed out" in said else said).billed()
+        if self._has_answered or isinstance(cause, ConnectTimeout):
+            raise Fault(Kind.PASSING, said, sent=False)
+        raise Unreachable(f"Cannot reach {self._model}: {said}. Check that the server is running, and --api-base.")
+
+    def _new_dialect(self, key: str | None, address: str | None = None) -> Any:
+        transport = _Transport(
+            connect_timeout=min(self._timeout, 10),
+            write_timeout=self._timeout,
+            max_connections=MAX_CONNECTIONS,
+            trust_env=not self._endpoint.nearby,
+        )
+        try:
+            config = lm15.RouterConfig(
+                api_keys={self._route: key or "no-key"},  # Given none, lm15 would read OPENAI_API_KEY.
+                base_urls={self._route: address} if address else None,
+                providers=tuple(entry.definition for entry in lm15.registered_providers()),
+                transport=transport,
+            )
+            return lm15.LMRouter(config).lm(f"{self._route}:{self._name}")
+        except lm15.LM15Error as error:
+            said = self._endpoint.quote(error.message)
+            raise InputError(f"Cannot set up {self._model}: {said}. Give its address with --api-base.") from None
+
+
+class _Transport(StdlibTransport):
+    """lm15 times each read by itself, so a server that keeps sending blank lines could hold a request for ever."""
+
+    def _open(self, *args: Any, **options: Any) -> Any:
+        connection = super()._open(*args, **options)
+        connection.sock = _UntilDeadline(connection.sock)
+        return connection
+
+
+class _UntilDeadline:
+    def __init__(self, inner: socket.socket) -> None:
+        self._inner = inner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def recv(self, size: int) -> bytes:
+        if (left := _deadline.get() - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._inner.settimeout(left)
+        return self._inner.recv(size)
