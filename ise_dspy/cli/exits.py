@@ -15,7 +15,7 @@ BELOW_MIN_F1 = 4
 INTERRUPTED = 130
 
 
-def _show_warning(message: Warning | str, *where: Any) -> None:
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 
 

@@ -237,7 +237,8 @@ def test_node_sorts_each_providers_answer_as_python_does(node, serve, tmp_path):
     script = """
         import { decide } from "./decide.mjs";
         for (let model = 0; model < process.argv[2]; model++) {
-          const outcome = await decide("Rain.", { apiBase: process.argv[1], model: `${model}` }).catch((error) => error);
+          const options = { apiBase: process.argv[1], model: `${model}` };
+          const outcome = await decide("Rain.", options).catch((error) => error);
           console.log(outcome.constructor.name);
         }
     """
