@@ -78,7 +78,11 @@ class Server:
         stream = bool((request.config.extensions or {}).get("stream"))
         answer = self._wire.exchange(dialect, request, stream=stream)
         body = _body_of(answer)
-        if fault := fault_in(answer.status, body, self.profile.provider.name, self.endpoint.quote):
+        fault = fault_in(answer.status, body, self.profile.provider.name, self.endpoint.quote)
+        if fault and fault.kind is Kind.CUT_OFF:  # Free text is of use even so, and `Model` withholds half a JSON.
+            with suppress(*_GARBLED):
+                return answer_only(replace(parse(dialect, request, body), finish_reason="length"), request)
+        if fault:
             if answer.status < 300:
                 raise fault.billed(usage_in(dialect, request, body))
             fault.wait = fault.wait or dialect._http_error(answer).retry_after

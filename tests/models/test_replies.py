@@ -46,6 +46,11 @@ def test_a_truncated_reply_says_so_and_is_cached(reply, text):
     assert server.count == 1
 
 
+def test_free_text_that_was_cut_off_is_still_given():
+    with Server(lambda body: Reply("Once upon a", "length")) as server:
+        assert metered(server)[0]("Tell a story.") == ["Once upon a"]
+
+
 @pytest.mark.parametrize("zero", [None, float("-inf")])
 def test_a_token_that_the_schema_forbids_does_not_spoil_the_reply(zero):
     tokens = [{"token": VERDICT, "logprob": 0.0, "top_logprobs": [{"token": "x", "logprob": zero}]}]
