@@ -16,10 +16,9 @@ from ise_dspy.data.tables import MAX_ROWS, Table, check_row_count, listed, quote
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
 
-BUNDLED = ("pidb-synth", "pidb-synth-zh")
-SYNTHETIC = (
-    "{} is model-written and model-labelled. It is not PIDB, and its scores do not compare with the published ones."
-)
+_SYNTHETIC = "{} is model-written and model-labelled."
+_NOT_PIDB = _SYNTHETIC + " It is not PIDB, and its scores do not compare with the published ones."
+BUNDLED = {"everyday": _SYNTHETIC, "pidb-synth": _NOT_PIDB, "pidb-synth-zh": _NOT_PIDB}
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,16 @@ def _named(source: str, wanted: Sequence[str]) -> Source:
     raise InputError(f"Cannot find the data {source!r}. Give a file, a folder, hf:OWNER/NAME or one of: {names}.")
 
 
+def _is_ours(folder: Path) -> bool:
+    """A copy of a bundled set keeps its card. A user's own folder may well be called `everyday`."""
+    return folder.name in BUNDLED and (folder.name != "everyday" or (folder / "README.md").is_file())
+
+
 def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
     whole = path.resolve()
     folder = whole if path.is_dir() else whole.parent
     name = whole.name.encode("utf-8", "replace").decode()
-    facts = About(name, (SYNTHETIC.format(folder.name),) if folder.name in BUNDLED else ())
+    facts = About(name, (BUNDLED[folder.name].format(folder.name),) if _is_ours(folder) else ())
     if not path.is_dir():
         return Source(read_file(path, wanted), facts)
     if arrow.is_saved(path):
