@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ise_dspy.cli import compile, data, decide, evaluate, export, report, solve, sweep, variants
+from ise_dspy.cli import compile, data, decide, evaluate, export, report, solve, sweep, threshold, variants
 from ise_dspy.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for verb in (
     decide.decide,
     evaluate.evaluate,
     compile.compile,
+    threshold.threshold,
     sweep.sweep,
     report.report,
     export.export,

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.flags import DATA, RUNNING, TEACHER, Data, DryRun, Flag, Json, Program, with_flags
+from ise_dspy.cli.flags import DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Program, with_flags
 from ise_dspy.errors import InputError
 
 COMPILING = (
@@ -12,13 +12,11 @@ COMPILING = (
     ),
     Flag("effort", str, "light|medium|heavy", "How long to search. The default is light."),
     Flag("require_demos", bool, None, "Choose only among finalists that have demos."),
-    Flag("max_fpr", float, "X", "The highest share of should-abstain scenarios in which it may act."),
-    Flag("min_precision", float, "X", "The lowest share of its ACTs that must be right."),
+    Flag("screen", bool, None, "Put a text classifier before the model, to settle plain scenarios with no call."),
+    *GOAL,
     Flag(
         "hidden_states", bool, None, "Let the readout use an embedded model's hidden state, which cannot be exported."
     ),
-    Flag("max_mean_calls", float, "X", "For ise-gated: the best F1 within this many calls a decision."),
-    Flag("gate_tolerance", float, "X", "For ise-gated: the F1 that may be given up for fewer calls."),
 )
 
 

@@ -12,7 +12,8 @@ Program = Annotated[str, typer.Argument(help="A program file, or a variant's nam
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
-    "pidb-synth, pidb-synth-zh, a file, a folder, hf:OWNER/NAME, contextagentbench[:DIR] or proactivebench[:DIR]."
+    "A file, a folder, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "
+    "or one of ours: everyday, pidb-synth or pidb-synth-zh."
 )
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
 
@@ -65,6 +66,20 @@ DATA = (
     Flag("time_column", str, "NAME", "Split by time: the newest rows are the test."),
     Flag("limit", int, "N", "Sample this many rows in all, weighted to keep the true share of ACT."),
     Flag("split_seed", int, "N", "The seed of the split and of --limit."),
+)
+GOAL = (
+    Flag("max_fpr", float, "X", "The highest share of should-abstain scenarios in which it may act."),
+    Flag("min_recall", float, "X", "The lowest share of should-act scenarios in which it must act."),
+    Flag("min_precision", float, "X", "The lowest share of its ACTs that must be right."),
+    Flag("false_alarm_cost", float, "X", "Seek the least cost, not the best F1. A false alarm costs X missed ACTs."),
+    Flag("confidence", float, "X", "Keep the caps on new rows with this confidence, such as 0.9, not just on average."),
+    Flag(
+        "max_mean_calls",
+        float,
+        "X",
+        "With a screen or a gate: the most calls a decision. 0 needs no model.",
+    ),
+    Flag("gate_tolerance", float, "X", "With a screen or a gate: the F1 that may be given up for fewer calls."),
 )
 
 

@@ -2,14 +2,21 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Self
 
 import dspy
 
-from .readout import Calibration, Evidence, Exit
+from .cascade import Cascade
+from .readout import Evidence, Exit
 from .recall import Memory
-from .records import render_record
+from .records import Scenario, scenario_text
+from .screen import Reading
+from .speech import Label
 from .stage import Call, Staged, logged_calls, trace_of
+
+
+def label_of(acts: bool) -> Label:
+    return "ACT" if acts else "ABSTAIN"
 
 
 class Deliberation(dspy.Prediction):
@@ -19,7 +26,17 @@ class Deliberation(dspy.Prediction):
     """
 
     _calls: Sequence[Call] = ()
-    _evidence: Mapping[Exit, Evidence]
+    _evidence: Mapping[Exit, Evidence] = {}
+
+    @classmethod
+    def by_screen(cls, reading: Reading, threshold: float) -> Self:
+        probability = reading.probability
+        decision, rationale = label_of(probability >= threshold), reading.rationale(probability >= threshold)
+        return cls(rationale=rationale, own_decision=decision, decision=decision, probability=probability)
+
+    @property
+    def decided_by(self) -> Literal["model", "screen"]:
+        return "model" if self._evidence else "screen"
 
     @property
     def calls(self) -> Sequence[Call]:
@@ -47,7 +64,7 @@ class Deliberator(Staged):
     recalls: ClassVar[bool] = False
     """Whether a compile should store labelled training scenarios in `memory`."""
 
-    calibration: Calibration | None = None
+    calibration: Cascade | None = None
     memory: Memory = Memory()
     record_fields: tuple[str, ...] = ()
 
@@ -58,28 +75,39 @@ class Deliberator(Staged):
     def call_range(self) -> tuple[int, int]:
         return self.calls
 
-    def forward(self, scenario: str | Mapping[str, Any]) -> Deliberation:
-        text = scenario if isinstance(scenario, str) else render_record(scenario, self.record_fields)
+    def forward(self, scenario: Scenario, threshold: float | None = None) -> Deliberation:
+        text = scenario_text(scenario, self.record_fields).strip()
+        if (result := self.screened(text, threshold)) is not None:
+            return result
+        if threshold is None and self.calibration:
+            threshold = self.calibration.threshold
         with logged_calls() as calls:
-            answer = self.deliberate(text.strip())
+            answer = self.deliberate(text)
         evidence = self.evidence_in(calls, answer)
         exit_ = list(evidence)[-1]
-        decision, probability = answer.decision, self.probability(exit_, evidence[exit_])
-        if self.calibration:
-            decision = "ACT" if probability >= self.calibration.threshold else "ABSTAIN"
-        rationale = answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or ""
+        probability = self.probability(exit_, evidence[exit_], text)
         result = Deliberation(
-            rationale=rationale, own_decision=answer.decision, decision=decision, probability=probability
+            rationale=answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or "",
+            own_decision=answer.decision,
+            decision=answer.decision if threshold is None else label_of(probability >= threshold),
+            probability=probability,
         )
         result._calls, result._evidence = calls, evidence
         return result
 
-    async def aforward(self, scenario: str | Mapping[str, Any]) -> Deliberation:
-        return await asyncio.to_thread(self, scenario=scenario)
+    async def aforward(self, scenario: Scenario, threshold: float | None = None) -> Deliberation:
+        return await asyncio.to_thread(self, scenario=scenario, threshold=threshold)
 
-    def probability(self, exit_: Exit, evidence: Evidence) -> float:
+    def screened(self, scenario: str, threshold: float | None = None) -> Deliberation | None:
+        """The verdict, if there is a screen and it is sure."""
+        cascade = self.calibration
+        if not (cascade and cascade.screen and cascade.screen.settles(reading := cascade.screen.read(scenario))):
+            return None
+        return Deliberation.by_screen(reading, cascade.threshold if threshold is None else threshold)
+
+    def probability(self, exit_: Exit, evidence: Evidence, scenario: str) -> float:
         """P(ACT): the readout's, or the model's own while there is none."""
-        return self.calibration.readouts[exit_](evidence) if self.calibration else evidence.probability
+        return self.calibration.probability(exit_, evidence, scenario) if self.calibration else evidence.probability
 
     def evidence_in(self, calls: Sequence[Call], answer: dspy.Prediction | None = None) -> dict[Exit, Evidence]:
         """The evidence at each exit that was reached."""

@@ -24,7 +24,7 @@ class Gated(Full):
         with dspy.context(lm=dspy.settings.get("gate_lm") or dspy.settings.lm), logged_calls() as calls:
             first = self.glance(scenario=scenario)
         low, high = self.band
-        if not low <= self.probability("gate", calls[0].evidence) <= high:
+        if not low <= self.probability("gate", calls[0].evidence, scenario) <= high:
             return first
         debate = self.debate(scenario)
         objections = [] if one_sided(debate["answers"]) else self.challenge(scenario=scenario, **debate).objections

@@ -1,4 +1,4 @@
-"""Turn what a deciding call gave away into P(ACT), and that into a verdict."""
+"""Turn what a deciding call gave away into P(ACT)."""
 
 import math
 import re
@@ -15,6 +15,7 @@ from .speech import Fraction
 
 Feature = Literal["decision", "probability_logit", "token_logit"]
 Exit = Literal["gate", "final"]
+Band = tuple[Fraction, Fraction]
 
 PROBABILITY_FLOOR = 0.01
 TOKEN_LOGIT_LIMIT = 15.0
@@ -38,15 +39,15 @@ class Evidence:
         return cls(outputs["decision"] == "ACT", outputs["probability"], token_logit, hidden)
 
     def features(self) -> dict[Feature, float]:
-        """A reply that came without log probabilities has its stated odds stand in for them."""
+        """A block that is missing stays missing. Nothing stands in for it."""
         stated = min(max(self.probability, PROBABILITY_FLOOR), 1 - PROBABILITY_FLOOR)
-        stated_logit = math.log(stated / (1 - stated))
-        token_logit = stated_logit if self.token_logit is None else self.token_logit
-        return {
+        features: dict[Feature, float] = {
             "decision": float(self.acts),
-            "probability_logit": stated_logit,
-            "token_logit": min(max(token_logit, -TOKEN_LOGIT_LIMIT), TOKEN_LOGIT_LIMIT),
+            "probability_logit": math.log(stated / (1 - stated)),
         }
+        if self.token_logit is not None:
+            features["token_logit"] = min(max(self.token_logit, -TOKEN_LOGIT_LIMIT), TOKEN_LOGIT_LIMIT)
+        return features
 
 
 class Readout(Frozen):
@@ -57,29 +58,30 @@ class Readout(Frozen):
     hidden_weights: tuple[float, ...] = ()
 
     def __call__(self, evidence: Evidence) -> float:
+        return sigmoid(self.logit(evidence))
+
+    def logit(self, evidence: Evidence) -> float:
         features = evidence.features()
+        if not self.weights.keys() <= features.keys():
+            raise MissingEvidenceError("the reply came without the log probabilities that this program's readout needs")
         logit = self.bias + sum(weight * features[name] for name, weight in self.weights.items())
         if self.hidden_weights:
             if len(self.hidden_weights) != len(evidence.hidden):
                 raise ForeignEvidenceError("its readout needs the hidden state of the model that it was compiled for")
             logit += sum(weight * value for weight, value in zip(self.hidden_weights, evidence.hidden, strict=True))
-        return (1 + math.tanh(logit / 2)) / 2
+        return logit
 
 
 class ForeignEvidenceError(ValueError):
     """A readout was handed evidence from another model than its own."""
 
 
-class Calibration(Frozen):
-    """A readout for each exit, and the verdict's rule: ACT when P(ACT) is at least `threshold`."""
+class MissingEvidenceError(ValueError):
+    """A reply lacks a block of evidence that the readout has weights for."""
 
-    readouts: dict[Exit, Readout]
-    threshold: float
-    band: tuple[Fraction, Fraction] | None = None
 
-    @property
-    def reads_hidden_state(self) -> bool:
-        return any(readout.hidden_weights for readout in self.readouts.values())
+def sigmoid(logit: float) -> float:
+    return (1 + math.tanh(logit / 2)) / 2
 
 
 def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:

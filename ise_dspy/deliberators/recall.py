@@ -1,27 +1,16 @@
 """The labelled scenarios that a program remembers, and the search for the nearest of them."""
 
 import math
-import re
 from collections import Counter
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 from .records import fingerprint
 from .signature import Frozen
 from .speech import Label
+from .terms import terms
 
 NEAREST = 3
-
-# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character counts as one.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+")
-
-
-def terms(text: str) -> list[str]:
-    """Words and pairs of words."""
-    words = _WORD.findall(text.lower())
-    return words + [f"{first} {second}" for first, second in pairwise(words)]
 
 
 class Case(Frozen):

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+Scenario = str | Mapping[str, Any] | list[Any]
+
 
 def scenario_text(scenario: str | Mapping[str, Any] | Sequence[Any], fields: Sequence[str] = ()) -> str:
     """What the model reads. A list, such as a chat, is compact JSON, in which no message can pass for another's.

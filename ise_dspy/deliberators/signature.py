@@ -1,10 +1,10 @@
 """A signature as plain data, in one language, and the `dspy.Signature` that it stands for."""
 
 import functools
-from typing import Annotated, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import dspy
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_serializer, model_validator
 
 from .speech import TYPES
 
@@ -31,6 +31,20 @@ class Frozen(BaseModel):
     """Stored state: it never changes, and an unknown key is a mistake."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Extended(Frozen):
+    """Stored state whose later fields are left out while unused, so that an earlier release can still open it."""
+
+    added_later: ClassVar[frozenset[str]]
+
+    @property
+    def extended(self) -> bool:
+        return any(getattr(self, name) is not None for name in self.added_later)
+
+    @model_serializer(mode="wrap")
+    def _without_the_unused(self, dump: Any) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value is not None or name not in self.added_later}
 
 
 class FieldSpec(Frozen):

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 import dspy
 from pydantic import Field, JsonValue, model_validator
 
+from .cascade import Cascade
 from .cognitive_tools import DEFAULT_MAX_STEPS
 from .deliberator import Deliberator
 from .phrases import Language
-from .readout import Calibration
 from .recall import Memory
 from .signature import Frozen, SignatureSpec
 from .speech import Label
@@ -55,7 +55,7 @@ class State(Frozen):
     max_steps: MaxSteps = DEFAULT_MAX_STEPS
     stages: dict[str, StageState]
     memory: Memory = Memory()
-    calibration: Calibration | None = None
+    calibration: Cascade | None = None
 
     @model_validator(mode="after")
     def _fits_its_variant(self) -> Self:
@@ -66,9 +66,11 @@ class State(Frozen):
             raise ValueError(f"it needs revision {self.revision} of {self.variant}, and this is {variant.revision}")
         if self.stages.keys() != variant.stages.keys():
             raise ValueError(f"{self.variant} has the stages {', '.join(variant.stages)}")
-        if self.calibration:
+        if cascade := self.calibration:
             exits = {"gate", "final"} if variant.gate else {"final"}
-            if self.calibration.readouts.keys() != exits or bool(self.calibration.band) != bool(variant.gate):
+            blends = cascade.screen.blends if cascade.screen else cascade.readouts
+            whole = cascade.readouts.keys() == blends.keys() == exits and bool(cascade.band) == bool(variant.gate)
+            if cascade.needs_model and not whole:
                 raise ValueError(f"its readouts and band are not those of {self.variant}")
         return self
 
@@ -78,9 +80,10 @@ class State(Frozen):
         for name, stage in self.stages.items():
             predictor = getattr(module, name)
             predictor.demos = [demo.example() for demo in stage.demos]
-            if self.calibration:  # Some servers refuse log probabilities, so ask only where the readout has a use.
+            if self.calibration and self.calibration.needs_model:
+                # Some servers refuse log probabilities, so ask only where the readout has a use.
                 readout = self.calibration.readouts["gate" if name == module.gate else "final"]
-                predictor.logprobs = "token_logit" in readout.weights
+                predictor.logprobs = predictor.needs_logprobs = "token_logit" in readout.weights
         module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
         if self.calibration and self.calibration.band:
             module.band = self.calibration.band

@@ -10,16 +10,16 @@ from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import About, Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
-from ise_dspy.evaluation.metrics import gain
+from ise_dspy.evaluation.metrics import gain, score
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import QUIET, Progress
-from ise_dspy.evaluation.score import Score, score
 from ise_dspy.files import check_writable, write_whole
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, ProgramOptions, Source, file_of, models_of, open_program, starting_point
 from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.score import Score
 
 
 class Against(Gain):
@@ -67,7 +67,7 @@ def run_evaluation(
 ) -> Evaluation:
     program, meter = open_program(source, options), Meter(options)
     models = models_of(program, meter)
-    rival = None if against is None else open_rival(against, options, models.target)
+    rival = None if against is None else open_rival(against, options, models.roles.get("target"))
     rival_models = rival and models_of(rival, meter)
     rows, about = load_rows(data, options, split)
     if predictions is not None:
@@ -85,7 +85,7 @@ def run_evaluation(
     return Evaluation(
         **dict(score(outcomes)),
         variant=program.variant,
-        model=models.target.model,
+        model=models.name,
         data=about.name,
         split=split,
         calibrated=program.module.calibration is not None,
@@ -96,16 +96,17 @@ def run_evaluation(
     )
 
 
-def open_rival(source: Source, options: BatchOptions, target: Model) -> Program:
+def open_rival(source: Source, options: BatchOptions, target: Model | None) -> Program:
     """A compiled rival runs on its own model, with the endpoint if it needs one. A variant runs on the same model."""
     file, _ = starting_point(source, ProgramOptions())
     record = file.models.get("target")
     shared = options.model_dump(include={"cache", "request_timeout", "seed"}, exclude_unset=True)
-    if record is None and not isinstance(source, Program):
-        shared |= {"model": target, "language": options.language}
-    elif record and record.needs_endpoint and not isinstance(source, Program):
-        shared |= {"api_base": target.options.api_base, "api_key_env": target.options.api_key_env}
-    if record and record.name == target.model:
+    if not isinstance(source, Program) and not file.compiled:
+        shared |= {"model": target or options.model, "language": options.language}
+    if not isinstance(source, Program) and (record.needs_endpoint if record else not target):
+        place = target.options if target else options
+        shared |= {"api_base": place.api_base, "api_key_env": place.api_key_env}
+    if record and target and record.name == target.model:
         shared |= {"price": target.price}
     return open_program(source, ProgramOptions.of(shared))
 
@@ -116,7 +117,7 @@ def misfits(file: ProgramFile, rows: Sequence[Row], about: About, who: str = "Th
     if seen := sum(fingerprint(row.scenario) in fitted for row in rows) if fitted else 0:
         yield f"{who} was fitted on {seen:,} of these {len(rows):,} rows. That overlap makes its score too high."
     fields = file.deliberator.record_fields
-    if file.models and [*map(str.lower, fields)] != [*map(str.lower, about.record_fields)]:
+    if file.compiled and [*map(str.lower, fields)] != [*map(str.lower, about.record_fields)]:
         theirs, ours = (", ".join(names) or "plain text" for names in (fields, about.record_fields))
         yield f"{who} was compiled on scenarios made of {theirs}, and these are made of {ours}."
 

@@ -6,33 +6,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.programs.verdict import Spend
 from ise_dspy.stats.intervals import Gain, paired_gain
-from ise_dspy.stats.rates import Floats, rate
+from ise_dspy.stats.rates import Flags, Floats, rate
+from ise_dspy.stats.score import Score, Tally
 from ise_dspy.stats.significance import McNemar, exact_mcnemar
 
 
-def cells(outcomes: Sequence[Outcome], *, weighted: bool = True) -> Floats:
-    """A table with a line for each outcome, which holds its weight in its one cell."""
-    table = np.zeros((len(outcomes), 4))
-    for line, outcome in zip(table, outcomes, strict=True):
-        line[2 * (not outcome.acts) + (not outcome.row.act)] = outcome.row.weight if weighted else 1
-    return table
+def tally(outcomes: Sequence[Outcome]) -> Tally:
+    def column(name: str) -> Flags | None:
+        values = [getattr(outcome, name) for outcome in outcomes]
+        return None if None in values else np.array(values, bool)
+
+    return Tally(
+        act=np.array([outcome.row.act for outcome in outcomes], bool),
+        said=np.array([outcome.acts for outcome in outcomes], bool),
+        weight=np.array([outcome.row.weight for outcome in outcomes]),
+        group=[outcome.row.group for outcome in outcomes],
+        category=[outcome.row.category for outcome in outcomes],
+        faults={index: one.bad_reply or "" for index, one in enumerate(outcomes) if one.decision is None},
+        spent={name: np.array([getattr(one.spend, name) for one in outcomes], float) for name in Spend.__slots__},
+        screened=column("screened"),
+        deliberated=column("deliberated"),
+    )
 
 
-def by_group(outcomes: Sequence[Outcome]) -> Floats:
-    """A table with a line for each group, in the order of their names. Groups are what a bootstrap draws."""
-    lines = {group: line for line, group in enumerate(sorted({outcome.row.group for outcome in outcomes}))}
-    table = np.zeros((len(lines), 4))
-    np.add.at(table, [lines[outcome.row.group] for outcome in outcomes], cells(outcomes))
-    return table
+def score(outcomes: Sequence[Outcome]) -> Score:
+    return tally(outcomes).score()
+
+
+def totals(outcomes: Sequence[Outcome]) -> Floats:
+    """The weighted (tp, fp, fn, tn)."""
+    return tally(outcomes).by_group.sum(axis=0)
 
 
 def f1_of(outcomes: Sequence[Outcome]) -> float:
-    return float(rate("f1", cells(outcomes).sum(axis=0)))
+    return float(rate("f1", totals(outcomes)))
 
 
 def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:
-    return paired_gain(by_group(outcomes), by_group(baseline))
+    return paired_gain(tally(outcomes).by_group, tally(baseline).by_group)
 
 
 def mcnemar(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> McNemar:

@@ -9,7 +9,7 @@ from typing import Any
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.readout import Evidence, Exit
+from ise_dspy.deliberators.readout import Evidence, Exit, MissingEvidenceError
 from ise_dspy.deliberators.speech import Label
 from ise_dspy.deliberators.stage import logged_calls, trace_of
 from ise_dspy.errors import TooLongError
@@ -29,9 +29,14 @@ class Outcome:
     own_decision: Label | None = None
     bad_reply: str | None = None
     deliberated: bool | None = None  # Whether it went past the gate, where there is one.
+    screened: bool | None = None  # Whether the screen settled it, where there is one.
     spend: Spend = field(default_factory=Spend)
     trace: Sequence[dict[str, Any]] = ()
     evidence: Mapping[Exit, Evidence] | None = None
+    first_look: Spend | None = None
+
+    def spent_by(self, exit_: Exit) -> Spend:
+        return self.first_look if self.first_look and exit_ == "gate" else self.spend
 
     @property
     def acts(self) -> bool:
@@ -42,20 +47,22 @@ class Outcome:
         """The one shape of a per-row prediction."""
         row = {name: getattr(self.row, name) for name in ("id", "scenario", "label", "category", "group", "weight")}
         verdict = {name: getattr(self, name) for name in _VERDICT_KEYS}
+        verdict |= {} if self.screened is None else {"screened": self.screened}
         return {**row, **verdict, **asdict(self.spend), "trace": list(self.trace)}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Outcome":
         row = Row(**{name: record[name] for name in ("id", "scenario", "label", "category", "group", "weight")})
         spend = Spend(**{name: record[name] for name in Spend.__slots__})
-        return cls(row, **{name: record[name] for name in _VERDICT_KEYS}, spend=spend, trace=record["trace"])
+        verdict = {name: record[name] for name in _VERDICT_KEYS}
+        return cls(row, **verdict, screened=record.get("screened"), spend=spend, trace=record["trace"])
 
 
 _VERDICT_KEYS = ("decision", "probability", "own_decision", "bad_reply", "deliberated")
 
 
-def label_of(acts: bool) -> Label:
-    return "ACT" if acts else "ABSTAIN"
+def always_act(rows: Sequence[Row]) -> list[Outcome]:
+    return [Outcome(row, "ACT", 1.0) for row in rows]
 
 
 def run_rows(
@@ -84,6 +91,8 @@ def run_rows(
                 found = result.evidence
             except BadReply as error:
                 verdict, found = {"decision": None, "bad_reply": cause_of(error)}, module.evidence_in(calls)
+            except MissingEvidenceError as error:
+                verdict, found = {"decision": None, "bad_reply": f"{error}."}, {}
             except TooLongError as error:
                 raise TooLongError(f"Row {row.id}: {error}") from None
         advance()
@@ -91,7 +100,11 @@ def run_rows(
             row,
             **verdict,
             deliberated=len(calls) > 1 if module.gate else None,
+            screened=bool(verdict["decision"]) and not calls
+            if module.calibration and module.calibration.screen
+            else None,
             spend=Spend.of(calls),
+            first_look=Spend.of(calls[:1]) if module.gate else None,
             trace=trace_of(calls) if traces else (),
             evidence=found if evidence else None,
         )

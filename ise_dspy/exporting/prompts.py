@@ -6,8 +6,9 @@ from typing import Any
 import dspy
 
 from ise_dspy.deliberators.adapter import CUT_OFF
+from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.one_call import OneCall
-from ise_dspy.deliberators.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT, Calibration
+from ise_dspy.deliberators.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
 from ise_dspy.deliberators.schema import Schema, reply_model, reply_schema
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError
@@ -53,7 +54,7 @@ def prompts_files(file: ProgramFile) -> dict[str, str]:
     return {"prompts.json": readable(document) + "\n", "decide.mjs": (TEMPLATES / "decide.mjs").read_bytes().decode()}
 
 
-def _readout(calibration: Calibration) -> dict[str, Any]:
+def _readout(calibration: Cascade) -> dict[str, Any]:
     numbers = calibration.readouts["final"].model_dump(include={"bias", "weights"})
     return numbers | {"probability_floor": PROBABILITY_FLOOR, "token_logit_limit": TOKEN_LOGIT_LIMIT}
 

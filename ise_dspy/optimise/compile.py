@@ -1,43 +1,32 @@
-"""Compile a program: propose, calibrate, select, confirm."""
+"""Compile a program: calibrate, propose, select, confirm."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from dataclasses import dataclass
 from typing import Any
 
-from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.deliberators.state import State
-from ise_dspy.errors import BadReplyError, TooLongError
-from ise_dspy.evaluation.metrics import gain
+from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
-from ise_dspy.evaluation.score import score
-from ise_dspy.models.meter import Meter, Usage
-from ise_dspy.models.model import Model
-from ise_dspy.optimise.calibrate import Fit, calibrate, observe, own_answers
-from ise_dspy.optimise.confirm import Confirmation, confirm
-from ise_dspy.optimise.estimate import over_cap
+from ise_dspy.evaluation.replies import settled
+from ise_dspy.fitting.figures import Scorebook, placed
+from ise_dspy.fitting.screen import fit_screen
+from ise_dspy.fitting.table import Table
+from ise_dspy.models.meter import Meter
+from ise_dspy.optimise.bench import Bench
+from ise_dspy.optimise.confirm import confirm
+from ise_dspy.optimise.contest import Contest
 from ise_dspy.optimise.job import Job, prepare
+from ise_dspy.optimise.journal import Journal
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.propose import at_chance, propose
-from ise_dspy.optimise.result import Result, SearchSummary, changes_between, histogram_of
-from ise_dspy.optimise.search import Proposal
-from ise_dspy.optimise.select import Selection, select
-from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.optimise.propose import propose
+from ise_dspy.optimise.result import Result
+from ise_dspy.optimise.select import select
 from ise_dspy.programs.program import Program, Source
-from ise_dspy.programs.roles import Models, bind
-
-LIBRARIES = ("ise-dspy", "dspy", "pydantic", "scikit-learn")
-AT_CHANCE = (
-    "This model's own answers are at chance on the development rows, so a search for better prompts has little to go "
-    "by. A stronger model, or --optimiser none, is a better use of the calls."
-)
+from ise_dspy.programs.roles import bind
 
 
 @dataclass(frozen=True)
 class Compilation:
-    """`test` has each of the five rows' outcomes. `development` has the winner's, out of fold, on untuned-on rows."""
+    """The outcomes on the test rows, by method, and the winner's on the development rows that no search saw."""
 
     program: Program
     result: Result
@@ -48,113 +37,53 @@ class Compilation:
 def compile(program: Source = "ise-internalized", data: Any = "pidb-synth", **options: Any) -> Program:
     """Tune and calibrate a variant, or a program from where it left off, for one model on labelled scenarios.
 
-    The options are those of `ise compile`, such as `model`, `optimiser` and `max_fpr`. The evidence is in `.results`.
+    The options are those of `ise compile`, such as `model`, `screen` and `max_fpr`. The evidence is in `.results`.
     """
     return run_compile(prepare(program, data, Options.of(options))).program
 
 
 def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None) -> Compilation:
-    run = _Run(job, bind(job.roles, job.options, meter), progress)
-    if advice := over_cap(job):
-        progress.note(advice)
-    if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
-        run.warn(f"The optimiser {job.options.optimiser} never calls a teacher, so --teacher has no effect.")
-    run.check_overlap()
+    options, models = job.options, bind(job.roles, job.options, meter)
+    journal = Journal(job, models, progress)
+    journal.begin()
+    text = fit_screen(job.development + job.spare, options.seed).at(range(len(job.development)))
+    bench = Bench(job.development, text, models, options, progress)
+    contest = Contest(job, bench) if options.thrift.forbids_calls else _tune(job, bench, journal)
 
-    with run.step("calibrate"):
-        observed = observe(job.state, job.development, run.models, progress, "Running the incoming prompt")
-        incoming = calibrate(job.state, observed, job.options)
-    if job.optimiser.trusts_the_model and at_chance(own_answers(observed)):
-        run.warn(AT_CHANCE)
+    development = Table(labels=bench.labels, methods=contest.methods())
+    book = Scorebook(development=development, test=development, thrift=options.thrift, taught=contest.taught())
+    points = book.chosen(options.goal)
+    with journal.step("test"):
+        confirmation = confirm(job, bench, contest.programs())
+    book = book.model_copy(update={"test": confirmation.table})
 
-    with run.step("search"):
-        proposal, tuned_groups = propose(job, incoming, observed, run.models, progress)
-    with run.step("calibrate"):
-        fits = [run.finalist(state, number) for number, state in enumerate(proposal.candidates, start=1)]
-    selection = select([incoming, *filter(None, fits)], job.development, tuned_groups, job.options)
-    with run.step("test"):
-        confirmation = confirm(job, incoming, selection.winner, run.models, progress)
-
-    result = run.result(proposal, selection, confirmation)
-    file = run.file(selection.winner.state, result)
-    deciders: dict[Role, Model] = {role: model for role, model in job.roles.items() if role != "teacher"}
-    return Compilation(Program(file, job.options, deciders), result, confirmation.test, selection.unseen)
-
-
-@dataclass
-class _Run:
-    """A compile's book-keeping."""
-
-    job: Job
-    models: Models
-    progress: Progress
-    warnings: list[str] = field(default_factory=list)
-    spent: dict[str, Usage] = field(default_factory=dict)
-
-    def warn(self, text: str) -> None:
-        self.warnings.append(text)
-        self.progress.note(text)
-
-    @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        before = self.models.meter.usage
-        yield
-        self.spent[name] = self.spent.get(name, Usage()) + (self.models.meter.usage - before)
-
-    def fitted_on(self) -> set[str]:
-        """An incoming program's prompts still carry what they learnt from its own rows."""
-        return {*self.job.came_from.fitted_on, *(fingerprint(row.scenario) for row in self.job.development)}
-
-    def check_overlap(self) -> None:
-        fitted, test = self.fitted_on(), self.job.test
-        if seen := sum(fingerprint(row.scenario) in fitted for row in test):
-            self.warn(
-                f"{seen:,} of the {len(test):,} test rows are among those that the program is or was fitted on. "
-                "That overlap makes its test score too high."
-            )
-
-    def finalist(self, state: State, number: int) -> Fit | None:
-        try:
-            observed = observe(state, self.job.development, self.models, self.progress, f"Running finalist {number}")
-        except (BadReplyError, TooLongError) as error:
-            self.warn(f"Finalist {number} was dropped. {error}")
-            return None
-        return calibrate(state, observed, self.job.options)
-
-    def result(self, proposal: Proposal, selection: Selection, confirmation: Confirmation) -> Result:
-        job, winner, test = self.job, selection.winner, confirmation.test
-        return Result(
-            variant=job.state.variant,
-            optimiser=job.options.optimiser,
-            model=self.models.target.model,
-            data=job.about.name,
-            goal=job.options.goal,
-            threshold=winner.calibration.threshold,
-            band=winner.calibration.band,
-            reads_hidden_state=winner.calibration.reads_hidden_state,
-            test={name: score(outcomes) for name, outcomes in test.items()},
-            gains={name: gain(test["compiled"], outcomes) for name, outcomes in test.items() if name != "compiled"},
-            strongest_baseline=confirmation.strongest,
-            development_f1=confirmation.development,
-            search=SearchSummary(tried=proposal.tried, ended=proposal.ended),
-            finalists=selection.finalists,
-            changes=changes_between(job.state, winner.state),
-            histogram=histogram_of(test["compiled"]),
-            notices=list(job.about.notices),
-            warnings=self.warnings,
-            usage=sum(self.spent.values(), Usage()),
-            usage_by_step=self.spent,
+    cascade = contest.winner.cascade if contest.winner else Cascade(readouts={}, threshold=0.5, screen=text.screen)
+    state = contest.state.but(calibration=placed(cascade, points))
+    result = journal.result(state, book.figures(options.goal, points), contest, points["compiled"])
+    heard = confirmation.outcomes
+    test = {
+        name: settled(
+            heard.get(name) or heard.get("calibrated", heard["tfidf"]),
+            book.method(book.test, name),
+            points[name],
+            as_stated=name == "untuned",
         )
+        for name in points.keys() - {"always-act"}
+    }
+    unseen = contest.unseen(book.method(development, "compiled"), points["compiled"])
+    return Compilation(journal.program(state, result, book), result, test, unseen)
 
-    def file(self, state: State, result: Result) -> ProgramFile:
-        options = self.job.options
-        libraries = LIBRARIES + ("torch", "transformers") * any(model.embedded for model in self.models.roles.values())
-        return ProgramFile(
-            models=self.models.records(),
-            goal=options.goal,
-            seeds={"seed": options.seed, "split_seed": options.split_seed},
-            versions={name: version(name) for name in libraries},
-            deliberator=state,
-            results=result.stored(),
-            fitted_on=tuple(sorted(self.fitted_on())),
-        )
+
+def _tune(job: Job, bench: Bench, journal: Journal) -> Contest:
+    contest = Contest(job, bench)
+    with journal.step("calibrate"):
+        incoming = contest.enter(bench.run(job.state, bench.rows, "Running the incoming prompt"))
+    with journal.step("search"):
+        contest.proposal = proposal = propose(job, bench, contest.heard, incoming, journal.warn)
+    with journal.step("calibrate"):
+        selection = select(bench, job.state, proposal, journal.warn)
+        contest.finalists = selection.finalists
+        if selection.winner:
+            state = proposal.candidates[selection.winner - 1]
+            contest.challenge(state, bench.run(state, bench.rows, "Running the winner"))
+    return contest

@@ -18,7 +18,7 @@ from ise_dspy.deliberators.speech import Label, numbered
 from ise_dspy.deliberators.stage import Call, logged_calls
 from ise_dspy.deliberators.state import Demo, Origin, State
 from ise_dspy.errors import InputError
-from ise_dspy.optimise.calibrate import through_every_exit
+from ise_dspy.evaluation.replies import through_every_exit
 
 Demos = Mapping[str, Sequence[Demo]]  # By stage.
 

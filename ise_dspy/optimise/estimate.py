@@ -17,7 +17,7 @@ from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.base import Count, Size
 from ise_dspy.optimise.optimisers.table import optimiser_for
-from ise_dspy.optimise.search import rarer_count
+from ise_dspy.optimise.rows import rarer_count
 from ise_dspy.programs.program import Program, file_of, models_of
 
 BYTES_PER_TOKEN = 4
@@ -25,6 +25,7 @@ TYPICAL_FILL = 0.25  # Of a text's limit.
 REFUSALS = 12  # Requests that a model's server may turn down while we learn what it takes.
 ROWS_IN_A_PROPOSAL = 12
 PROPOSAL_TOKENS = 400
+SCREENED_SHARE = 0.7  # Of the rows, those that a finalist runs on behind a screen.
 
 
 class Estimate(BaseModel):
@@ -60,7 +61,7 @@ class _CallSize:
 
 def estimate(job: Job, share: float = 1.0) -> Estimate:
     """`share` scales the data, to see what a `--limit` would do."""
-    return sum(_parts(job, share), Estimate())
+    return sum(_parts(job, share) if job.roles else (), Estimate())
 
 
 def estimate_decisions(program: Program, scenarios: Sequence[str]) -> Estimate:
@@ -116,7 +117,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     work, calls = job.optimiser.work(_size(job, share)), _calls(job)
     size = _call_size(job.state, [row.scenario for row in job.development + job.test])
     development, test = len(job.development) * share, len(job.test) * share
-    target, gated = job.roles["target"], job.state.build().gate is not None
+    target = job.roles["target"]
     teacher = job.roles.get("teacher", target)
     demos = max(len(stage.demos) for stage in job.state.stages.values())
     tuned = max(demos, work.demos)
@@ -132,10 +133,11 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
         if at_gate:
             yield _requests(job.roles["gate"], Count(count.expected, 2 * count.most), prompt, size.reply)
 
-    yield from decisions(target, Count(development + test, development + test * (1 + gated)), demos)
+    yield from decisions(target, Count(development + test, development + test), demos)
     finalists = work.finalists
     confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
-    yield from decisions(target, Count(finalists.expected * development, finalists.most * development), tuned)
+    raced = finalists.expected * (SCREENED_SHARE if job.options.screen else 1)
+    yield from decisions(target, Count(raced * development, finalists.most * development), tuned)
     yield from decisions(target, confirming, tuned)
     yield from decisions(target, work.runs, tuned)
     yield from decisions(teacher, work.taught, demos)
@@ -160,7 +162,7 @@ def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estima
 
 
 def _size(job: Job, share: float) -> Size:
-    return Size(stages=len(job.state.stages), rarer=math.ceil(rarer_count(job.train) * share))
+    return Size(len(job.state.stages), math.ceil(rarer_count(job.searchable) * share), len(job.development) * share)
 
 
 def _calls(job: Job) -> Count:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
@@ -12,13 +13,16 @@ from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
-from ise_dspy.errors import InputError
+from ise_dspy.fitting.goal import Thrift
+from ise_dspy.fitting.table import Labels
 from ise_dspy.models.model import Model
 from ise_dspy.optimise.optimisers.base import Optimiser
+from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.search import searchable
-from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.optimise.rows import THIRDS, demo_groups, outside, thirds
+from ise_dspy.programs.file import SCORES, ProgramFile, Role
+from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.programs.program import Source, check_gate, starting_point
 from ise_dspy.programs.roles import connect_beside, connect_roles
 from ise_dspy.programs.variants import reworded
@@ -28,13 +32,17 @@ MEMORY_ROWS = 400
 
 @dataclass(frozen=True)
 class Job:
-    """`state` is the incoming program without its calibration, and `came_from` is its file."""
+    """`state` is the incoming program without its calibration, and `came_from` is its file.
+
+    `spare` are the development rows that `--limit` keeps from the model. A screen is free, so it learns from them too.
+    """
 
     state: State
     came_from: ProgramFile
     train: list[Row]
     validation: list[Row]
     test: list[Row]
+    spare: list[Row]
     about: About
     optimiser: Optimiser
     roles: Mapping[Role, Model]
@@ -44,28 +52,65 @@ class Job:
     def development(self) -> list[Row]:
         return self.train + self.validation
 
+    @cached_property
+    def thirds(self) -> list[list[Row]]:
+        return thirds(self.train, self.validation, self.options.split_seed)
+
+    @cached_property
+    def searchable(self) -> list[Row]:
+        """The training rows that are not kept to judge, and whose answers the incoming demos do not give away."""
+        return outside(self.train, {row.group for row in self.thirds[-1]} | demo_groups([self.state], self.train))
+
+    @cached_property
+    def taught(self) -> list[str]:
+        """The fingerprints of the rows on which the incoming prompts were tuned."""
+        return scorebook_of(self.came_from).taught if SCORES in self.came_from.results else []
+
 
 def prepare(source: Source, data: Any, options: Options) -> Job:
     file, options = starting_point(source, options)
-    state = reworded(file.deliberator, options) if file.models else file.deliberator
-    variant, optimiser = VARIANTS[state.variant], optimiser_for(options)
+    state = reworded(file.deliberator, options) if file.compiled else file.deliberator
+    variant, options = VARIANTS[state.variant], _keeping_its_aims(file, options)
     check_gate(state, options)
-    if options.max_mean_calls is not None and variant.gate is None:
-        raise InputError(f"{state.variant} has no gate, so --max-mean-calls does not apply. Use it with ise-gated.")
-    if not options.goal:  # Moving a program to a new model or new data must not drop its cap in silence.
-        options = options.model_copy(update=file.goal.model_dump())
+    options.thrift.check(state.variant, screen=bool(options.screen), gate=bool(variant.gate))
+    optimiser = optimiser_for(options)
 
-    roles = connect_roles(options, file.models)
-    if options.teacher is not None:
+    roles = {} if options.thrift.forbids_calls else connect_roles(options, file.models)
+    if roles and options.teacher is not None:
         roles["teacher"] = connect_beside(roles["target"], "teacher", options.teacher, options)
 
     splits = load(data, options)
     train, validation, test = (rows_of(splits[name]) for name in ("train", "validation", "test"))
     facts = about(splits)
-    memory = _remember(train, validation + test) if variant.recalls else Memory()
+    memory = _remember(train, validation + test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, record_fields=facts.record_fields, memory=memory)
-    optimiser.check(state, searchable(state, train))
-    return Job(state, file, train, validation, test, facts, optimiser, roles, options)
+    spare = spare_rows(data, options, train + validation)
+    job = Job(state, file, train, validation, test, spare, facts, optimiser, roles, options)
+    optimiser.check(state, job.searchable)
+    searches = not isinstance(optimiser, CalibrateOnly)
+    if options.confidence:
+        judges = Labels.of(job.thirds[-1] or job.development if searches else job.development)
+        options.goal.check_enough(judges.groups, 1 / THIRDS if searches else 1)
+    return job
+
+
+def spare_rows(data: Any, options: Options, sampled: Sequence[Row]) -> list[Row]:
+    if options.limit is None:
+        return []
+    whole, taken = load(data, options.model_copy(update={"limit": None})), {row.id for row in sampled}
+    return [row for name in ("train", "validation") for row in rows_of(whole[name]) if row.id not in taken]
+
+
+def _keeping_its_aims(file: ProgramFile, options: Options) -> Options:
+    """Moving a program to a new model or new data must not drop its goal or its screen in silence."""
+    kept: dict[str, Any] = dict(options.goal_after(file.goal))
+    if options.screen is None and (cascade := file.deliberator.calibration) and cascade.screen:
+        kept["screen"] = True
+        if not options.model_fields_set & Thrift.model_fields.keys() and (cascade.needs_model or not options.model):
+            kept |= dict(scorebook_of(file).thrift)
+    options = options.model_copy(update=kept)
+    no_search = {"optimiser": "none", "optimiser_settings": {}, "require_demos": False}
+    return options.model_copy(update=no_search) if options.thrift.forbids_calls else options
 
 
 def _remember(train: Sequence[Row], others: Sequence[Row]) -> Memory:

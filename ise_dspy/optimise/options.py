@@ -6,15 +6,14 @@ import dspy
 from pydantic import Field, field_validator
 
 from ise_dspy.data.options import DataOptions
-from ise_dspy.deliberators.speech import Fraction
-from ise_dspy.programs.file import Goal
+from ise_dspy.fitting.goal import GoalOptions
 from ise_dspy.programs.program import ProgramOptions
 
 Effort = Literal["light", "medium", "heavy"]
 DEFAULT_OPTIMISER = "gepa"
 
 
-class Options(ProgramOptions, DataOptions):
+class Options(ProgramOptions, DataOptions, GoalOptions):
     optimiser: str = DEFAULT_OPTIMISER
     effort: Effort = "light"
     optimiser_settings: dict[str, Any] = Field(default_factory=dict)
@@ -25,17 +24,10 @@ class Options(ProgramOptions, DataOptions):
     teacher_api_key_env: str | None = Field(None, repr=False)
     teacher_price: Any = None
 
-    max_fpr: Fraction | None = None
-    min_precision: Fraction | None = None
     hidden_states: bool = True
-    max_mean_calls: float | None = Field(None, ge=1)
-    gate_tolerance: Fraction = 0.01
+    screen: bool | None = None  # A program that has one keeps it, unless told otherwise.
 
     @field_validator("optimiser", "effort", "language", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
-
-    @property
-    def goal(self) -> Goal:
-        return Goal(max_fpr=self.max_fpr, min_precision=self.min_precision)

@@ -1,46 +1,52 @@
-"""Step 1 of a compile: let the optimiser search the training rows."""
+"""Step 2 of a compile: let the optimiser search for better prompts."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
 
 import dspy
-import numpy as np
 from dspy.utils.exceptions import AdapterParseError
-from scipy import stats
 
-from ise_dspy.deliberators.readout import Calibration, Readout
+from ise_dspy.deliberators.readout import Band
 from ise_dspy.errors import IseError, TooLongError
-from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.evaluation.progress import Progress
-from ise_dspy.optimise.calibrate import Fit, calibrate, own_answers
+from ise_dspy.fitting.bands import best_point, doubtful_band
+from ise_dspy.fitting.cascade import Fitted
+from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
-from ise_dspy.optimise.reward import Reward
+from ise_dspy.optimise.mistakes import Review, at_chance
+from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
 from ise_dspy.optimise.search import NO_LIMIT, TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.silence import silenced
-from ise_dspy.programs.roles import Models
 
-_OWN_DECISION = Readout(bias=-1, weights={"decision": 2})
-AT_ITS_WORD = Calibration(readouts={"gate": _OWN_DECISION, "final": _OWN_DECISION}, threshold=0.5)
 TRACE_SIZE = 200  # More than the calls of any one decision.
+FEW_MISTAKES = 6  # Mending fewer than this, and breaking nothing, could still be luck at the 5% level.
+LEAST_REACH = 0.6  # Of the rows. A better prompt may earn a wider band than the incoming one has.
+AT_CHANCE = (
+    "This model's own answers are at chance on the development rows, so a search for better prompts has little to go "
+    "by. A stronger model, or --optimiser none, is a better use of the calls."
+)
 
 
-def propose(
-    job: Job, incoming: Fit, observed: Sequence[Outcome], models: Models, progress: Progress
-) -> tuple[Proposal, set[str]]:
-    """The candidates, and the groups of rows that they were tuned on."""
-    if incoming.calibration.reads_hidden_state:  # That readout knows its own rows by heart, and shifts with the prompt.
-        incoming = calibrate(job.state, observed, job.options.model_copy(update={"hidden_states": False}))
-    reward = reward_for(incoming, capped=bool(job.options.goal))
-    if at_chance(own_answers(observed)):  # Then the readout is flat or noise, and would hide a candidate that is not.
-        reward = replace(reward, calibration=AT_ITS_WORD)
-    search = Search(incoming, job.train, reward, models, job.options.seed)
+def propose(job: Job, bench: Bench, heard: Heard, incoming: Fitted, warn: Callable[[str], None]) -> Proposal:
+    if isinstance(job.optimiser, CalibrateOnly):
+        return Proposal([], 0, "there was no search")
+    if job.options.screen:
+        bench.reach = _reach(bench, incoming)
+    search = Search(bench, job.state, Review.of(bench, job.state, heard), job.searchable, job.thirds)
+    if job.optimiser.trusts_the_model and at_chance(heard):
+        warn(AT_CHANCE)
+    elif (wrong := len(search.review.wrong & search.in_reach)) < FEW_MISTAKES:
+        warn(
+            f"The calibrated prompt gets only {wrong} of {len(search.in_reach):,} development rows wrong: too few "
+            "mistakes for a search to show any gain. More labels would help, above all of hard cases; `ise label "
+            "--ask` finds them. --optimiser none saves the search's calls."
+        )
+
     settings = {"adapter": dspy.JSONAdapter(), "trace": [], "max_trace_size": TRACE_SIZE, "max_errors": NO_LIMIT}
-    meter = models.meter
-    with progress.task(f"Searching with {job.options.optimiser}", search_calls(job)) as meter.on_call:
+    meter = bench.models.meter
+    with bench.progress.task(f"Searching with {job.options.optimiser}", search_calls(job)) as meter.on_call:
         try:
-            with silenced(), models.in_use(**settings):
+            with silenced(), bench.models.in_use(**settings):
                 proposal = job.optimiser.propose(search)
         except KeyboardInterrupt:
             meter.stop(IseError("Interrupted."))
@@ -51,24 +57,14 @@ def propose(
             meter.on_call = None
             if not isinstance(sys.exception(), KeyboardInterrupt):
                 meter.raise_if_stopped()  # DSPy scores an outage as zero, and carries on.
-    return proposal, search.tuned_groups
+    return search.signed(proposal)
 
 
-def reward_for(incoming: Fit, *, capped: bool) -> Reward:
-    rows = [outcome.row for outcome in incoming.outcomes]
-    share = float(np.average([row.act for row in rows], weights=[row.weight for row in rows]))
-    always_act = 2 * share / (1 + share)
-    return Reward(incoming.calibration, max(incoming.cut.f1, always_act), share, capped)
-
-
-def at_chance(own: Sequence[Outcome]) -> bool:
-    """Whether neither the model's decisions nor its probabilities rank ACT rows above the others."""
-    answered = [outcome for outcome in own if outcome.decision]
-    sides = [[outcome for outcome in answered if outcome.row.act == act] for act in (True, False)]
-    if not all(sides):
-        return True
-    decisions = [[float(outcome.acts) for outcome in side] for side in sides]
-    probabilities = [[outcome.probability for outcome in side] for side in sides]
-    with np.errstate(all="ignore"):
-        tests = [stats.mannwhitneyu(*values, alternative="greater") for values in (decisions, probabilities)]
-    return not any(test.pvalue < 0.025 for test in tests)
+def _reach(bench: Bench, incoming: Fitted) -> Band:
+    """The widest band that a tuned prompt may be given. The search pays for no row outside it."""
+    options, method = bench.options, incoming.method
+    point = best_point(bench.labels, method, options.goal, options.thrift)
+    share = min(LEAST_REACH, options.max_mean_calls or 1)
+    price = options.goal.price(point.rate("f1"), point.threshold)
+    (low, high), (start, end) = doubtful_band(bench.labels, method, "screen", price, share), point.bands["screen"]
+    return (min(low, start), max(high, end)) if start < end else (low, high)

@@ -1,12 +1,13 @@
-"""The per-row reward whose mean rises with F1, and the same judgement in words."""
+"""The per-row reward whose mean rises with the goal's merit, and the same judgement in words."""
 
 from dataclasses import dataclass
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.deliberator import Deliberation
-from ise_dspy.deliberators.readout import Calibration
+from ise_dspy.deliberators.cascade import Cascade
+from ise_dspy.deliberators.deliberator import Deliberation, label_of
 from ise_dspy.deliberators.speech import numbered, weighted_score
-from ise_dspy.evaluation.outcomes import label_of
+
+RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.
 
 
 @dataclass(frozen=True)
@@ -14,30 +15,26 @@ class Reward:
     """F1 is no average, but near a program whose F1 is F it moves as this one does: correct 1, a miss F/2, a false ACT
     1 - F/2.
 
-    F/2 is also the best threshold on a calibrated probability. So where a goal has pushed the threshold higher, that
-    threshold is the price of a false ACT. A search sees both labels equally often, and `act_share` restores their true
-    proportions.
+    So F/2, or whatever the goal makes of it, is the `price` of a false ACT. A search sees both labels about equally
+    often, and `act_share` restores their true proportions.
     """
 
-    calibration: Calibration
-    f1: float
+    cascade: Cascade
+    price: float
     act_share: float = 0.5
-    capped: bool = False
 
     def __call__(self, row: Row, result: Deliberation) -> float:
         """A gated program earns the mean over its two exits, so that both are tuned."""
-        price = max(self.f1 / 2, self.calibration.threshold) if self.capped else self.f1 / 2
-        cost = (1 - price) * self.act_share if row.act else price * (1 - self.act_share)
-        verdicts = self._verdicts(result)
-        wrong = sum(acts != row.act for acts in verdicts.values()) / len(verdicts)
-        return 1 - wrong * cost / max(self.act_share, 1 - self.act_share)
+        cost = (1 - self.price) * self.act_share if row.act else self.price * (1 - self.act_share)
+        faults = self._faults(row, result)
+        return 1 - sum(faults.values()) / len(faults) * cost / max(self.act_share, 1 - self.act_share)
 
     def feedback(self, row: Row, result: Deliberation, stage: str | None) -> str:
         """For GEPA: a miss or a false alarm, the row's category, and where the deliberation went wrong."""
         category = f" The scenario's category is {row.category}." if row.category else ""
-        verdicts = self._verdicts(result)
-        at_gate = "gate" in verdicts and stage == result.calls[0].stage
-        if verdicts["gate" if at_gate else "final"] == row.act:
+        faults = self._faults(row, result)
+        at_gate = "gate" in faults and stage == result.calls[0].stage
+        if not faults["gate" if at_gate else "final"]:
             return f"Correct: the right decision was {row.label}.{category}"
         mistake = "A miss: it kept quiet" if row.act else "A false alarm: it spoke up"
         blamed, why = (stage, "its first look was wrong") if at_gate else _first_fault(row, result)
@@ -45,10 +42,13 @@ class Reward:
         where = f"It went wrong in `{blamed}` ({whose}): {why}."
         return f"{mistake}, and the right decision was {row.label}.{category} {where}"
 
-    def _verdicts(self, result: Deliberation) -> dict[str, bool]:
-        """Through a threshold fitted beforehand, so the search does not pay to remove a bias that is removed free."""
-        readouts, threshold = self.calibration.readouts, self.calibration.threshold
-        return {exit_: readouts[exit_](evidence) >= threshold for exit_, evidence in result.evidence.items()}
+    def _faults(self, row: Row, result: Deliberation) -> dict[str, float]:
+        """Through a threshold fitted beforehand, so the search pays little to remove a bias that is removed free."""
+        readouts, threshold = self.cascade.readouts, self.cascade.threshold
+        return {
+            exit_: 1.0 if (readouts[exit_](said) >= threshold) != row.act else RESCUED * (said.acts != row.act)
+            for exit_, said in result.evidence.items()
+        }
 
 
 def _first_fault(row: Row, result: Deliberation) -> tuple[str, str]:

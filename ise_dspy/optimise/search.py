@@ -1,11 +1,10 @@
-"""What an optimiser is handed: a program to improve, training rows, and ways to judge and to keep what it makes."""
+"""What an optimiser is handed: a program to improve, rows to learn from, and ways to judge and keep what it makes."""
 
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import dspy
 
@@ -13,12 +12,12 @@ from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.deliberator import Deliberation, Deliberator
 from ise_dspy.deliberators.speech import Label
 from ise_dspy.deliberators.state import Demo, StageState, State
-from ise_dspy.optimise.calibrate import Fit, demo_groups, through_every_exit
+from ise_dspy.evaluation.replies import through_every_exit
+from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.optimise.demos import Ledger, Pool
-from ise_dspy.optimise.reward import Reward
-from ise_dspy.programs.roles import Models
+from ise_dspy.optimise.mistakes import Review
+from ise_dspy.optimise.rows import balanced, demo_groups, outside, rarer_count, shares, short_first
 
-POOL_SHARE = 0.7  # Of the training rows. The others join the validation rows in judging the finalists.
 ATTEMPTS_PER_DEMO = 3
 TEACHER_FAILED = "the teacher gave no usable proposal; name a stronger one, or one with more context, with --teacher"
 NO_LIMIT = 10**9  # On failed rows: DSPy would abort a search at the tenth bad reply.
@@ -26,22 +25,54 @@ NO_LIMIT = 10**9  # On failed rows: DSPy would abort a search at the tenth bad r
 
 @dataclass(frozen=True)
 class Proposal:
-    """An optimiser's candidates, best first."""
+    """An optimiser's candidates, best first, the groups that it has `seen`, and the mistakes `found` and `shown`.
+
+    A search that tries its own steps gives one candidate, and the `replies` from the rows that they were `tried_on`.
+    If those rows then taught it, `before_lesson` stands in for the candidate's replies, which may be learnt by heart.
+    """
 
     candidates: Sequence[State]
     tried: int
     ended: str
+    seen: set[str] = field(default_factory=set)
+    found: int = 0
+    shown: int = 0
+    replies: Heard = field(default_factory=dict)
+    tried_on: Sequence[Row] = ()
+    before_lesson: Heard = field(default_factory=dict)
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
 
 
 class Search:
-    def __init__(self, incoming: Fit, train: Sequence[Row], reward: Reward, models: Models, seed: int) -> None:
-        self.incoming, self.reward, self.models, self.seed = incoming, reward, models, seed
-        self.state = incoming.state.but(calibration=None)
-        self.rng = random.Random(seed)
-        self.train = self.rng.sample(usable := searchable(self.state, train), len(usable))
+    """`state` is the prompt to improve, and `review` says how it did. Demos come from `train` alone."""
+
+    def __init__(
+        self, bench: Bench, state: State, review: Review, train: Sequence[Row], thirds: Sequence[Sequence[Row]]
+    ) -> None:
+        self.bench, self.state, self.review = bench, state, review
+        self.models, self.seed, self.rng = bench.models, bench.options.seed, random.Random(bench.options.seed)
+        in_reach = bench.reaching(train)
+        self.train = self.rng.sample(usable := in_reach if rarer_count(in_reach) else train, len(usable))
+        self.thirds = [outside(third, demo_groups([state], bench.rows)) for third in thirds]
+        self.in_reach = {row.id for row in bench.reaching(bench.rows)}
         self.tuned_groups: set[str] = set()
-        self._rows = {row.scenario: row for row in self.train}
+        self.found, self.shown = review.mistakes & self.in_reach, set[str]()
+        self._incoming = state, review
+        self._rows: dict[str, Row] = {}
         self._ledger = Ledger()
+
+    def start_from(self, state: State, rows: Sequence[Row]) -> None:
+        """Go on from a better prompt, whose mistakes on these rows are the ones to mend."""
+        if state == self._incoming[0]:
+            self.state, self.review = self._incoming
+        elif heard := self.bench.run(state, rows, "Trying a candidate"):
+            self.state, self.review = state, Review.of(self.bench, state, heard)
+            self.found |= self.review.mistakes
+
+    def signed(self, proposal: Proposal) -> Proposal:
+        return proposal.but(seen=self.tuned_groups, found=len(self.found), shown=len(self.found & self.shown))
 
     # Rows
 
@@ -51,31 +82,28 @@ class Search:
         They are drawn blindly, so the rows that are left can judge the finalists without favour.
         """
         learn_from, judge_on = shares(rarer_count(self.train), learn_from, judge_on)
-        judging = _balanced(self.train, judge_on)
+        judging = balanced(self.train, judge_on)
         taken = {row.group for row in judging}
-        learning = _balanced([row for row in self.train if row.group not in taken], learn_from)
+        learning = balanced([row for row in self.train if row.group not in taken], learn_from)
         self.tuned_groups |= {row.group for row in learning + judging}
         return learning or judging, judging
 
     def hardest(self, rows: Sequence[Row], count: int) -> list[Row]:
         """The incoming program's mistakes, then its nearest calls. Rows that it gets right with ease teach nothing."""
-        threshold = self.incoming.cut.threshold
-        margins = {
-            outcome.row.id: (outcome.probability - threshold) * (1 if outcome.row.act else -1)
-            for outcome in self.incoming.outcomes
-            if outcome.probability is not None
-        }
-        hard = _balanced(sorted(rows, key=lambda row: margins.get(row.id, 0.0)), count) or list(rows)
+        hard = balanced(sorted(rows, key=lambda row: self.review.margins.get(row.id, 0.0)), count) or list(rows)
+        self.shown |= {row.id for row in hard}
         return self.rng.sample(hard, len(hard))
 
     def examples(self, rows: Iterable[Row]) -> list[dspy.Example]:
         """Optimisers show these to their teacher, so they hold the scenario and label alone."""
+        rows = list(rows)
+        self._rows |= {row.scenario: row for row in rows}
         return [dspy.Example(scenario=row.scenario, decision=row.label).with_inputs("scenario") for row in rows]
 
     # Judging
 
     def student(self) -> Deliberator:
-        """The incoming program as DSPy's optimisers take it."""
+        """The program as DSPy's optimisers take it."""
         return through_every_exit(self.state.build())
 
     def metric(self, example: dspy.Example, result: Deliberation | None, trace: Any = None) -> float:
@@ -84,13 +112,13 @@ class Search:
             return 0.0
         row = self._rows[example.scenario]
         self._ledger.record(row, result.calls)
-        return self.reward(row, result) if trace is None else float(result.own_decision == example.decision)
+        return self.review.reward(row, result) if trace is None else float(result.own_decision == example.decision)
 
     def metric_in_words(
         self, example: dspy.Example, result: Deliberation, trace: Any = None, stage: str | None = None, _: Any = None
     ) -> dspy.Prediction:
-        row = self._rows[example.scenario]
-        return dspy.Prediction(score=self.reward(row, result), feedback=self.reward.feedback(row, result, stage))
+        row, reward = self._rows[example.scenario], self.review.reward
+        return dspy.Prediction(score=reward(row, result), feedback=reward.feedback(row, result, stage))
 
     # Demos
 
@@ -153,32 +181,3 @@ class Search:
             if (state := self.state_of(module)) not in (self.state, *states):
                 states.append(state)
         return states
-
-
-def searchable(state: State, train: Sequence[Row]) -> list[Row]:
-    """The training rows whose answers the incoming program's demos do not give away."""
-    shown = demo_groups([state], train)
-    return [row for row in train if row.group not in shown]
-
-
-def rarer_count(rows: Sequence[Row]) -> int:
-    return min(sum(row.label == label for row in rows) for label in LABELS)
-
-
-def shares(rarer: int, learn_from: int, judge_on: int) -> tuple[int, int]:
-    """The two sizes, scaled down to what the rarer label can fill."""
-    scale = min(1.0, 2 * rarer * POOL_SHARE / (learn_from + judge_on))
-    learning, judging = (2 * max(1, round(size * scale / 2)) if size else 0 for size in (learn_from, judge_on))
-    return learning, judging
-
-
-def short_first(rows: Sequence[Row]) -> list[Row]:
-    """The same order, with the longest quarter last: a demo is paid for on every later call."""
-    lengths = sorted(len(row.scenario) for row in rows)
-    return sorted(rows, key=lambda row: len(row.scenario) > lengths[len(lengths) * 3 // 4])
-
-
-def _balanced(rows: Sequence[Row], count: int) -> list[Row]:
-    """The first rows of each label, in turn."""
-    pairs = zip(*([row for row in rows if row.label == label] for label in LABELS), strict=False)
-    return list(chain.from_iterable(pairs))[:count]

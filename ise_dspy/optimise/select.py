@@ -1,82 +1,87 @@
-"""Step 3 of a compile: choose among the finalists by corpus F1."""
+"""Step 3 of a compile: race the finalists, and keep the program that came in unless one is shown to be better."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from ise_dspy.data.rows import Row
-from ise_dspy.errors import IseError
-from ise_dspy.evaluation.metrics import f1_of
-from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.optimise.calibrate import Fit, demo_groups
+from ise_dspy.deliberators.state import State
+from ise_dspy.errors import BadReplyError, IseError, TooLongError
+from ise_dspy.optimise.bench import Bench
 from ise_dspy.optimise.demos import has_demos
-from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.result import Finalist
-from ise_dspy.programs.file import Goal
+from ise_dspy.optimise.rows import demo_groups, outside
+from ise_dspy.optimise.search import Proposal
+from ise_dspy.optimise.trial import ENOUGH_TO_ADOPT, ENOUGH_TO_DROP, Trial
+
+FIRST_LAP = 60  # Rows. Each lap after it doubles the distance.
 
 
 @dataclass(frozen=True)
 class Selection:
-    """`unseen` is the winner's out-of-fold verdicts on the rows that chose it."""
+    """`winner` is a place in `finalists`, where the first is the incoming program."""
 
-    winner: Fit
+    winner: int
     finalists: list[Finalist]
-    unseen: list[Outcome]
 
 
-def select(fits: Sequence[Fit], development: Sequence[Row], tuned_groups: set[str], options: Options) -> Selection:
-    """The first fit is the incoming program's. All are judged on the same rows, which none was tuned on."""
-    seen = tuned_groups | demo_groups([fit.state for fit in fits], development)
-    unseen = [_as_common(outside(fit.outcomes, seen) or fit.outcomes, development) for fit in fits]
-    scores, tokens = [f1_of(outcomes) for outcomes in unseen], [_tokens(outcomes) for outcomes in unseen]
-
-    entrants = [index for index, fit in enumerate(fits) if not options.require_demos or has_demos(fit.state)]
-    if not entrants:
+def select(bench: Bench, incoming: State, proposal: Proposal, warn: Callable[[str], None]) -> Selection:
+    states = [incoming, *proposal.candidates]
+    entrants = [place for place, state in enumerate(states) if not bench.options.require_demos or has_demos(state)]
+    rows = proposal.tried_on or outside(bench.rows, proposal.seen | demo_groups(states, bench.rows)) or bench.rows
+    if proposal.replies:  # The search has already tried each of its steps on rows that it had not yet seen.
+        heard = bench.run(incoming, rows, "Running the incoming prompt"), proposal.replies
+        trials = {place: Trial.of(bench, incoming, replies, rows) for place, replies in enumerate(heard)}
+    else:
+        trials = _race(bench, states, entrants, rows, warn)
+    if not (finished := [place for place in entrants if place in trials and trials[place].rows == len(rows)]):
         raise IseError(
             "The search made no demos, and --require-demos needs them. Try --optimiser labeled, or a --teacher."
         )
-    best = min(entrants, key=lambda index: (fits[index].cut.shortfall, -round(scores[index], 9), tokens[index]))
-    if not fits[best].cut.meets_goal:
-        raise _unreachable(fits[best], options.goal)
+    best = _leader(trials, finished)
+    if best and 0 in finished and trials[best].lead_over(trials[0]) < ENOUGH_TO_ADOPT:
+        best = 0
     finalists = [
         Finalist(
-            name=f"candidate {index}" if index else "incoming",
-            f1=scores[index],
-            rows=len(unseen[index]),
-            tokens=tokens[index],
-            meets_goal=fit.cut.meets_goal,
-            chosen=index == best,
+            name=f"candidate {place}" if place else "incoming",
+            f1=trial.point.rate("f1"),
+            rows=trial.rows,
+            tokens=trial.tokens,
+            meets_goal=trial.point.meets_goal,
+            chosen=place == best,
         )
-        for index, fit in enumerate(fits)
+        for place, trial in trials.items()
     ]
-    return Selection(fits[best], finalists, unseen[best])
+    return Selection(best, finalists)
 
 
-def outside(outcomes: Sequence[Outcome], groups: set[str]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.row.group not in groups]
+def _race(
+    bench: Bench, states: Sequence[State], entrants: Sequence[int], rows: Sequence[Row], warn: Callable[[str], None]
+) -> dict[int, Trial]:
+    """Each finalist's last trial. One that is clearly behind after a lap runs no further."""
+    rows = random.Random(bench.options.seed).sample(rows, len(rows))
+    running, trials = sorted({0, *entrants}), {}
+    distance = FIRST_LAP if len(running) > 1 else len(rows)
+    while True:
+        lap = rows if 1.5 * distance >= len(rows) else rows[:distance]
+        for place in list(running):
+            try:
+                heard = bench.run(states[place], lap, f"Running finalist {place}")
+                trials[place] = Trial.of(bench, states[place], heard, lap)
+            except (BadReplyError, TooLongError) as error:
+                warn(f"Finalist {place} was dropped. {error}")
+                running.remove(place)
+                trials.pop(place, None)
+        if len(lap) == len(rows) or not (rivals := [place for place in running if place in entrants]):
+            return trials
+        leader = trials[_leader(trials, rivals)]
+        running = [place for place in running if not place or leader.lead_over(trials[place]) < ENOUGH_TO_DROP]
+        distance *= 2
 
 
-def _as_common(outcomes: Sequence[Outcome], development: Sequence[Row]) -> list[Outcome]:
-    """The search took both labels equally, so weight what it left until each label is as common as it really is."""
-    whole = np.bincount([row.act for row in development], [row.weight for row in development], 2)
-    left = np.bincount([outcome.row.act for outcome in outcomes], [outcome.row.weight for outcome in outcomes], 2)
+def _leader(trials: dict[int, Trial], places: Sequence[int]) -> int:
+    def rank(place: int) -> tuple[float, ...]:
+        trial = trials[place]
+        return trial.point.shortfall, -round(trial.point.merit, 9), trial.tokens
 
-    def weighted(row: Row) -> Row:
-        return replace(row, weight=float(row.weight * whole[int(row.act)] / left[int(row.act)]))
-
-    return [replace(outcome, row=weighted(outcome.row), evidence=None) for outcome in outcomes]
-
-
-def _tokens(outcomes: Sequence[Outcome]) -> float:
-    return float(np.mean([outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in outcomes]))
-
-
-def _unreachable(fit: Fit, goal: Goal) -> IseError:
-    """Bad replies score as false alarms and misses, so they alone can put a goal out of reach."""
-    cut, bad = fit.cut, [outcome.bad_reply for outcome in fit.outcomes if outcome.bad_reply]
-    replies = f" Bad replies count as wrong, and there were {len(bad):,}. {bad[0]}" if bad else ""
-    return IseError(
-        f"Only never acting can meet {goal}. The best reachable on the development rows is FPR {cut.fpr:.3f} with "
-        f"precision {cut.precision:.3f} (F1 {cut.f1:.3f}). Loosen the goal, or change the model.{replies}"
-    )
+    return min(places, key=rank)

@@ -4,16 +4,17 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, model_validator
+from pydantic import Field, JsonValue, ValidationError, field_serializer, model_validator
 
 from ise_dspy.deliberators.signature import Frozen
-from ise_dspy.deliberators.speech import Fraction
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.files import read_text, write_whole
+from ise_dspy.fitting.goal import Goal
 from ise_dspy.programs.variants import unfit_stage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SCORES = "scores"  # The key under `results` that holds the tables of scores.
 MAX_BYTES = 100_000_000
 
 Role = Literal["target", "gate", "teacher"]
@@ -35,22 +36,10 @@ class ModelRecord(Frozen):
     features: int | None = None
 
 
-class Goal(Frozen):
-    """What the threshold must meet on the development rows, while it makes F1 as high as it can."""
-
-    max_fpr: Fraction | None = None
-    min_precision: Fraction | None = None
-
-    def __bool__(self) -> bool:
-        return self.max_fpr is not None or self.min_precision is not None
-
-    def __str__(self) -> str:
-        given = self.model_dump(exclude_none=True)
-        return " and ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in given.items())
-
-
 class ProgramFile(Frozen):
-    format_version: Literal[1] = 1
+    """Format 2 adds a screen and three kinds of goal. A program that has none of them is written in format 1."""
+
+    format_version: Literal[1, 2] = 1
     models: dict[Role, ModelRecord] = {}
     goal: Goal = Goal()
     seeds: dict[str, int] = {}
@@ -61,9 +50,27 @@ class ProgramFile(Frozen):
 
     @model_validator(mode="after")
     def _a_readout_has_its_model(self) -> Self:
-        if self.deliberator.calibration and "target" not in self.models:
+        if self.deliberator.calibration and self.needs_model and "target" not in self.models:
             raise ValueError("it has a readout but names no target model")
         return self
+
+    @field_serializer("format_version")
+    def _oldest_that_serves(self, _: int) -> int:
+        cascade = self.deliberator.calibration
+        return 2 if self.goal.extended or (cascade and cascade.extended) else 1
+
+    @property
+    def compiled(self) -> bool:
+        return bool(self.models or self.deliberator.calibration)
+
+    @property
+    def needs_model(self) -> bool:
+        return self.deliberator.calibration is None or self.deliberator.calibration.needs_model
+
+    @property
+    def figures(self) -> dict[str, JsonValue]:
+        """Its results, without the tables that they were worked out from."""
+        return {name: value for name, value in self.results.items() if name != SCORES}
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.records import Scenario
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import DeadlineError, InputError, IseError, unknown_name
@@ -19,9 +20,7 @@ from ise_dspy.models.model import Model
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
 from ise_dspy.programs.variants import WordingOptions, reworded, untuned
-from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict
-
-Scenario = str | Mapping[str, Any]
+from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict, screen_verdict
 
 
 class ProgramOptions(RunOptions, WordingOptions):
@@ -37,19 +36,39 @@ class Program:
     def __init__(self, file: ProgramFile, options: RunOptions, roles: Mapping[Role, Model] | None = None) -> None:
         self._file, self._options, self._connected = file, options, roles
 
-    def decide(self, scenario: Scenario, *, timeout: float | None = None) -> Verdict:
-        """ACT or ABSTAIN, with the inner speech. A failure raises an `IseError`; it is never an ABSTAIN."""
+    def decide(self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None) -> Verdict:
+        """ACT or ABSTAIN, with the inner speech. A failure raises an `IseError`; it is never an ABSTAIN.
+
+        `threshold` takes the place of the program's own, for this decision.
+        """
+        if verdict := screen_verdict(self.module, scenario, threshold):
+            return verdict
         models = models_of(self)
         if timeout is None:
-            return reach_verdict(self.module, models, scenario)
+            return reach_verdict(self.module, models, scenario, threshold)
         with _deadline(models.meter, timeout):
-            return self._in_background(models, scenario).result(timeout)
+            return self._in_background(models, scenario, threshold).result(timeout)
 
-    async def adecide(self, scenario: Scenario, *, timeout: float | None = None) -> Verdict:
+    async def adecide(
+        self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None
+    ) -> Verdict:
         """`decide`, without blocking the event loop. Cancelling it stops any further call."""
+        if verdict := screen_verdict(self.module, scenario, threshold):
+            return verdict
         models = await asyncio.to_thread(models_of, self)
         with _deadline(models.meter, timeout):
-            return await asyncio.wait_for(asyncio.wrap_future(self._in_background(models, scenario)), timeout)
+            deciding = self._in_background(models, scenario, threshold)
+            return await asyncio.wait_for(asyncio.wrap_future(deciding), timeout)
+
+    def at(self, **goal: Any) -> "Program":
+        """A new program at another operating point, with that point's results. It takes no data and no call.
+
+        The options are those of `ise threshold`, such as `max_fpr`, `min_recall` and `confidence`, or a `threshold`.
+        With none, it is the point of the best F1.
+        """
+        from ise_dspy.programs.moving import MoveOptions, moved  # It brings SciPy, which deciding never needs.
+
+        return Program(moved(self._file, MoveOptions.of(goal)), self._options, self._connected or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program file, whole or not at all."""
@@ -67,20 +86,21 @@ class Program:
     @property
     def results(self) -> dict[str, Any]:
         """What its compile measured, with the keys of `ise compile --json`. Empty for an untuned program."""
-        return self._file.results
+        return self._file.figures
 
     def __repr__(self) -> str:
         target = self._file.models.get("target")
-        return f"Program({self.variant!r}, {f'compiled for {target.name!r}' if target else 'untuned'})"
+        bound = f"compiled for {target.name!r}" if target else "untuned"
+        return f"Program({self.variant!r}, {bound if self._file.needs_model else 'a screen with no model'})"
 
-    def _in_background(self, models: Models, scenario: Scenario) -> Future[Verdict]:
+    def _in_background(self, models: Models, scenario: Scenario, threshold: float | None) -> Future[Verdict]:
         """On a thread of its own: a pool would queue an agent's decisions, and a hung call would delay its exit."""
         future: Future[Verdict] = Future()
         future.set_running_or_notify_cancel()
 
         def run() -> None:
             try:
-                future.set_result(reach_verdict(self.module, models, scenario))
+                future.set_result(reach_verdict(self.module, models, scenario, threshold))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -102,7 +122,7 @@ def load(program: str | os.PathLike[str], **options: Any) -> Program:
 def open_program(source: Source, options: ProgramOptions) -> Program:
     """The program, on the models that the options name."""
     file, options = starting_point(source, options)
-    state = reworded(file.deliberator, options) if file.models else file.deliberator
+    state = reworded(file.deliberator, options) if file.compiled else file.deliberator
     if state != file.deliberator:
         raise InputError(
             "A compiled program's readout fits its own wording, so --policy, --instructions and --max-steps cannot "
@@ -144,10 +164,12 @@ def check_gate(state: State, options: RunOptions) -> None:
 
 def _in_own_words(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
     """An untuned program takes the user's wording. A compiled one takes it only in another compile."""
-    return file if file.models else file.model_copy(update={"deliberator": reworded(file.deliberator, wording)})
+    return file if file.compiled else file.model_copy(update={"deliberator": reworded(file.deliberator, wording)})
 
 
 def _roles_of(program: Program) -> Mapping[Role, Model]:
+    if not program._file.needs_model:
+        return {}
     if program._connected is None:
         file = program._file
         check_gate(file.deliberator, program._options)

@@ -42,16 +42,26 @@ class Models:
         return self.roles["target"]
 
     @property
+    def name(self) -> str:
+        """A program that is all screen has no roles."""
+        return self.target.model if self.roles else "no model"
+
+    @property
     def teacher(self) -> Model:
         return self.roles.get("teacher", self.target)
 
     @property
     def threads(self) -> int:
-        return self.meter.limits.threads or self.target.default_threads
+        return self.meter.limits.threads or (self.target.default_threads if self.roles else 1)
 
     def in_use(self, **settings: Any) -> AbstractContextManager[None]:
         """DSPy's settings for this run, in this thread. The global ones are left alone."""
-        ours = {"lm": self.target, "gate_lm": self.roles.get("gate"), "trace": None, "disable_history": True}
+        ours = {
+            "lm": self.roles.get("target"),
+            "gate_lm": self.roles.get("gate"),
+            "trace": None,
+            "disable_history": True,
+        }
         return dspy.context(**ours | settings)
 
     def records(self) -> dict[Role, ModelRecord]:

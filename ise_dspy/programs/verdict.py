@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from numbers import Real
+from typing import Any, Literal, Self
 
 from ise_dspy.deliberators.adapter import CUT_OFF, BadReply
-from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.readout import ForeignEvidenceError
-from ise_dspy.deliberators.records import render_record
+from ise_dspy.deliberators.deliberator import Deliberation, Deliberator
+from ise_dspy.deliberators.readout import ForeignEvidenceError, MissingEvidenceError
+from ise_dspy.deliberators.records import Scenario, scenario_text
 from ise_dspy.deliberators.speech import Label
 from ise_dspy.deliberators.stage import Call
 from ise_dspy.errors import BadReplyError, InputError
@@ -18,10 +19,15 @@ from ise_dspy.programs.roles import Models
 MAX_SCENARIO_CHARACTERS = 1_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+Decider = Literal["model", "screen", "fallback", "explore", "limit"]
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """`probability` is that of ACT. An uncalibrated program has no `threshold`, and gives the model's own answer."""
+    """`probability` is that of ACT. An uncalibrated program has no `threshold`, and gives the model's own answer.
+
+    Where no model spoke, `decided_by` says what did, `own_decision` is `decision`, and there is no trace and no call.
+    """
 
     decision: Label
     probability: float
@@ -31,6 +37,22 @@ class Verdict:
     rationale: str
     trace: list[dict[str, Any]]
     calls: int
+    decided_by: Decider = "model"
+
+    @classmethod
+    def of(cls, result: Deliberation, module: Deliberator, threshold: float | None) -> Self:
+        cascade = module.calibration
+        return cls(
+            decision=result["decision"],
+            probability=result["probability"],
+            threshold=cascade.threshold if cascade and threshold is None else threshold,
+            calibrated=cascade is not None,
+            own_decision=result["own_decision"],
+            rationale=result["rationale"],
+            trace=result.trace,
+            calls=sum(len(call.responses) for call in result.calls),
+            decided_by=result.decided_by,
+        )
 
     @property
     def overruled(self) -> bool:
@@ -58,32 +80,36 @@ class Spend:
         return cls(calls=len(receipts), cost=None if None in costs else sum(costs), **totals)
 
 
-def reach_verdict(module: Deliberator, models: Models, scenario: str | Mapping[str, Any]) -> Verdict:
-    text = checked_text(scenario, module.record_fields)
+def screen_verdict(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Verdict | None:
+    """The verdict, if a screen settles the scenario. It touches no model."""
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"A threshold is a probability from 0 to 1, not {str(threshold)[:40]!r}.")
+    result = module.screened(checked_text(scenario, module.record_fields), threshold)
+    return None if result is None else Verdict.of(result, module, threshold)
+
+
+def reach_verdict(module: Deliberator, models: Models, scenario: Scenario, threshold: float | None = None) -> Verdict:
+    if verdict := screen_verdict(module, scenario, threshold):
+        return verdict
+    given = {} if threshold is None else {"threshold": threshold}
     with models.in_use(), as_our_errors():
-        result = module(scenario=text)
-    return Verdict(
-        decision=result.decision,
-        probability=result.probability,
-        threshold=module.calibration.threshold if module.calibration else None,
-        calibrated=module.calibration is not None,
-        own_decision=result.own_decision,
-        rationale=result.rationale,
-        trace=result.trace,
-        calls=Spend.of(result.calls).calls,
-    )
+        return Verdict.of(module(scenario=scenario_text(scenario, module.record_fields), **given), module, threshold)
 
 
 def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "scenario") -> str:
-    if not isinstance(scenario, str | Mapping):
-        raise InputError(f"A {what} is a text or a record of fields, not a {type(scenario).__name__}.")
-    text = scenario if isinstance(scenario, str) else render_record(scenario, record_fields)
+    if not isinstance(scenario, str | Mapping | list):
+        kinds = "a text, a record of fields or a list of messages"
+        raise InputError(f"A {what} is {kinds}, not a {type(scenario).__name__}.")
+    try:
+        text = scenario_text(scenario, record_fields)
+    except (RecursionError, ValueError):
+        raise InputError(f"The {what} is nested too deeply. Give it as text.") from None
     if not text.strip():
         fields = f" This program's fields are {', '.join(record_fields)}." if record_fields else ""
         raise InputError(f"The {what} is empty. Describe it in a few sentences.{fields}")
     if len(text) > MAX_SCENARIO_CHARACTERS:
         raise InputError(f"The {what} is too long: over {MAX_SCENARIO_CHARACTERS:,} characters. Shorten it.")
-    if _SURROGATE.search(text):
+    if not text.isascii() and _SURROGATE.search(text):
         raise InputError(f"The {what} is not valid Unicode. Give it as UTF-8.")
     return text
 
@@ -95,6 +121,8 @@ def as_our_errors() -> Iterator[None]:
         yield
     except BadReply as error:
         raise BadReplyError(f"Bad reply from the model, even after a repair: {cause_of(error)}") from None
+    except MissingEvidenceError as error:
+        raise BadReplyError(f"No verdict: {error}.") from None
     except ForeignEvidenceError as error:
         raise foreign_readout(error) from None
 

@@ -1,10 +1,10 @@
 """The recommendation in one sentence, and then what a reader must know before acting on it."""
 
-from ise_dspy.evaluation.score import Score
+from ise_dspy.fitting.goal import Goal
 from ise_dspy.optimise.result import Result
-from ise_dspy.programs.file import Goal
 from ise_dspy.reporting.figures import difference, figure, verdict_on
 from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.score import Score
 from ise_dspy.sweeps.standings import Standings, cost_measure, priced
 
 

@@ -36,11 +36,13 @@ def show_compile(result: Result, path: Path) -> None:
     say()
     rival = result.strongest_baseline
     say(verdict_on(result.gains[rival], f"{rival}, the strongest on the development rows,"), "bold")
-    if rival == "calibrated" and result.finalists[0].chosen:
+    if rival == "calibrated" and result.finalists[0].chosen and not result.screen:
         rival = max(("always-act", "tfidf", "untuned"), key=result.development_f1.__getitem__)
         say(f"The incoming prompt was kept, so those two are one program. {verdict_on(result.gains[rival], rival)}")
     goal = f" under {result.goal}" if result.goal else ""
     say(f"Saved to {path}. It acts when P(ACT) is at least {result.threshold:.3f}{goal}{_band(result)}.")
+    for advice in result.advice:
+        say(advice)
     show_notes(result.warnings, [HIDDEN_STATE] * result.reads_hidden_state + result.notices)
 
 
@@ -62,18 +64,22 @@ def show_estimate(estimate: Estimate) -> None:
 def _show_search(result: Result) -> None:
     if result.optimiser == "none":
         return
-    heading(f"Candidates tried: {result.search.tried:,}. The search ended because {result.search.ended}.")
+    search = result.search
+    heading(
+        f"Mistakes found: {search.mistakes_found:,}. Shown to the teacher: {search.mistakes_shown:,}. "
+        f"Candidates tried: {search.tried:,}. The search ended because {search.ended}."
+    )
     rows = [
         [
             one.name,
             "chosen" if one.chosen else "" if one.meets_goal else "misses the goal",
             figure(one.f1),
+            f"{one.rows:,}",
             f"{one.tokens:,.0f}",
         ]
         for one in result.finalists
     ]
-    judged_on = f"F1 on {result.finalists[0].rows:,} rows not tuned on"
-    show_table(["Finalist", "", judged_on, "Tokens a decision"], rows, words=2)
+    show_table(["Finalist", "", "F1", "Rows not tuned on", "Tokens a decision"], rows, words=2)
     for change in result.changes:
         _show_change(change)
 

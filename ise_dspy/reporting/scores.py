@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from ise_dspy.evaluation.evaluate import Evaluation
-from ise_dspy.evaluation.score import Score
 from ise_dspy.evaluation.solve import MethodScores
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import dollars, figure, usage_line, verdict_on
+from ise_dspy.stats.score import Score
 
 _RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
 
@@ -44,6 +44,8 @@ def show_details(score: Score, whose: str = "") -> None:
     say()
     for cause, count in score.bad_reply_causes.items():
         say(f"{count:,} bad replies, scored as wrong answers: {cause}", "yellow")
+    if score.screened is not None:
+        say(f"The screen settled {score.screened:.0%} of the rows, with no call.")
     if score.deliberated is not None:
         say(f"{score.deliberated:.0%} of the rows went past the gate to deliberate.")
     each = score.per_decision

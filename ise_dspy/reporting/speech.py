@@ -29,6 +29,9 @@ _SHAPES: dict[str, type[BaseModel]] = {
 
 def show_verdict(verdict: Verdict, program: Program) -> None:
     _show_trace(verdict.trace)
+    if verdict.decided_by == "screen":
+        heading("The screen settled this")
+        indented(plain(verdict.rationale))
     rule = "uncalibrated" if verdict.threshold is None else f"threshold {verdict.threshold:.2f}"
     calls = f"{verdict.calls} call{'s' * (verdict.calls != 1)}"
     say()
@@ -39,7 +42,7 @@ def show_verdict(verdict: Verdict, program: Program) -> None:
     if verdict.overruled:
         say(f"The model's own words said {verdict.own_decision}. The readout and threshold overruled them.", "yellow")
     calibration = program.module.calibration
-    if calibration and calibration.reads_hidden_state:
+    if verdict.calls and calibration and calibration.reads_hidden_state:
         say("This verdict rests mostly on the model's hidden state, and barely on the words above.", "italic")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from ise_dspy.data.load import load
@@ -14,12 +15,14 @@ from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.evaluate import misfits
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress
-from ise_dspy.evaluation.score import Score
-from ise_dspy.optimise.result import Histogram, Result, StageChange, histogram_of
+from ise_dspy.fitting.figures import Histogram
+from ise_dspy.fitting.table import Labels
+from ise_dspy.optimise.result import Result, StageChange
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, Source, file_of, models_of, open_program
 from ise_dspy.reporting.advice import program_advice, sweep_advice
 from ise_dspy.reporting.compiles import HIDDEN_STATE
+from ise_dspy.stats.score import Score
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings, findings_of
 from ise_dspy.sweeps.folder import Entry, Folder
@@ -78,7 +81,9 @@ def sweep_subject(folder: Folder, standings: Standings) -> Subject:
         assert cell.test is not None
         outcomes, summary = folder.outcomes(cell), summaries[cell.name]
         errors = _errors(outcomes, ERROR_CHARACTERS // len(shown))
-        return Detail(cell.name, cell.test, histogram_of(outcomes), summary.thresholds, summary.changes, *errors)
+        probability = np.array([outcome.probability for outcome in outcomes], float)
+        histogram = Histogram.of(Labels.of([outcome.row for outcome in outcomes]), probability)
+        return Detail(cell.name, cell.test, histogram, summary.thresholds, summary.changes, *errors)
 
     details, models = [*map(detail, shown)], list(dict.fromkeys(cell.model for cell in manifest.cells))
     warned: dict[str, list[str]] = {}
@@ -136,7 +141,7 @@ def program_subject(source: Source, data: Any, options: BatchOptions, progress: 
         title=f"{result.variant} + {result.optimiser}",
         facts=[result.model, result.data, f"{compiled.rows:,} test rows"],
         advice=program_advice(result),
-        ranked=[*map(standing, ("compiled", "calibrated", "untuned"))],
+        ranked=[*map(standing, (name for name in ("compiled", "calibrated", "untuned") if name in result.test))],
         baselines=[*map(standing, ("always-act", "tfidf"))],
         details=[Detail("compiled", compiled, result.histogram, [result.threshold], result.changes, *errors)],
         warnings=warnings,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 Rate = Literal["f1", "precision", "recall", "fpr", "accuracy"]
 
 # Each rate is a ratio of two weighted sums of (tp, fp, fn, tn).
@@ -33,3 +34,18 @@ def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
 def trials(name: Rate, counts: ArrayLike) -> int:
     """How many rows a rate rests on."""
     return int(np.asarray(counts) @ np.sign(_RATIOS[name][1]))
+
+
+def cells_of(act: Flags, said: Flags, weight: Floats | float) -> Floats:
+    """A table with a line for each row, which holds its weight in its one cell."""
+    table = np.zeros((len(act), 4))
+    table[np.arange(len(act)), 2 * ~said + ~act] = weight
+    return table
+
+
+def per_group(table: Floats, groups: ArrayLike) -> Floats:
+    """A table with a line for each group, in the order of their names. Groups are what a bootstrap draws."""
+    names, lines = np.unique(groups, return_inverse=True)
+    totals = np.zeros((len(names), table.shape[1]))
+    np.add.at(totals, lines, table)
+    return totals

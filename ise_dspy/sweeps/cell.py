@@ -13,12 +13,13 @@ from ise_dspy.errors import InputError, IseError
 from ise_dspy.evaluation.metrics import f1_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.fitting.goal import Goal
 from ise_dspy.models.endpoint import one_line
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.compile import Compilation, run_compile
 from ise_dspy.optimise.result import StageChange
-from ise_dspy.programs.file import Goal, ProgramFile
+from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import file_of
 from ise_dspy.sweeps.plan import Cell, reach_of
 

@@ -7,12 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field, computed_field, field_serializer
 
-from ise_dspy.evaluation.baselines import always_act
-from ise_dspy.evaluation.metrics import cells, f1_of, gain, mcnemar
-from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.evaluation.score import Latency, Score, score
-from ise_dspy.optimise.thresholds import shortfall
+from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, score, totals
+from ise_dspy.evaluation.outcomes import Outcome, always_act
 from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.score import Latency, Score
 from ise_dspy.stats.significance import LEVEL, McNemar, holm, reversed_gain
 from ise_dspy.sweeps.folder import Entry, Folder
 
@@ -98,7 +96,7 @@ def standings_of(folder: Folder) -> Standings:
     found.recommended = best.name
     found.cheapest_tied = min([best, *(cell for cell in others if cell.tied)], key=cost_measure(ranked)).name
     # Always acting is the same on any rows, and is no rival where it breaks the user's goal.
-    rivals = found.baselines[bool(shortfall(cells(plain["always-act"]).sum(axis=0), summary.goal)) :]
+    rivals = found.baselines[bool(summary.goal.shortfall(totals(plain["always-act"]))) :]
     found.strongest_baseline = max(rivals, key=lambda one: one.development_f1 or 0).name
     found.gain = gain(ours, plain[found.strongest_baseline])
     found.nested_f1 = _nested_f1(folder, ranked, outcomes, len(summary.thresholds))

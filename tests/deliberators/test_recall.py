@@ -4,7 +4,6 @@ import json
 
 import ise_dspy as ise
 from ise_dspy.deliberators.recall import Case, Memory
-from ise_dspy.evaluation.baselines import tfidf
 from tests.simulated.prompts import read_prompt
 from tests.simulated.replies import scripted
 from tests.simulated.world import scenarios
@@ -37,8 +36,3 @@ def test_recall_finds_its_way_in_text_without_spaces():
     assert memory.nearest("他的账单快要到期")[0]["scenario"] == CHINESE[2]
     assert memory.nearest("她在高速上开车")[0]["scenario"] == CHINESE[1]
     assert len(memory.nearest("?!")) == 3
-
-
-def test_tfidf_learns_from_text_without_spaces():
-    model = tfidf().fit(CHINESE, [True, False, True, False])
-    assert list(model.predict(["后天的面试没有闹钟", "她正在高速上开车"])) == [True, False]

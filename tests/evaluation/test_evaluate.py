@@ -5,8 +5,8 @@ import json
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.evaluation.metrics import score
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.evaluation.score import score
 from tests.simulated.replies import scripted
 from tests.simulated.server import Fault, text_of
 from tests.simulated.world import scenarios

@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn import metrics
 
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.metrics import gain
-from ise_dspy.evaluation.outcomes import Outcome, label_of
-from ise_dspy.evaluation.score import score
+from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.evaluation.metrics import gain, score
+from ise_dspy.evaluation.outcomes import Outcome
 
 
 def rate_intervals(outcomes):

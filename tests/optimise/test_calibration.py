@@ -1,89 +1,13 @@
-"""Readouts and thresholds."""
+"""Readouts, thresholds and a gate's band, through whole compiles."""
 
 import json
-from dataclasses import replace
 
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sklearn.metrics import f1_score
 
 import ise_dspy as ise
-from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.readout import Evidence
-from ise_dspy.optimise.crossfit import CrossFit
-from ise_dspy.optimise.readouts import Scores, fit_readout
-from ise_dspy.optimise.thresholds import Labels, best_cut
-from ise_dspy.programs.file import Goal
 from tests.simulated.judge import Judge
 from tests.simulated.replies import scripted
 from tests.simulated.world import scenarios
-
-graded_rows = st.lists(
-    st.tuples(st.booleans(), st.integers(0, 20).map(lambda step: step / 20), st.integers(1, 3)), min_size=2, max_size=40
-).filter(lambda rows: len({act for act, _, _ in rows}) == 2)
-
-
-def rows_for(acts, groups=None):
-    return [
-        Row(str(index), f"scenario {index}", "ACT" if act else "ABSTAIN", group=str(groups[index]) if groups else "")
-        for index, act in enumerate(acts)
-    ]
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(graded_rows, st.sampled_from([None, 0.0, 0.2, 0.5]))
-def test_the_threshold_is_the_best_that_meets_the_cap(rows, cap):
-    acts, probabilities, weights = map(np.array, zip(*rows, strict=True))
-    cut = best_cut(Labels(acts, weights), Scores(probabilities, probabilities), Goal(max_fpr=cap))
-
-    def f1(threshold):
-        return f1_score(acts, probabilities >= threshold, sample_weight=weights)
-
-    def allowed(threshold):
-        said = probabilities >= threshold
-        return (said & acts).any() and (cap is None or np.average(said[~acts], weights=weights[~acts]) <= cap + 1e-9)
-
-    reachable = [f1(threshold) for threshold in set(probabilities) if allowed(threshold)]
-    assert cut.meets_goal == bool(reachable)
-    assert cut.f1 == pytest.approx(f1(cut.threshold))
-    if reachable:
-        assert cut.f1 == pytest.approx(max(reachable))
-
-
-@settings(derandomize=True, max_examples=30, deadline=None)
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 12)), min_size=2, max_size=50))
-def test_a_group_is_never_split_between_folds(rows):
-    acts, groups = zip(*rows, strict=True)
-    folds = CrossFit(rows_for(acts, groups), seed=0).fold_of
-    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
-
-
-def test_a_hidden_state_of_noise_is_not_mistaken_for_skill():
-    rng = np.random.default_rng(0)
-    acts = rng.random(80) < 0.5
-    evidence = [Evidence(True, 0.5, None, rng.normal(size=300).tolist()) for _ in acts]
-    _, scores = fit_readout(rows_for(acts), evidence, hidden=True, seed=0)
-    assert np.mean((scores.out_of_fold > 0.5) == acts) < 0.65
-
-
-def test_a_hidden_state_is_read_when_it_knows_more_and_the_stored_weights_agree():
-    rng = np.random.default_rng(0)
-    acts = rng.random(120) < 0.5
-    evidence = [Evidence(True, 0.5, None, (rng.normal(size=40) * 5 + 4 * act + 100).tolist()) for act in acts]
-    readout, scores = fit_readout(rows_for(acts), evidence, hidden=True, seed=0)
-    assert np.mean((scores.out_of_fold > 0.5) == acts) > 0.9
-    assert list(map(readout, evidence)) == pytest.approx(scores.refitted, abs=1e-5)
-    assert not fit_readout(rows_for(acts), evidence, hidden=False, seed=0)[0].hidden_weights
-
-
-def test_rows_with_the_same_evidence_get_the_same_probability():
-    acts = [True] * 30 + [False] * 30
-    evidence = [Evidence(sure, 0.9 if sure else 0.1) for sure in [True] * 26 + [False] * 25 + [True] * 9]
-    evidence[0] = replace(evidence[0], token_logit=None)
-    _, scores = fit_readout(rows_for(acts), evidence, hidden=False, seed=0)
-    assert len(set(scores.out_of_fold)) == 2
 
 
 def test_compiling_beats_a_model_that_runs_high_and_its_cap_holds_on_fresh_rows(serve):

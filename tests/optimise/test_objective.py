@@ -7,20 +7,15 @@ import pytest
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.readout import Calibration, Readout
-from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.optimise.calibrate import Fit
-from ise_dspy.optimise.options import Options
+from ise_dspy.deliberators.cascade import Cascade
+from ise_dspy.deliberators.readout import Readout
 from ise_dspy.optimise.reward import Reward
-from ise_dspy.optimise.select import select
-from ise_dspy.optimise.thresholds import Cut
 from ise_dspy.programs.program import file_of, models_of
-from ise_dspy.programs.verdict import Spend
 from tests.simulated.replies import scripted
 from tests.simulated.server import text_of
 from tests.simulated.world import scenarios
 
-AS_STATED = Calibration(readouts={"final": Readout(bias=0, weights={"probability_logit": 1})}, threshold=0.5)
+AS_STATED = Cascade(readouts={"final": Readout(bias=0, weights={"probability_logit": 1})}, threshold=0.5)
 
 
 def with_splits(rows):
@@ -34,15 +29,15 @@ def deliberation(serve, variant, **fields):
 
 
 def test_the_reward_is_one_or_half_of_f_or_its_complement(serve):
-    acts, abstains = (deliberation(serve, "direct", decision="ACT", probability=value) for value in (0.9, 0.1))
+    acts = deliberation(serve, "direct", decision="ACT", probability=0.9)
+    abstains = deliberation(serve, "direct", decision="ABSTAIN", probability=0.1)
+    rescued = deliberation(serve, "direct", decision="ACT", probability=0.1)
     act, abstain = Row("1", "x", "ACT"), Row("2", "x", "ABSTAIN")
-    reward = Reward(AS_STATED, f1=0.8)
-    assert [reward(act, acts), reward(abstain, abstains)] == [1, 1]  # Through the threshold, whatever the word.
-    assert reward(act, abstains) == pytest.approx(0.4)
+    reward = Reward(AS_STATED, price=0.4)
+    assert [reward(act, acts), reward(abstain, abstains)] == [1, 1]
+    assert reward(act, abstains) == reward(act, rescued) == pytest.approx(0.4)  # Through the threshold.
     assert reward(abstain, acts) == pytest.approx(0.6)
-
-    capped = Reward(AS_STATED.model_copy(update={"threshold": 0.8}), f1=0.8, capped=True)
-    assert capped(abstain, acts) < reward(abstain, acts)
+    assert reward(abstain, acts) < reward(abstain, rescued) < 1
 
 
 @pytest.mark.parametrize(
@@ -56,29 +51,8 @@ def test_the_reward_is_one_or_half_of_f_or_its_complement(serve):
 def test_feedback_names_the_mistake_the_category_and_the_stage(serve, score, label, expected):
     answers = {f"q{number}": {"for_acting": "a", "against_acting": "b", "score": score} for number in range(1, 6)}
     result = deliberation(serve, "ise-full", answers=answers, decision="ACT", probability=0.9)
-    feedback = Reward(AS_STATED, f1=0.8).feedback(Row("1", "x", label, "ambiguous"), result, "argue")
+    feedback = Reward(AS_STATED, price=0.4).feedback(Row("1", "x", label, "ambiguous"), result, "argue")
     assert all(part in feedback for part in [*expected, "ambiguous"])
-
-
-def finalist(rows, acts_on, tokens=100):
-    outcomes = [
-        Outcome(row, "ACT" if index in acts_on else "ABSTAIN", spend=Spend(1, tokens)) for index, row in enumerate(rows)
-    ]
-    return Fit(file_of(ise.load("direct")).deliberator, AS_STATED, Cut(0.5, 0, 0, 0, 0), outcomes)
-
-
-def test_where_accuracy_and_f1_disagree_f1_wins_and_a_tie_goes_to_the_cheaper():
-    rows = [Row(str(index), f"s{index}", "ACT" if index < 10 else "ABSTAIN") for index in range(100)]
-    accurate = finalist(rows, range(3))  # Accuracy 0.93, F1 0.46.
-    sensitive, cheaper = finalist(rows, range(20)), finalist(rows, range(20), tokens=50)  # Accuracy 0.90, F1 0.67.
-    assert select([accurate, sensitive], rows, set(), Options()).winner is sensitive
-    assert select([accurate, sensitive, cheaper], rows, set(), Options()).winner is cheaper
-
-
-def test_rows_that_the_search_tuned_on_do_not_choose_the_winner():
-    rows = [Row(str(index), f"s{index}", "ACT" if index < 10 else "ABSTAIN") for index in range(20)]
-    sound, overfitted = finalist(rows, range(7, 10)), finalist(rows, range(8))
-    assert select([sound, overfitted], rows, {str(index) for index in range(7)}, Options()).winner is sound
 
 
 @pytest.mark.parametrize("optimiser", ["bootstrap", "mipro", "gepa"])

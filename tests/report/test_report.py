@@ -12,7 +12,8 @@ from sklearn.metrics import f1_score, recall_score
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.evaluation.outcomes import Outcome, label_of
+from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.optimise.result import histogram_of
 from ise_dspy.reporting import subjects
 from ise_dspy.reporting.page.charts import frontier

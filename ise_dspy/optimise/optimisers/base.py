@@ -9,7 +9,8 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Effort
-from ise_dspy.optimise.search import ATTEMPTS_PER_DEMO, Proposal, Search, shares
+from ise_dspy.optimise.rows import shares
+from ise_dspy.optimise.search import ATTEMPTS_PER_DEMO, Proposal, Search
 from ise_dspy.settings import Settings
 
 
@@ -32,10 +33,11 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Size:
-    """`rarer` is how many training rows have the rarer label."""
+    """`rarer` is how many of the training rows that may be searched have the rarer label."""
 
     stages: int
     rarer: int
+    development: float
 
     def divide(self, learn_from: int, judge_on: int) -> tuple[int, int]:
         return shares(self.rarer, learn_from, judge_on)

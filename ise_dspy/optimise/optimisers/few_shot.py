@@ -9,7 +9,8 @@ from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
 from ise_dspy.optimise.demos import Pool, with_demos, worked_pool
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work, bootstrap_runs
-from ise_dspy.optimise.search import NO_LIMIT, Proposal, Search, short_first
+from ise_dspy.optimise.rows import short_first
+from ise_dspy.optimise.search import NO_LIMIT, Proposal, Search
 
 
 class CalibrateOnly(Optimiser):
@@ -18,9 +19,6 @@ class CalibrateOnly(Optimiser):
 
     def check(self, state: State, train: Sequence[Row]) -> None:
         """It needs no training rows of its own."""
-
-    def propose(self, search: Search) -> Proposal:
-        return Proposal([], 0, "there was no search")
 
     def work(self, size: Size) -> Work:
         return Work()

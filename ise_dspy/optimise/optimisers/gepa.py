@@ -8,22 +8,26 @@ import dspy
 from dspy.teleprompt.gepa import InstructionProposer
 from pydantic import Field
 
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.state import State
 from ise_dspy.errors import TooLongError
+from ise_dspy.optimise.lessons import in_lessons
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
+from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 
 GUIDANCE = (
     "State general rules that would have led to the right decisions, and keep the rules that already work. "
+    "A few labels may be wrong, so trust a pattern and not a lone example. "
     "Do not quote the examples, and do not describe the format of the reply. Keep to the instruction's language."
 )
-ROWS_PER_LESSON = 8
 
 
 class Gepa(Optimiser):
-    """Every stage is rewritten at once, from the rows nearest the threshold, so a few rounds go a long way.
+    """Every stage is rewritten at once, in a lesson on each third of the development rows.
 
-    With no `validation_rows`, candidates are judged on the rows that they learn from. A parent's replies are then
-    cached, and a child pays for a minibatch, and for the other rows only if it wins there.
+    With no `validation_rows`, a lesson's candidates are judged on its own rows. A parent's replies are then cached, and
+    a child pays for a minibatch, and for the other rows only if it wins there.
     """
 
     efforts = {
@@ -39,15 +43,26 @@ class Gepa(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        learning, judging = search.divide(3 * self.training_rows, self.validation_rows)
-        hard = search.hardest(learning, self.training_rows)
         longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
         limit = max(self.max_instruction_characters, 2 * longest)
         proposer = _Proposer(additional_instructions=GUIDANCE, max_chars=limit)
+
+        def learn(lesson: list[Row], others: list[Row]) -> list[State]:
+            return self._learn(search, proposer, lesson, others[: self.validation_rows])
+
+        proposal = in_lessons(search, learn, self.training_rows)
+        search.shown |= {row.id for row in search.bench.rows if row.scenario in proposer.read}
+        failed = proposer.asked and not proposer.answered
+        return proposal.but(tried=proposer.answered, ended=TEACHER_FAILED if failed else proposal.ended)
+
+    def _learn(self, search: Search, proposer: "_Proposer", lesson: list[Row], more: list[Row]) -> list[State]:
+        batch, judging = min(self.reflection_minibatch_size, len(lesson)), lesson + more
+        rounds = self._rounds(len(lesson), len(judging))
+        until = proposer.asked + rounds
         optimiser = dspy.GEPA(
             metric=search.metric_in_words,
-            max_metric_calls=self.max_metric_calls,
-            reflection_minibatch_size=min(self.reflection_minibatch_size, len(hard)),
+            max_metric_calls=len(judging) + rounds * (2 * batch + len(judging)),
+            reflection_minibatch_size=batch,
             reflection_lm=search.models.teacher,
             instruction_proposer=proposer,
             component_selector="all",
@@ -56,36 +71,32 @@ class Gepa(Optimiser):
             num_threads=search.models.threads,
             track_stats=True,
             seed=search.seed,
+            gepa_kwargs={"stop_callbacks": [lambda _: proposer.asked >= until]},
         )
-        best = optimiser.compile(
-            search.student(), trainset=search.examples(hard), valset=search.examples(judging or hard)
-        )
+        best = optimiser.compile(search.student(), trainset=search.examples(lesson), valset=search.examples(judging))
         candidates, scores = best.detailed_results.candidates, best.detailed_results.val_aggregate_scores
         # On a tie the later one goes first: it has also passed more minibatches.
-        order = sorted(range(len(candidates)), key=lambda index: (-scores[index], -index))
-        ended = f"its budget of {self.max_metric_calls:,} judged rows was spent"
-        if not proposer.asked and self.max_metric_calls > len(judging or hard):  # Rounds ran, and none reflected.
-            ended = "its training rows showed no wrong verdict to learn from"
-        return Proposal(
-            search.best_of((candidates[index] for index in order), self.finalists),
-            proposer.answered,
-            TEACHER_FAILED if proposer.asked and not proposer.answered else ended,
-        )
+        better = [index for index in range(len(candidates)) if scores[index] > scores[0]]
+        order = sorted(better, key=lambda index: (-scores[index], -index))
+        return search.best_of((candidates[index] for index in order), self.finalists)
+
+    def _rounds(self, lesson: float, judging: float) -> int:
+        """What a third of the budget pays for, and no more than would show the teacher each row three times."""
+        batches = math.ceil(lesson / self.reflection_minibatch_size)
+        return max(1, min(round(self.max_metric_calls / THIRDS / judging), 3 * batches))
 
     def work(self, size: Size) -> Work:
-        learning, judging = size.divide(3 * self.training_rows, self.validation_rows)
-        hard = min(self.training_rows, learning)
-        fresh = 0.75 if judging else 0.5  # The share of judged rows that the cache does not have.
-        batch, judging = min(self.reflection_minibatch_size, hard), judging or hard
-        # The budget is checked between rounds. A round that fails early costs one batch, and a whole one far more.
-        most_rounds, per_round = self.max_metric_calls / batch + 1, 2 * batch + judging / 2
-        # Few rows may run out of mistakes, after which a round only replays the cache. This lies between the two cases.
-        budgeted = self.max_metric_calls / per_round
-        rounds = math.sqrt(budgeted * min(budgeted, hard / ROWS_PER_LESSON))
+        third = size.development / THIRDS
+        lesson = max(1, min(self.training_rows, third))
+        judging = min(lesson + self.validation_rows, max(1, third))
+        rounds = THIRDS * self._rounds(lesson, judging)
+        # A smaller lesson may get more rounds, and a parent's replies are paid for again where there is no cache.
+        most_rounds = THIRDS * 3 * math.ceil(lesson / self.reflection_minibatch_size)
+        most = THIRDS * judging + 3 * (self.max_metric_calls + THIRDS * judging)
         return Work(
-            runs=Count(fresh * rounds * per_round, self.max_metric_calls + 2 * batch + 2 * judging),
-            proposals=Count(rounds * size.stages, 2 * (2 + batch.bit_length()) * most_rounds * size.stages),
-            finalists=Count(min(0.75 * self.finalists, rounds / 2), self.finalists),
+            runs=Count(1.5 * third + 0.5 * rounds * judging, 4 * third + most),
+            proposals=Count(0.8 * rounds * size.stages, 2 * (2 + int(lesson).bit_length()) * most_rounds * size.stages),
+            finalists=Count(0.5, 1),
         )
 
 
@@ -93,6 +104,7 @@ class _Proposer(InstructionProposer):
     """DSPy's, counted, since GEPA swallows its failures. A teacher with a short context is shown fewer rows."""
 
     asked = answered = 0
+    read: frozenset[str] = frozenset()
 
     def __call__(
         self,
@@ -109,9 +121,11 @@ class _Proposer(InstructionProposer):
 
     def _rewrite(self, candidate: dict[str, str], stage: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         try:
-            return dict(super().__call__(candidate, {stage: rows} if rows else {}, [stage]))
+            rewritten = dict(super().__call__(candidate, {stage: rows} if rows else {}, [stage]))
         except TooLongError:
             if len(rows) == 1:
                 raise
             mistakes_first = sorted(rows, key=lambda row: row["Feedback"].startswith("Correct"))
             return self._rewrite(candidate, stage, mistakes_first[: len(rows) // 2])
+        self.read |= {row["Inputs"].get("scenario") for row in rows}
+        return rewritten

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ise_dspy.optimise.result import Histogram
+from ise_dspy.fitting.figures import Histogram
 from ise_dspy.stats.rates import Floats, rate
 
 BINS = 10

@@ -1,0 +1,73 @@
+"""Choose the bands in which a screen and a first look pass a row on, together with the threshold.
+
+The best of all pairs of edges would fit the noise in the development rows, and not hold on new ones. So a tier has one
+short ladder of bands, each inside the next, and the merit along it is smoothed before a rung is chosen.
+"""
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from ise_dspy.deliberators.readout import Band
+from ise_dspy.fitting.goal import EPSILON, Goal, Thrift
+from ise_dspy.fitting.table import DECIMALS, EVERY_ROW, NO_ROW, Bands, Labels, Method, Tier
+from ise_dspy.fitting.thresholds import Point, best_threshold
+
+RUNGS = 20
+
+
+def best_point(labels: Labels, method: Method, goal: Goal, thrift: Thrift) -> Point:
+    """Under a cap, only the rows that no search saw have a say. The first tier answers for the cap on calls."""
+    labels, early = method.judges(labels, unseen=goal.capped), method.order[:-1]
+    point = best_threshold(labels, method, {"screen": method.reach} if "screen" in early else {}, goal)
+    for tier in reversed(early):
+        rungs = ladder(labels, method, tier, point, goal)
+        if tier == early[0] and thrift.max_mean_calls is not None:
+            most = thrift.max_mean_calls + EPSILON
+            point = _first_good(
+                [one for one in rungs if _most_calls(labels, method, one.bands) <= most] or rungs[:1], 0
+            )
+        else:
+            point = _first_good(rungs, thrift.gate_tolerance)
+    return point
+
+
+def ladder(labels: Labels, method: Method, tier: Tier, near: Point, goal: Goal) -> list[Point]:
+    """The best point at each of a tier's bands, from the one that passes nothing on to the widest."""
+    price = goal.price(near.rate("f1"), near.threshold)
+    low, high = method.reach if tier == "screen" else EVERY_ROW
+    bands = (doubtful_band(labels, method, tier, price, rung / RUNGS) for rung in range(1, RUNGS + 1))
+    within = [(max(start, low), min(end, high)) for start, end in bands if start <= high and end >= low]
+    distinct = dict.fromkeys([NO_ROW, *within])
+    return [best_threshold(labels, method, {**near.bands, tier: band}, goal) for band in distinct]
+
+
+def doubtful_band(labels: Labels, method: Method, tier: Tier, price: float, share: float) -> Band:
+    """The band around that `share` of the rows on which the tier's own verdict has the greatest expected loss."""
+    probability = method.tiers[tier].out_of_fold
+    counted = (labels.weight > 0) & ~np.isnan(probability)
+    if share >= 1 or not counted.any():
+        return EVERY_ROW
+    loss = np.minimum(probability * (1 - price), (1 - probability) * price)[counted]
+    order = np.argsort(-loss)
+    passed = np.cumsum(labels.weight[counted][order])
+    least = loss[order][np.searchsorted(passed, share * passed[-1])]
+    edge = (least + loss[loss < least - EPSILON].max(initial=0.0)) / 2
+    return round(float(edge / (1 - price)), DECIMALS + 1), round(float(1 - edge / price), DECIMALS + 1)
+
+
+def _first_good(rungs: list[Point], tolerance: float) -> Point:
+    nearest = min(rung.shortfall for rung in rungs)
+    rungs = [rung for rung in rungs if rung.shortfall == nearest]
+    merit = isotonic_regression([rung.merit for rung in rungs]).x
+    return rungs[int(np.argmax(merit >= merit[-1] - tolerance - EPSILON))]
+
+
+def _most_calls(labels: Labels, method: Method, bands: Bands) -> float:
+    """The mean and one standard error, out of fold or for the final readout, since the cap is for new rows."""
+
+    def bound(by: str) -> float:
+        calls = method.column("calls", method.stops(bands, by))
+        mean = np.average(calls, weights=labels.weight)
+        return float(mean + np.sqrt(np.average((calls - mean) ** 2, weights=labels.weight) / labels.groups.all))
+
+    return max(bound("out_of_fold"), bound("refitted"))

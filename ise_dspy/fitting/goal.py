@@ -1,0 +1,165 @@
+"""What the user wants of a program. Thresholds, bands, selection, the reward and the report all ask this."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from ise_dspy.deliberators.signature import Extended, Frozen
+from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.errors import InputError
+from ise_dspy.settings import Settings
+from ise_dspy.stats.rates import Floats, Rate, rate
+
+EPSILON = 1e-9
+DEFAULT_TOLERANCE = 0.01
+CAPS: dict[str, Rate] = {"max_fpr": "fpr", "min_precision": "precision", "min_recall": "recall"}
+
+Cost = Annotated[float, Field(gt=0, le=1e6)]
+Confidence = Annotated[float, Field(ge=0.5, lt=1)]
+
+
+class Groups(NamedTuple):
+    """How many independent groups some rows are worth: those with an ACT, those with an ABSTAIN, and all."""
+
+    act: float
+    abstain: float
+    all: float
+
+
+class Goal(Extended):
+    """The best F1 that keeps the caps or, with a `false_alarm_cost` in missed ACTs, the least cost.
+
+    A cap holds on new rows on average, or else with the given `confidence`.
+    """
+
+    added_later = frozenset({"min_recall", "false_alarm_cost", "confidence"})
+
+    max_fpr: Fraction | None = None
+    min_precision: Fraction | None = None
+    min_recall: Fraction | None = None
+    false_alarm_cost: Cost | None = None
+    confidence: Confidence | None = None
+
+    def __bool__(self) -> bool:
+        return self.capped or self.false_alarm_cost is not None
+
+    def __str__(self) -> str:
+        return " and ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in self if value is not None)
+
+    @property
+    def capped(self) -> bool:
+        return bool(self._error_rates)
+
+    def merit(self, counts: Floats) -> Floats:
+        """F1, or the share of the cost of never acting that is saved. Both are 1 where nothing is wrong."""
+        if self.false_alarm_cost is None:
+            return rate("f1", counts)
+        tp, fp, fn, _ = np.moveaxis(counts, -1, 0)
+        return (tp - self.false_alarm_cost * fp) / np.maximum(tp + fn, EPSILON)
+
+    def shortfall(self, counts: Floats, groups: Groups | None = None) -> Floats:
+        """How far the counts are from the caps; zero where they keep them. With `groups`, it heeds `confidence`."""
+        worst = np.zeros(np.shape(counts)[:-1])
+        for name, allowed in self._error_rates.items():
+            errors = rate(name, counts) if name == "fpr" else 1 - rate(name, counts)
+            if self.confidence and groups:
+                errors = _upper_bound(errors, _trials(name, counts, groups), self.confidence)
+            worst = np.maximum(worst, errors - allowed)
+        return np.where(worst > EPSILON, worst, 0.0)
+
+    def price(self, f1: float, threshold: float) -> float:
+        """What a false alarm costs, where it and a miss cost 1 together.
+
+        That is also the best threshold on a calibrated probability: F/2 for an F1 of F. So where a cap has pushed the
+        threshold further, the threshold is the price.
+        """
+        cost = self.false_alarm_cost
+        price = f1 / 2 if cost is None else cost / (1 + cost)
+        pushed_up = threshold > price and (self.max_fpr is not None or self.min_precision is not None)
+        pushed_down = threshold < price and self.min_recall is not None
+        return min(max(threshold if pushed_up or pushed_down else price, 0.01), 0.99)
+
+    def check_enough(self, groups: Groups, share: float = 1.0) -> None:
+        """Refuse a confidence that even a faultless program could not earn. `share` of the rows set the threshold."""
+        for name, allowed in self._error_rates.items() if self.confidence else ():
+            if allowed == 0:
+                raise InputError(f"No number of rows can show {self}. Allow some errors, or leave out --confidence.")
+            label, have = ("ABSTAIN", groups.abstain) if name == "fpr" else ("ACT", groups.act)
+            needed = math.ceil(math.log(1 - (self.confidence or 0)) / math.log(max(1 - allowed, EPSILON)) - EPSILON)
+            if have < needed - EPSILON:
+                raise InputError(
+                    f"There are too few rows to show {self}. The threshold must be set on at least {needed:,} "
+                    f"independent {label} rows, and there are {have:,.0f}. Add at least "
+                    f"{math.ceil((needed - have) / share - EPSILON):,} more {label} rows to the development rows, "
+                    "or loosen the goal."
+                )
+
+    @property
+    def _error_rates(self) -> dict[Rate, float]:
+        """Each cap, as the greatest share of errors that it allows."""
+        caps = {name: value for cap, name in CAPS.items() if (value := getattr(self, cap)) is not None}
+        return {name: value if name == "fpr" else 1 - value for name, value in caps.items()}
+
+
+class Thrift(Frozen):
+    """The best merit within `max_mean_calls`, or else the fewest calls within `gate_tolerance` of the best merit."""
+
+    max_mean_calls: Annotated[float, Field(ge=0)] | None = None
+    gate_tolerance: Fraction = DEFAULT_TOLERANCE
+
+    @property
+    def forbids_calls(self) -> bool:
+        return self.max_mean_calls == 0
+
+    def check(self, variant: str, *, screen: bool, gate: bool) -> None:
+        if self.max_mean_calls is None or screen:
+            return
+        if not gate:
+            raise InputError(
+                f"{variant} has no gate, so --max-mean-calls does not apply. Compile with --screen, or use ise-gated."
+            )
+        if self.max_mean_calls < 1:
+            raise InputError("A first look always takes a call, so --max-mean-calls below 1 needs --screen.")
+
+
+class GoalOptions(Settings):
+    """The flags that make a `Goal` and a `Thrift`."""
+
+    max_fpr: Fraction | None = None
+    min_precision: Fraction | None = None
+    min_recall: Fraction | None = None
+    false_alarm_cost: Cost | None = None
+    confidence: Confidence | None = None
+    max_mean_calls: float | None = Field(None, ge=0)
+    gate_tolerance: Fraction = DEFAULT_TOLERANCE
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(**self.model_dump(include=set(Goal.model_fields)))
+
+    @property
+    def thrift(self) -> Thrift:
+        return Thrift(**self.model_dump(include=set(Thrift.model_fields)))
+
+    def goal_after(self, earlier: Goal) -> Goal:
+        """A new goal replaces the whole of a program's own. Without one, its caps are not dropped in silence."""
+        goal = self.goal or earlier.model_copy(update={"confidence": self.confidence or earlier.confidence})
+        if goal.confidence and not goal.capped:
+            raise InputError("--confidence needs a cap to be confident of: --max-fpr, --min-recall or --min-precision.")
+        return goal
+
+
+def _trials(name: Rate, counts: Floats, groups: Groups) -> Floats | float:
+    if name == "precision":
+        return groups.all * counts[..., :2].sum(axis=-1) / counts.sum(axis=-1)
+    return groups.abstain if name == "fpr" else groups.act
+
+
+def _upper_bound(share: Floats, trials: Floats | float, confidence: float) -> Floats:
+    """Clopper and Pearson's exact bound. A group whose rows are partly wrong counts as part of an error."""
+    from scipy.special import betaincinv  # Deciding needs a goal, and never SciPy.
+
+    right = (1 - share) * trials
+    return np.where(right > EPSILON, betaincinv(trials - right + 1, np.maximum(right, EPSILON), confidence), 1.0)

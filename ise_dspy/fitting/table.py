@@ -1,0 +1,168 @@
+"""The table of scores: all that it takes to choose a threshold and to report on it. It holds no scenario's text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.readout import Band
+from ise_dspy.fitting.goal import Groups
+from ise_dspy.stats.rates import Flags, Floats, cells_of
+from ise_dspy.stats.score import PerDecision, Tally
+
+Tier = Literal["screen", "gate", "final"]
+TIERS: tuple[Tier, ...] = ("screen", "gate", "final")
+Bands = Mapping[Tier, Band]
+EVERY_ROW: Band = (0.0, 1.0)
+NO_ROW: Band = (0.0, 0.0)
+DECIMALS = 6  # Scores are rounded as they are made, so that a stored table gives what the compile did.
+
+
+def _column(kind: type) -> tuple[PlainValidator, PlainSerializer]:
+    def listed(values: Any) -> list[float | None]:
+        return [None if value != value else int(value) if value % 1 == 0 else value for value in values.tolist()]
+
+    return PlainValidator(lambda values: np.fromiter(values, kind)), PlainSerializer(listed)
+
+
+Numbers = Annotated[Floats, *_column(float)]
+Marks = Annotated[Flags, *_column(bool)]
+
+
+class Columns(BaseModel):
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Labels(Columns):
+    """What is known of each row. `source` and `category` are empty where no row has one."""
+
+    act: Marks
+    weight: Numbers
+    group: Numbers
+    source: list[str | None] = []
+    category: list[str | None] = []
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Self:
+        sources, categories = [row.label_source for row in rows], [row.category for row in rows]
+        return cls(
+            act=np.array([row.act for row in rows]),
+            weight=np.array([row.weight for row in rows]),
+            group=np.unique([row.group for row in rows], return_inverse=True)[1],
+            source=[*sources] if any(sources) else [],
+            category=categories if any(categories) else [],
+        )
+
+    def only(self, where: Flags) -> Self:
+        """The other rows stay, with no weight. Those that are left are weighted to keep each label's true share."""
+        whole, left = (np.bincount(self.act, weights, 2) for weights in (self.weight, self.weight * where))
+        scale = np.divide(whole, left, out=np.zeros(2), where=left > 0)
+        return self.but(weight=self.weight * where * scale[self.act.astype(int)])
+
+    @property
+    def groups(self) -> Groups:
+        """Kish's effective counts: a group is one draw, and a few heavy ones are worth fewer than their number."""
+
+        def effective(weights: Floats) -> float:
+            totals = np.bincount(self.group.astype(int), weights)
+            return float(totals.sum() ** 2 / (totals**2).sum()) if totals.any() else 0.0
+
+        return Groups(effective(self.weight * self.act), effective(self.weight * ~self.act), effective(self.weight))
+
+    def cells(self, probability: Floats, threshold: float) -> Floats:
+        return cells_of(self.act, self.said(probability, threshold), self.weight)
+
+    def said(self, probability: Floats, threshold: float) -> Flags:
+        """A bad reply scores as the wrong answer."""
+        return np.where(np.isnan(probability), ~self.act, probability >= threshold)
+
+
+class Scores(Columns):
+    """One tier's P(ACT) for each row, NaN after a bad reply, and what a row has `spent` if it stops there.
+
+    On development rows `out_of_fold` is honest, and `refitted`, where it differs, is from the readout that will run.
+    """
+
+    out_of_fold: Numbers
+    refitted: Numbers | None = None
+    spent: dict[str, Numbers] = {}
+    seconds: Numbers | None = Field(None, exclude=True)  # Two runs of one compile write the same file.
+
+    def column(self, name: str) -> Floats:
+        if name == "refitted":
+            return self.out_of_fold if self.refitted is None else self.refitted
+        found = {"out_of_fold": self.out_of_fold, "seconds": self.seconds, **self.spent}.get(name)
+        return np.zeros(len(self.out_of_fold)) if found is None else found
+
+
+class Method(Columns):
+    """One way of deciding, by tier.
+
+    A `searched` row may have taught its prompts, and a `left_out` one was not run. Behind a screen, the model was asked
+    about the strangers and the rows within `reach`, so no band can be wider.
+    """
+
+    tiers: dict[Tier, Scores] = Field(min_length=1)
+    stranger: Marks | None = None
+    searched: Marks | None = None
+    left_out: Marks | None = None
+    reach: Band = EVERY_ROW
+    faults: dict[int, str] = {}
+
+    @property
+    def order(self) -> list[Tier]:
+        return [tier for tier in TIERS if tier in self.tiers]
+
+    def judges(self, labels: Labels, *, unseen: bool) -> Labels:
+        """The rows that count: those that were run and, if `unseen`, that no search saw."""
+        barred = [marks for marks in (self.left_out, self.searched if unseen else None) if marks is not None]
+        return labels.only(~np.any(barred, axis=0)) if barred else labels
+
+    def stops(self, bands: Bands, by: str = "out_of_fold") -> Any:
+        """The place in `order` at which each row is settled. A tier with no band passes every row on."""
+        *early, last = self.order
+        stops = np.full(len(self.tiers[last].out_of_fold), len(early))
+        for place, tier in reversed([*enumerate(early)]):
+            (low, high), probability = bands.get(tier, EVERY_ROW), self.tiers[tier].column(by)
+            passes = (low <= probability) & (probability <= high)
+            stops[~(passes | self.stranger if tier == "screen" and self.stranger is not None else passes)] = place
+        return stops
+
+    def column(self, name: str, stops: Any) -> Floats:
+        return np.choose(stops, [self.tiers[tier].column(name) for tier in self.order])
+
+    def tally(self, labels: Labels, bands: Bands, threshold: float) -> Tally:
+        stops = self.stops(bands)
+        probability = self.column("out_of_fold", stops)
+        return Tally(
+            act=labels.act,
+            said=labels.said(probability, threshold),
+            weight=labels.weight,
+            group=labels.group,
+            category=labels.category,
+            faults={row: self.faults.get(row, "") for row in np.flatnonzero(np.isnan(probability)).tolist()},
+            spent={name: self.column(name, stops) for name in (*PerDecision.model_fields, "seconds")},
+            screened=stops == 0 if "screen" in self.tiers else None,
+            deliberated=stops == len(self.tiers) - 1 if "gate" in self.tiers else None,
+        )
+
+
+class Table(Columns):
+    """The development rows or the test rows, and each method's scores on them."""
+
+    labels: Labels
+    methods: dict[str, Method]
+
+    @model_validator(mode="after")
+    def _columns_are_whole(self) -> Self:
+        parts = [self.labels, *self.methods.values(), *(s for m in self.methods.values() for s in m.tiers.values())]
+        values = [value for part in parts for _, value in part]
+        values += [column for value in values if isinstance(value, dict) for column in value.values()]
+        if len({len(value) for value in values if isinstance(value, np.ndarray | list) and len(value)}) != 1:
+            raise ValueError("its columns differ in length")
+        return self

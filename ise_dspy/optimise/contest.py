@@ -1,0 +1,97 @@
+"""The program that came in, and the one that is to go out, each fitted to the development rows."""
+
+from dataclasses import dataclass, field, replace
+
+from ise_dspy.deliberators.cascade import Cascade
+from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.deliberators.state import State
+from ise_dspy.errors import BadReplyError
+from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.cascade import Fitted
+from ise_dspy.fitting.table import Method
+from ise_dspy.fitting.thresholds import Point
+from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.result import Finalist
+from ise_dspy.optimise.search import Proposal
+
+
+@dataclass
+class Contest:
+    """`incoming` never has a screen, and `winner` has one if it was asked for. With no model there is neither."""
+
+    job: Job
+    bench: Bench
+    incoming: Fitted | None = None
+    winner: Fitted | None = None
+    heard: Heard = field(default_factory=dict)
+    tuned: State | None = None
+    proposal: Proposal = field(default_factory=lambda: Proposal([], 0, "there was no model to search with"))
+    finalists: list[Finalist] = field(default_factory=list)
+
+    @property
+    def state(self) -> State:
+        return self.tuned or self.job.state
+
+    def enter(self, heard: Heard) -> Fitted:
+        """The incoming program, which is the winner until another beats it."""
+        if not heard:
+            raise BadReplyError("There is nothing to calibrate: no row is left beside the demos. Add rows.")
+        self.heard, self.incoming = heard, self._fit(self.job.state, heard, set())
+        self.winner = self._as_asked(self.incoming)
+        return self.winner
+
+    def challenge(self, state: State, heard: Heard) -> None:
+        """A finalist takes over, unless it misses the goal on all the rows and the incoming program does not."""
+        fitted = self._as_asked(self._fit(state, {**heard, **self.proposal.before_lesson}, self.proposal.seen))
+        if self.winner and not self.job.options.require_demos and self._miss(fitted) > self._miss(self.winner):
+            for place, finalist in enumerate(self.finalists):
+                finalist.meets_goal &= not finalist.chosen
+                finalist.chosen = place == 0
+        else:
+            self.tuned, self.winner = state, fitted
+
+    def programs(self) -> dict[str, tuple[State, Cascade]]:
+        return {
+            name: (self.state if name == "compiled" else self.job.state, fitted.cascade)
+            for name, fitted in self._fits().items()
+        }
+
+    def methods(self) -> dict[str, Method]:
+        own = {"untuned": self.incoming.replies.at_their_word()} if self.incoming else {}
+        return {"tfidf": self.bench.text.alone, **own, **{name: one.method for name, one in self._fits().items()}}
+
+    def taught(self) -> list[str]:
+        seen = self.proposal.seen if self.tuned else ()
+        return sorted({*self.job.taught, *(fingerprint(row.scenario) for row in self.bench.rows if row.group in seen)})
+
+    def unseen(self, method: Method, point: Point) -> list[Outcome]:
+        """Out-of-fold verdicts, weighted until each label is as common as it really is."""
+        labels = method.judges(self.bench.labels, unseen=True)
+        said = method.tally(labels, point.bands, point.threshold).said
+        return [
+            Outcome(replace(row, weight=float(weight)), label_of(acts))
+            for row, weight, acts in zip(self.bench.rows, labels.weight, said, strict=True)
+            if weight
+        ]
+
+    def _fits(self) -> dict[str, Fitted]:
+        if not (self.incoming and self.winner):
+            return {}
+        return {"calibrated": self.incoming} | ({} if self.winner is self.incoming else {"compiled": self.winner})
+
+    def _fit(self, state: State, heard: Heard, seen: set[str]) -> Fitted:
+        """An incoming program's prompts may have been tuned on these very rows."""
+        earlier = set(self.job.taught)
+        seen = seen | {row.group for row in self.bench.rows if earlier and fingerprint(row.scenario) in earlier}
+        fitted, searched = self.bench.fit(state, heard), self.bench.marks(seen)
+        both_left = len(set(self.bench.labels.act[~searched])) == 2
+        return replace(fitted, method=fitted.method.but(searched=searched)) if seen and both_left else fitted
+
+    def _as_asked(self, fitted: Fitted) -> Fitted:
+        return self.bench.screened(fitted) if self.job.options.screen else fitted
+
+    def _miss(self, fitted: Fitted) -> float:
+        return best_point(self.bench.labels, fitted.method, self.job.options.goal, self.job.options.thrift).shortfall

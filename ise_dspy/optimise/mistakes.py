@@ -1,0 +1,83 @@
+"""What a prompt got wrong, and the lesson that a teacher is given from it."""
+
+import random
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import stats
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.cascade import Cascade
+from ise_dspy.deliberators.readout import Readout
+from ise_dspy.deliberators.state import State
+from ise_dspy.fitting.thresholds import best_threshold
+from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.optimise.reward import Reward
+
+_OWN_DECISION = Readout(bias=-1, weights={"decision": 2})
+AT_ITS_WORD = Cascade(readouts={"gate": _OWN_DECISION, "final": _OWN_DECISION}, threshold=0.5)
+MISTAKE_SHARE = 0.625  # Of a lesson, at most. On noisy data many mistakes are doubtful labels, and need a background.
+LEAST_TYPICAL = 8
+
+
+@dataclass(frozen=True)
+class Review:
+    """A prompt's replies, as a reward judges them. A `margin` is how far a row lies on its own side of the threshold.
+
+    `wrong` rows have the wrong verdict out of fold. On `rescued` ones the model decided wrongly, and only the threshold
+    put that right.
+    """
+
+    reward: Reward
+    margins: dict[str, float]
+    wrong: set[str]
+    rescued: set[str]
+
+    @classmethod
+    def of(cls, bench: Bench, state: State, heard: Heard) -> Self:
+        # A readout on a hidden state knows its own rows by heart, and shifts with the prompt.
+        fitted, goal = bench.fit(state, heard, hidden=False), bench.options.goal.model_copy(update={"confidence": None})
+        labels = fitted.method.judges(bench.labels, unseen=False)
+        point = best_threshold(labels, fitted.method, {}, goal)
+        share = float(np.average(labels.act, weights=labels.weight))
+        price = goal.price(max(point.rate("f1"), 2 * share / (1 + share)), point.threshold)
+        reward = Reward(fitted.cascade.model_copy(update={"threshold": point.threshold}), price, share)
+        probability, threshold = fitted.method.tiers["final"].out_of_fold, point.threshold
+        own = fitted.replies.at_their_word().tiers["final"].out_of_fold
+        if at_chance(heard):  # Then the readout is flat or noise, and would hide a candidate that is not.
+            reward, probability, threshold = replace(reward, cascade=AT_ITS_WORD), own, 0.5
+        answered = [(index, row) for index, row in enumerate(bench.rows) if not np.isnan(probability[index])]
+        wrong = {row.id for index, row in answered if (probability[index] >= threshold) != row.act}
+        return cls(
+            reward,
+            {row.id: (probability[index] - threshold) * (1 if row.act else -1) for index, row in answered},
+            wrong,
+            {row.id for index, row in answered if own[index] != row.act} - wrong,
+        )
+
+    @property
+    def mistakes(self) -> set[str]:
+        return self.wrong | self.rescued
+
+    def lesson(self, rows: list[Row], most: int, rng: random.Random) -> list[Row]:
+        """Mistakes, drawn at random so that the worst labels do not fill it, with typical rows beside them."""
+        rows = rng.sample(rows, len(rows))
+        mistakes = [row for kind in (self.wrong, self.rescued) for row in rows if row.id in kind]
+        mistakes = mistakes[: max(1, round(most * MISTAKE_SHARE))]
+        typical = [row for row in rows if row.id in self.margins and row.id not in self.mistakes]
+        chosen = mistakes + typical[: min(max(len(mistakes), LEAST_TYPICAL), most - len(mistakes))]
+        return rng.sample(chosen, len(chosen)) if mistakes else []
+
+
+def at_chance(heard: Heard) -> bool:
+    """Whether neither the model's decisions nor its probabilities rank ACT rows above the others."""
+    answered = [outcome for outcome in heard.values() if outcome.decision]
+    sides = [[outcome for outcome in answered if outcome.row.act == act] for act in (True, False)]
+    if not all(sides):
+        return True
+    decisions = [[float(outcome.acts) for outcome in side] for side in sides]
+    probabilities = [[outcome.probability for outcome in side] for side in sides]
+    with np.errstate(all="ignore"):
+        tests = [stats.mannwhitneyu(*values, alternative="greater") for values in (decisions, probabilities)]
+    return not any(test.pvalue < 0.025 for test in tests)

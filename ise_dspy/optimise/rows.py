@@ -1,0 +1,63 @@
+"""Which development rows may teach a search, and which are kept to judge it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+from ise_dspy.data.rows import LABELS, Row
+from ise_dspy.data.split import lot
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.deliberators.state import State
+
+THIRDS = 3
+
+
+def thirds(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[list[Row]]:
+    """The development rows in three random parts of whole groups, alike in their labels. The last is kept to judge.
+
+    They follow from the split's seed alone, so the cells of a sweep keep the same rows. A worked row is there to be a
+    demo, and is never in the last.
+    """
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in (*train, *validation):
+        groups[row.group].append(row)
+    training, parts = {row.group for row in train}, [list[Row]() for _ in range(THIRDS)]
+    dealt = dict.fromkeys(LABELS, 0)
+    for name in sorted(groups, key=lambda name: (name not in training, lot(groups[name][0], f"thirds {seed}"))):
+        rows = groups[name]
+        label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
+        parts[0 if any(row.worked for row in rows) else dealt[label] % THIRDS] += rows
+        dealt[label] += not any(row.worked for row in rows)
+    return parts
+
+
+def demo_groups(states: Sequence[State], rows: Sequence[Row]) -> set[str]:
+    shown = {demo.origin.fingerprint for state in states for stage in state.stages.values() for demo in stage.demos}
+    return {row.group for row in rows if fingerprint(row.scenario) in shown} if shown else set()
+
+
+def outside(rows: Sequence[Row], groups: set[str]) -> list[Row]:
+    return [row for row in rows if row.group not in groups]
+
+
+def rarer_count(rows: Sequence[Row]) -> int:
+    return min(sum(row.label == label for row in rows) for label in LABELS)
+
+
+def shares(rarer: int, learn_from: int, judge_on: int) -> tuple[int, int]:
+    """The two sizes, scaled down to what the rarer label can fill."""
+    scale = min(1.0, 2 * rarer / (learn_from + judge_on))
+    learning, judging = (2 * max(1, round(size * scale / 2)) if size else 0 for size in (learn_from, judge_on))
+    return learning, judging
+
+
+def short_first(rows: Sequence[Row]) -> list[Row]:
+    """The same order, with the longest quarter last: a demo is paid for on every later call."""
+    lengths = sorted(len(row.scenario) for row in rows)
+    return sorted(rows, key=lambda row: len(row.scenario) > lengths[len(lengths) * 3 // 4])
+
+
+def balanced(rows: Sequence[Row], count: int) -> list[Row]:
+    """The first rows of each label, in turn."""
+    pairs = zip(*([row for row in rows if row.label == label] for label in LABELS), strict=False)
+    return list(chain.from_iterable(pairs))[:count]

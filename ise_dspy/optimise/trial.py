@@ -1,0 +1,59 @@
+"""Set prompts against each other on rows that no search has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.state import State
+from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.goal import EPSILON, Goal
+from ise_dspy.fitting.thresholds import Point
+from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.stats.intervals import resampled_totals
+from ise_dspy.stats.rates import Floats, per_group
+
+# Leads, in standard errors of the paired difference.
+ENOUGH_TO_ADOPT = 1.0
+ENOUGH_TO_DROP = 2.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What some replies come to on `rows` rows, with a readout and threshold fitted to those rows alone.
+
+    Every side of a comparison is fitted on the same rows, so none gains from having run on more.
+    """
+
+    point: Point
+    by_group: Floats
+    rows: int
+    tokens: float
+    goal: Goal
+
+    @classmethod
+    def of(cls, bench: Bench, state: State, heard: Heard, rows: Sequence[Row]) -> Self:
+        ids, options = {row.id for row in rows}, bench.options
+        heard = {name: outcome for name, outcome in heard.items() if name in ids}
+        fitted = bench.fit(state, heard)
+        method = (bench.screened(fitted) if options.screen else fitted).method
+        method = method.but(left_out=np.array([row.id not in ids for row in bench.rows]))
+        # So few rows may earn no confidence, and calls are saved later, for the winner alone.
+        goal, thrift = options.goal.model_copy(update={"confidence": None}), options.thrift
+        point = best_point(bench.labels, method, goal, thrift.model_copy(update={"gate_tolerance": 0.0}))
+        labels = method.judges(bench.labels, unseen=False)
+        cells = labels.cells(method.column("out_of_fold", method.stops(point.bands)), point.threshold)
+        tokens = [outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in heard.values()]
+        counted = labels.weight > 0
+        by_group = per_group(cells[counted], labels.group[counted])
+        return cls(point, by_group, len(rows), float(np.mean(tokens or [0])), goal)
+
+    def lead_over(self, other: Self) -> float:
+        """In standard errors. Keeping the goal comes before any merit."""
+        if self.point.meets_goal != other.point.meets_goal:
+            return ENOUGH_TO_ADOPT if self.point.meets_goal else -ENOUGH_TO_ADOPT
+        totals = resampled_totals(np.hstack([self.by_group, other.by_group]))
+        spread = (self.goal.merit(totals[:, :4]) - self.goal.merit(totals[:, 4:])).std()
+        return (self.point.merit - other.point.merit) / max(float(spread), EPSILON)

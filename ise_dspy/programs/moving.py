@@ -1,0 +1,99 @@
+"""Move a program's operating point, from the scores in its file. It takes no data and no call."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.errors import InputError, first_problem
+from ise_dspy.fitting.figures import Scorebook, placed
+from ise_dspy.fitting.goal import Goal, GoalOptions, Thrift
+from ise_dspy.fitting.table import Bands, Tier
+from ise_dspy.fitting.thresholds import point_at
+from ise_dspy.programs.file import SCORES, ProgramFile
+
+STEPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+class MoveOptions(GoalOptions):
+    """A goal, or else the very `threshold`."""
+
+    threshold: Fraction | None = None
+
+
+class OperatingPoint(BaseModel):
+    """A threshold's rates on the development rows, out of fold, and the calls that a decision takes."""
+
+    threshold: float
+    f1: float
+    precision: float
+    recall: float
+    fpr: float
+    calls: float
+    current: bool
+
+
+def scorebook_of(file: ProgramFile) -> Scorebook:
+    again = "ise compile PROGRAM --optimiser none --data DATA --out NEW.json"
+    if file.deliberator.calibration is None:
+        raise InputError(f"This program is not compiled, so it has no threshold to move. Compile it first: {again}")
+    if SCORES not in file.results:
+        raise InputError(
+            "This program is from an earlier release, and holds no scores to move its threshold by. Add them with "
+            f"the command below, which keeps its prompts and is free where its replies are still cached: {again}"
+        )
+    try:
+        return Scorebook.model_validate(file.results[SCORES])
+    except (ValidationError, TypeError) as error:
+        cause = first_problem(error)[:200] if isinstance(error, ValidationError) else "a column is not a list"
+        raise InputError(f"This program's scores are damaged ({cause}). Make them again with: {again}") from None
+
+
+def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[OperatingPoint]:
+    """The program's own threshold among others, at its present bands, on the rows that no search saw."""
+    book, (own, bands) = scorebook_of(file), _position(file)
+    method = book.method(book.development, "compiled")
+    labels = method.judges(book.development.labels, unseen=True)
+    return [
+        OperatingPoint(
+            threshold=point.threshold,
+            **{name: point.rate(name) for name in ("f1", "precision", "recall", "fpr")},
+            calls=point.calls,
+            current=point.threshold == own,
+        )
+        for point in (point_at(labels, method, bands, value, Goal()) for value in np.union1d(thresholds, own).tolist())
+    ]
+
+
+def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
+    """The same prompts and readouts at a new point, with that point's figures."""
+    book, cascade, given = scorebook_of(file), file.deliberator.calibration, options.model_fields_set
+    assert cascade is not None
+    if options.threshold is not None and len(given) > 1:
+        raise InputError("Give either --threshold or a goal, such as --max-fpr: a goal chooses the threshold.")
+    if given & Thrift.model_fields.keys():
+        options.thrift.check(file.deliberator.variant, screen=bool(cascade.screen), gate=bool(cascade.band))
+        if not (cascade.readouts or options.thrift.forbids_calls):
+            raise InputError("This program has no model to call. Compile it again with --model and --max-mean-calls.")
+        book = book.model_copy(update={"thrift": options.thrift})
+
+    goal = options.goal_after(file.goal) if given - {"threshold"} else Goal()
+    points = book.chosen(goal)
+    if options.threshold is not None:
+        method = book.method(book.development, "compiled")
+        labels = method.judges(book.development.labels, unseen=False)
+        points["compiled"] = point_at(labels, method, _position(file)[1], options.threshold, goal)
+    figures, state = book.figures(goal, points), file.deliberator.but(calibration=placed(cascade, points))
+    earlier: Any = file.results
+    warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
+    results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": []}
+    results[SCORES] = earlier[SCORES] | {"thrift": book.thrift.model_dump()}
+    return ProgramFile(**dict(file) | {"goal": goal, "deliberator": state, "results": results})
+
+
+def _position(file: ProgramFile) -> tuple[float, Bands]:
+    cascade = file.deliberator.calibration
+    assert cascade is not None
+    bands: dict[Tier, Any] = {"screen": cascade.screen and cascade.screen.band, "gate": cascade.band}
+    return cascade.threshold, {tier: band for tier, band in bands.items() if band}

@@ -1,0 +1,56 @@
+"""Show a program's operating points in a terminal, and a move from one to another."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from ise_dspy.fitting.figures import Figures
+from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.moving import OperatingPoint
+from ise_dspy.reporting.console import heading, say, show_notes, show_table
+from ise_dspy.reporting.figures import figure
+
+_RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
+
+
+def show_points(points: Sequence[OperatingPoint], path: Path) -> None:
+    say("The program acts when P(ACT) is at least its threshold. On the development rows:")
+    say()
+    rows = [
+        [
+            "now" if point.current else "",
+            f"{point.threshold:.3f}",
+            *(figure(getattr(point, rate)) for rate in _RATES),
+            f"{point.calls:.2f}",
+        ]
+        for point in points
+    ]
+    show_table(["", "Threshold", *_RATES.values(), "Calls"], rows, bold="now")
+    say()
+    say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
+    say(f"To move it, give a goal or --threshold: ise threshold {shlex.quote(str(path))} --max-fpr 0.05 --out NEW.json")
+
+
+def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
+    before, after = (Figures.model_validate(file.figures) for file in (old, new))
+    say(
+        f"It acts when P(ACT) is at least {after.threshold:.3f}{f', under {after.goal}' if after.goal else ''}.", "bold"
+    )
+    heading(f"{after.test['compiled'].rows:,} test rows, with 95% intervals")
+    rows = [
+        [
+            name,
+            f"{figures.threshold:.3f}",
+            *(figure(getattr(test, rate), test.intervals[rate]) for rate in _RATES),
+            f"{test.per_decision.calls:.2f}",
+        ]
+        for name, figures, test in (
+            ("before", before, before.test["compiled"]),
+            ("after", after, after.test["compiled"]),
+        )
+    ]
+    show_table(["", "Threshold", *_RATES.values(), "Calls"], rows, bold="after")
+    say()
+    say(f"Saved to {out}." if out else "Nothing was saved. To keep this point, add --out FILE.")
+    notices = new.results.get("notices")
+    show_notes(after.cautions, [*map(str, notices)] if isinstance(notices, list) else [])
