@@ -176,7 +176,7 @@ TEXT = {"type": "text", "description": "?"}
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        (("format_version",), 2, "version 2, which is newer.*Upgrade"),
+        (("format_version",), 3, "version 3, which is newer.*Upgrade"),
         (("format_version",), "1", "not a program file"),
         (("deliberator",), [], "deliberator"),
         (("deliberator", "variant"), "oracle", "unknown variant 'oracle'"),
