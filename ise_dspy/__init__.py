@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ise_dspy.programs.program import Program, load
     from ise_dspy.programs.variants import register_variant
     from ise_dspy.programs.verdict import Verdict
+    from ise_dspy.reporting.labels import label
     from ise_dspy.reporting.report import report
     from ise_dspy.reporting.sweep import sweep
 
@@ -38,6 +39,7 @@ __all__ = [
     "connect",
     "evaluate",
     "export",
+    "label",
     "load",
     "load_dataset",
     "register_variant",
@@ -55,6 +57,7 @@ _HOMES = {
     "connect": "models.connect",
     "evaluate": "evaluation.evaluate",
     "export": "exporting.export",
+    "label": "reporting.labels",
     "load": "programs.program",
     "load_dataset": "data.load",
     "register_variant": "programs.variants",

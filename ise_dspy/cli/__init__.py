@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ise_dspy.cli import compile, data, decide, evaluate, export, report, solve, sweep, threshold, variants
+from ise_dspy.cli import compile, data, decide, evaluate, export, label, report, solve, sweep, threshold, variants
 from ise_dspy.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 for verb in (
     variants.variants,
     data.data,
+    label.label,
     decide.decide,
     evaluate.evaluate,
     compile.compile,

@@ -62,7 +62,7 @@ def read_corpus(source: Any, options: DataOptions) -> Corpus:
             given.setdefault(splits[row.id], []).append(row)
 
     facts = replace(opened.about, record_fields=fields or opened.about.record_fields).noting(
-        *_other_labels([*lines.values()], options, opened.about.name),
+        *other_labels([*lines.values()], options, opened.about.name),
         *_skipped(len(every) - len(lines), sampled=bool(chances) or kept),
         *notices,
     )
@@ -154,7 +154,7 @@ def _given(tables: Sequence[Table], lines: Mapping[str, Line], rows: Sequence[Ro
     return given
 
 
-def _other_labels(lines: Sequence[Line], options: DataOptions, name: str) -> list[str]:
+def other_labels(lines: Sequence[Line], options: DataOptions, name: str) -> list[str]:
     """With `--act-label`, every other label is ABSTAIN. Say so where that could hide a slip."""
     if options.act_label is None:
         return []

@@ -94,7 +94,11 @@ def _table(name: str, grid: Grid, wanted: Sequence[str], split: str | None = Non
     check_row_count(name, len(grid) - 1)
     start = _header(grid, wanted)[1]
     header = grid[start] if grid else []
-    named = [(index, cell) for index, cell in enumerate(header) if not is_blank(cell)]
+    named = [  # A column with values but no name, such as pandas' index, is kept for `ise label` to write back.
+        (index, f"column {index + 1}" if is_blank(cell) else cell)
+        for index, cell in enumerate(header)
+        if not is_blank(cell) or any(not is_blank(row[index]) for row in grid[start + 1 :] if index < len(row))
+    ]
     lines = []
     for number, row in enumerate(grid[start + 1 :], start + 2):
         if row == header or all(map(is_blank, row)):  # A header comes again where files were joined.

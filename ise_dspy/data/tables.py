@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,18 +25,27 @@ _REPEATED = object()
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """One row as it was written, with its cells by `column_key`."""
+    """One row as it was written, with its cells by `column_key`. `names` are kept where they differ from those keys."""
 
     place: str
     cells: dict[str, Any]
+    names: dict[str, str] | None = None
 
     @classmethod
     def of(cls, place: str, cells: Iterable[tuple[Any, Any]]) -> "Line":
         by_key: dict[str, Any] = {}
+        names = {}
         for name, value in cells:
             key = column_key(name)
             by_key[key] = _REPEATED if key in by_key else value
-        return cls(place, by_key)
+            if key != name:
+                names[key] = str(name)
+        return cls(place, by_key, names or None)
+
+    def written(self) -> Iterator[tuple[str, Any]]:
+        """Each cell, untouched, under the name that its file gave it."""
+        for key, value in self.cells.items():
+            yield (self.names or {}).get(key, key), self.get(key) if value is _REPEATED else value
 
     def get(self, column: str) -> Any:
         """A cell's value; None where it is absent or blank."""

@@ -1,0 +1,91 @@
+"""What is known of a set of labels: how far the model agrees with people, and which labels to look at again."""
+
+import math
+from collections.abc import Mapping
+from itertools import islice
+
+from pydantic import BaseModel
+from scipy.optimize import brentq
+
+from ise_dspy.data.rows import Label, LabelSource
+from ise_dspy.labelling.ledger import Ledger
+
+Z = 1.96
+MOST_SUSPECTS = 200
+
+
+class Agreement(BaseModel):
+    """The share of all rows on which the model gives people's label, as estimated from `rows` random answers."""
+
+    rate: float
+    interval: tuple[float, float]
+    rows: int
+    answers_to_halve: int
+    """About how many more random answers would halve the 95% interval."""
+
+
+class Suspect(BaseModel):
+    id: str
+    label: Label
+    label_source: LabelSource
+    doubt: float
+    scenario: str
+
+
+class Conflict(BaseModel):
+    """The ids of one text's copies, by their label."""
+
+    act: list[str]
+    abstain: list[str]
+    scenario: str
+
+
+def agreement(ledger: Ledger) -> Agreement | None:
+    """Wilson's interval, on the number of equal answers that the weighted ones are worth."""
+    weights, agreed = [], 0.0
+    for copies in ledger.texts.values():
+        drawn = [(one, 1 / one.chance) for one in copies if one.source == "person" and one.chance and one.model_label]
+        if drawn:
+            weights.append(sum(weight for _, weight in drawn))
+            agreed += sum(weight for entry, weight in drawn if entry.label == entry.model_label)
+    if not weights:
+        return None
+    rate, worth = min(agreed / sum(weights), 1), sum(weights) ** 2 / sum(weight**2 for weight in weights)
+
+    def margin(rows: float) -> float:
+        return Z * math.sqrt(rate * (1 - rate) * rows + Z**2 / 4) / (rows + Z**2)
+
+    centre = (rate * worth + Z**2 / 2) / (worth + Z**2)
+    needed = brentq(lambda rows: margin(rows) - margin(worth) / 2, worth, 100 * worth)
+    return Agreement(
+        rate=rate,
+        interval=(max(centre - margin(worth), 0), min(centre + margin(worth), 1)),
+        rows=len(weights),
+        answers_to_halve=math.ceil(len(weights) * (needed / worth - 1)),
+    )
+
+
+def suspects(ledger: Ledger, doubts: Mapping[str, float]) -> list[Suspect]:
+    """Labels that are more likely wrong than right, worst first.
+
+    An answer has been thought about already, and a label that is out for a random answer must stay hidden.
+    """
+    found = (
+        Suspect(id=entry.id, label=entry.label, label_source=entry.source, doubt=doubt, scenario=entry.scenario)
+        for text, doubt in doubts.items()
+        if doubt > 0.5 and len({entry.label for entry in ledger.texts[text]}) == 1
+        for entry in ledger.texts[text][:1]
+        if entry.label and entry.source and entry.asked != "random" and not (entry.asked and entry.by_people)
+    )
+    return list(islice(found, MOST_SUSPECTS))
+
+
+def conflicts(ledger: Ledger) -> list[Conflict]:
+    return [
+        Conflict(
+            act=[entry.id for entry in copies if entry.label == "ACT"],
+            abstain=[entry.id for entry in copies if entry.label == "ABSTAIN"],
+            scenario=copies[0].scenario,
+        )
+        for copies in map(ledger.texts.__getitem__, ledger.conflicts())
+    ]

@@ -1,0 +1,110 @@
+"""Questions as a spreadsheet for a colleague, and the answers from it. It shows no label, so as to sway none."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ise_dspy.data.cells import label_key, text_in
+from ise_dspy.data.formats import read_file
+from ise_dspy.data.rows import LABELS, Label
+from ise_dspy.data.tables import Line, quoted
+from ise_dspy.data.writing import as_workbook, encoded
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.errors import InputError
+from ise_dspy.files import check_writable, write_whole
+from ise_dspy.labelling.ledger import Ledger
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+END_CHARACTERS = 12_000  # Of a text that no cell can hold, this much of each end is shown.
+SKIPPED = ("?", "-", "skip")
+
+
+def check_sheet(path: Path, ledger: Ledger, act_label: str | None) -> None:
+    """Refuse a sheet that could not be written, or that would replace someone's work."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"A sheet is a .csv, .tsv or .xlsx file, and {path} is not. Rename it.")
+    check_writable(path)
+    if path.exists() and path.stat().st_size:
+        try:
+            answers = read_answers(path, ledger, act_label)
+        except InputError as error:
+            raise InputError(
+                f"{path} exists, and is no sheet of these events. Choose another name. ({error})"
+            ) from None
+        if not all(map(ledger.answered, answers)):
+            raise InputError(f"{path} holds answers that are not merged yet. Add --answers {path}, or rename it.")
+
+
+def write_sheet(path: Path, ledger: Ledger, texts: Sequence[str]) -> None:
+    guard = str if path.suffix.lower() == ".xlsx" else _guarded
+    entries = [ledger.texts[text][0] for text in texts]
+    rows = [{"id": guard(entry.id), "scenario": guard(_shown(entry.scenario)), "label": None} for entry in entries]
+    write_whole(path, as_workbook(rows, _dress) if guard is str else encoded(path, rows))
+
+
+def read_answers(path: Path, ledger: Ledger, act_label: str | None) -> dict[str, Label]:
+    """The answer for each text that has one. Rows are found by their text too, since spreadsheets rewrite ids."""
+    lines = []
+    for table in read_file(path, ("id", "label")):
+        table.require({"label": "Keep the sheet's header."})
+        lines += table.lines
+    by_id = {entry.id: text for text, copies in ledger.texts.items() for entry in copies}
+    shown = {text: _key(copies[0].scenario) for text, copies in ledger.texts.items()}
+    by_shown = {key: text for text, key in shown.items()}
+
+    def find(line: Line) -> str:
+        name, scenario = text_in(line, "id") or "", text_in(line, "scenario")
+        named = by_id.get(name) or by_id.get(name.removeprefix("'"))
+        if named and (scenario is None or shown[named] == _key(scenario)):
+            return named
+        if scenario and _key(scenario) in by_shown:
+            return by_shown[_key(scenario)]
+        if named and any(entry.asked for entry in ledger.texts[named]):  # Its text was edited.
+            return named
+        raise line.error(f"no event has the id {quoted(name)} and this text. Is it the sheet of other events?")
+
+    answers: dict[str, Label] = {}
+    for line in lines:
+        if (label := _answer_in(line, act_label)) and answers.setdefault(find(line), label) != label:
+            raise line.error("an earlier row has the same scenario, with the other answer. Make them agree.")
+    return answers
+
+
+def _answer_in(line: Line, act_label: str | None) -> Label | None:
+    text = text_in(line, "label")
+    if text is None or text.lower() in SKIPPED:
+        return None
+    key = label_key(text)
+    if act_label is not None and key == label_key(act_label):
+        return "ACT"
+    if key not in LABELS:
+        raise line.error(f"unknown label {quoted(text)}. Write ACT or ABSTAIN, or leave the cell empty.")
+    return "ACT" if key == "ACT" else "ABSTAIN"
+
+
+def _shown(text: str) -> str:
+    return text if len(text) <= 2 * END_CHARACTERS + 10 else f"{text[:END_CHARACTERS]} [...] {text[-END_CHARACTERS:]}"
+
+
+def _key(scenario: str) -> str:
+    return fingerprint(_shown(scenario).lstrip("'"))
+
+
+def _guarded(text: str) -> str:
+    """A CSV has no types, so only an apostrophe keeps a spreadsheet from running such a cell as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠")) else text
+
+
+def _dress(sheet: Any) -> None:
+    from openpyxl.styles import Alignment, Font
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    for column, width in zip("ABC", (14, 100, 14), strict=True):
+        sheet.column_dimensions[column].width = width
+        sheet[f"{column}1"].font = Font(bold=True)
+        for cell in sheet[column]:
+            cell.alignment, cell.number_format = Alignment(wrap_text=True, vertical="top"), "@"
+    choices = DataValidation(type="list", formula1='"ACT,ABSTAIN"', allow_blank=True)
+    choices.add(f"C2:C{sheet.max_row}")
+    sheet.add_data_validation(choices)
+    sheet.freeze_panes = "A2"

@@ -1,0 +1,77 @@
+"""Label a log, and show in a terminal what became of it."""
+
+import shlex
+from typing import Any
+
+from ise_dspy.labelling.label import Labelling, LabelOptions, run_labelling
+from ise_dspy.optimise.estimate import Estimate
+from ise_dspy.reporting.console import heading, say, show_notes, show_table
+from ise_dspy.reporting.figures import figure, usage_line
+from ise_dspy.reporting.questions import converse
+
+MOST_SHOWN = 20
+WIDTH = 70
+
+
+def label(events: Any, **options: Any) -> Labelling | Estimate:
+    """Label events with a `model` or a `program`, `ask` a person about some, and write them all to `out`.
+
+    `events` is anything that `load_dataset` takes, and the options are those of `ise label`. Questions are asked in
+    the terminal, or written to a `sheet` that comes back as `answers`. A `dry_run` returns only an estimate.
+    """
+    return run_labelling(events, LabelOptions.of(options), converse)
+
+
+def show_labelling(result: Labelling, options: LabelOptions) -> None:
+    counts = [f"{count:,} by {source}" for source, count in result.label_sources.items()]
+    counts += [f"{result.unlabelled:,} unlabelled"] * bool(result.unlabelled)
+    say(f"{f'Wrote {result.out}: ' if result.out else ''}{result.rows:,} rows, {result.act:,} of them ACT.", "bold")
+    say(f"Labels: {', '.join(counts)}." + f" Answers in this run: {result.answers:,}." * bool(result.answers))
+    if found := result.agreement:
+        say(
+            f"The model's agreement with people is {figure(found.rate, found.interval)}, on {found.rows:,} random "
+            f"answers. About {found.answers_to_halve:,} more would halve that interval, which takes "
+            f"--ask {2 * found.answers_to_halve}."
+        )
+    if result.conflicts:
+        heading(f"Texts whose copies have both labels: {len(result.conflicts):,}")
+        rows = [[", ".join(one.act), ", ".join(one.abstain), _start(one.scenario)] for one in result.conflicts]
+        show_table(["ACT", "ABSTAIN", "Scenario"], rows, words=3)
+    if result.suspects and not (result.questions or result.answers):
+        heading("The labels most likely to be wrong")
+        rows = [
+            [one.id, one.label, one.label_source, _start(one.scenario), f"{one.doubt:.2f}"] for one in result.suspects
+        ]
+        show_table(["Id", "Label", "By", "Scenario", "Doubt"], rows[:MOST_SHOWN], words=4)
+        if len(rows) > MOST_SHOWN:
+            say(f"--json lists {len(rows) - MOST_SHOWN:,} more.")
+    show_notes(result.warnings, [])
+    say()
+    if options.uses_a_model:
+        say(usage_line(result.usage), "dim")
+    say(_next_step(result, options))
+
+
+def _next_step(result: Labelling, options: LabelOptions) -> str:
+    out = shlex.quote(str(result.out or "FILE"))
+    columns = [part for name in options.scenario_column for part in ("--scenario-column", name)]
+    flags = "" if options.scenario_column == ("scenario",) else f" {shlex.join(columns)}"
+    again = f"ise label {out} --out {out}{flags}"
+    if result.sheet:
+        sheet = shlex.quote(str(result.sheet))
+        return f"{sheet} has {result.questions:,} questions. Fill in its labels, then: {again} --answers {sheet}"
+    if result.questions and not result.answers:
+        return "No question was answered. Away from a terminal, add --sheet FILE to write them to a spreadsheet."
+    if not result.label_sources:
+        return "To label the rows, add --model MODEL, --ask N or both."
+    if "model" in result.label_sources and not result.random_sample:
+        return f"Only people's answers can show how good the model's labels are: {again} --ask 100"
+    if not result.out:
+        return "To check labels again, add --out FILE --ask N."
+    skip = " --skip-unlabelled" * bool(result.unlabelled)
+    return f"Next: ise compile direct --data {out}{flags}{skip} --screen --out program.json"
+
+
+def _start(scenario: str) -> str:
+    text = " ".join(scenario[: 4 * WIDTH].split())
+    return text if len(text) <= WIDTH else f"{text[: WIDTH - 3]}..."
