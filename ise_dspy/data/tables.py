@@ -20,6 +20,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_SPELLINGS = {f"label{gap}{word}": f"label_{word}" for word in ("source", "chance") for gap in ("", " ", "-")}
 _REPEATED = object()
 
 
@@ -98,7 +99,8 @@ def line_of(place: str, row: Any) -> Line | None:
 
 
 def column_key(name: Any) -> str:
-    return str(name).strip().lower()
+    key = str(name).strip().lower()
+    return _SPELLINGS.get(key, key)
 
 
 def split_named(name: str) -> str | None:

@@ -53,7 +53,7 @@ def test_the_random_sample_is_the_test_and_the_rest_only_teach(mixed, save, sour
 
 
 def test_whenever_a_models_labels_judge_a_notice_says_so(mixed, logged):
-    assert says(load_dataset(logged(60, label_source=lambda n: "model")), AGREEMENT)
+    assert says(load_dataset(logged(60, **{"Label Source": lambda n: "Model"})), AGREEMENT)
     unanswered = logged(60, label_source=lambda n: "model", label_chance=lambda n: 0.1)
     assert says(load_dataset(unanswered), AGREEMENT)
     assert says(folds(load_dataset(mixed()), 3, 0)[0], AGREEMENT)
