@@ -54,8 +54,9 @@ def show_labelling(result: Labelling, options: LabelOptions) -> None:
 
 def _next_step(result: Labelling, options: LabelOptions) -> str:
     out = shlex.quote(str(result.out or "FILE"))
-    columns = [part for name in options.scenario_column for part in ("--scenario-column", name)]
-    flags = "" if options.scenario_column == ("scenario",) else f" {shlex.join(columns)}"
+    columns = [("scenario", name) for name in options.scenario_column if options.scenario_column != ("scenario",)]
+    columns += [("group", options.group_column)] if options.group_column else []
+    flags = "".join(f" --{role}-column {shlex.quote(name)}" for role, name in columns)
     again = f"ise label {out} --out {out}{flags}"
     if result.sheet:
         sheet = shlex.quote(str(result.sheet))
@@ -69,7 +70,7 @@ def _next_step(result: Labelling, options: LabelOptions) -> str:
     if not result.out:
         return "To check labels again, add --out FILE --ask N."
     skip = " --skip-unlabelled" * bool(result.unlabelled)
-    return f"Next: ise compile direct --data {out}{flags}{skip} --screen --out program.json"
+    return f"Next: ise compile direct --data {out}{flags}{skip} --model MODEL --screen --out program.json"
 
 
 def _start(scenario: str) -> str:

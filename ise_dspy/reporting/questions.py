@@ -11,7 +11,7 @@ from ise_dspy.reporting.console import console, plain
 
 ANSWERS: dict[str, Label] = {"a": "ACT", "y": "ACT", "1": "ACT", "n": "ABSTAIN", "b": "ABSTAIN", "0": "ABSTAIN"}
 SKIP, UNDO, QUIT = "s", "u", "q"
-PROMPT = "Should the assistant speak up?  [y] ACT  [n] ABSTAIN  [s] skip  [u] undo  [q] quit"
+PROMPT = "Speak up?  [y] ACT  [n] ABSTAIN  [s] skip  [u] undo  [q] quit"
 
 
 def converse(interview: Interview) -> None:
