@@ -67,6 +67,10 @@ def around_sample(
     test = splits["test"]
     whose = "rated decisions" if test[0].label_source == "feedback" else "people's random sample"
     notices = [f"The {len(test):,} test rows are from {whose}, weighted by their chance. Other labels only teach."]
+    if any(map(_by_model, others)):
+        notices.append(
+            "A model labelled development rows, so the threshold, its caps and its rates rest on those labels."
+        )
     notices += [
         f"No test row is {label}, so the figures say little. Ask for more answers with `ise label --ask N`."
         for label in set(LABELS) - {row.label for row in test}

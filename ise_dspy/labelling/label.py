@@ -1,16 +1,15 @@
 """One run of `ise label`: merge answers, let the model label the rest, ask a person, and say what was found."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from ise_dspy.data.tables import listed
-from ise_dspy.errors import InputError, IseError
-from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_each, failure_of
+from ise_dspy.errors import InputError
+from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.labelling.doubts import doubts
 from ise_dspy.labelling.draw import Draw
@@ -19,11 +18,10 @@ from ise_dspy.labelling.ledger import Ledger
 from ise_dspy.labelling.questions import Interview, choose
 from ise_dspy.labelling.sheet import check_sheet, read_answers, write_sheet
 from ise_dspy.labelling.store import Store
+from ise_dspy.labelling.verdicts import ask_the_model, for_the_model
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions
-from ise_dspy.programs.program import Program, models_of, open_program
-
-GIVE_UP_AFTER = 20  # Failures in a row from the start.
+from ise_dspy.programs.program import Program, open_program
 
 
 class LabelOptions(BatchOptions):
@@ -80,7 +78,7 @@ def run_labelling(
     store = Store(options.out, ledger, events, options, fields) if options.out else None
     answers = _merge(ledger, options.answers, options.act_label) if options.answers else 0
     ledger.spread()
-    wanted = _for_the_model(ledger, given, options) if program else []
+    wanted = for_the_model(ledger, given, options.limit) if program else []
     if options.dry_run:
         scenarios = [ledger.texts[text][0].scenario for text in wanted]
         return estimate_decisions(program, scenarios) if program else Estimate()
@@ -92,7 +90,7 @@ def run_labelling(
             check_sheet(options.sheet, ledger, options.act_label)
         try:
             if program and wanted:
-                _ask_the_model(ledger, wanted, program, meter, progress)
+                ask_the_model(ledger, wanted, program, meter, progress)
         finally:
             store.save(draw := Draw(ledger, options.seed))
     doubted = doubts(ledger, options.seed)
@@ -151,35 +149,3 @@ def _merge(ledger: Ledger, sheet: Path, act_label: str | None) -> int:
     if not answers:
         ledger.notices.append(f"{sheet} holds no answer. Write ACT or ABSTAIN in its 'label' column, and save it.")
     return len(answers)
-
-
-def _for_the_model(ledger: Ledger, given: set[str], options: LabelOptions) -> list[str]:
-    """Texts that the events leave unlabelled, and random answers that it has yet to be compared with.
-
-    Labels in an earlier `out` may be another model's or policy's, so they are asked for again; the cache makes a true
-    repeat free. The order is that of the fingerprints, so a limit or a stop leaves a fair part of the log.
-    """
-    return sorted(
-        text
-        for text, copies in ledger.texts.items()
-        if text not in given and any(not entry.by_people or entry.asked == "random" for entry in copies)
-    )[: options.limit]
-
-
-def _ask_the_model(ledger: Ledger, texts: Iterable[str], program: Program, meter: Meter, progress: Progress) -> None:
-    inputs = [(text, ledger.texts[text][0].scenario) for text in texts]
-    failures: list[tuple[str, IseError]] = []
-    results = decide_each(program, models_of(program, meter), inputs)
-    with progress.task("Labelling", len(inputs)) as advance, closing(results):
-        for done, (text, result) in enumerate(results, 1):
-            if isinstance(result, IseError):
-                failures.append((ledger.texts[text][0].id, result))
-            else:
-                ledger.give_verdict(text, result.decision, result.probability)
-            if len(failures) == done == GIVE_UP_AFTER:
-                raise failure_of(failures)
-            advance()
-    if failures and all(entry.label is None for entry in ledger.entries):
-        raise failure_of(failures)
-    if failures:
-        ledger.notices.append(str(failure_of(failures)))
