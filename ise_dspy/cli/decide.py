@@ -19,6 +19,9 @@ def decide(
         Path | None,
         typer.Option(metavar="FILE", help="With --input: write each verdict as JSONL, at once. - prints them."),
     ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="X", min=0, max=1, help="Act from this probability, not the program's own.")
+    ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
     *,
@@ -53,10 +56,10 @@ def decide(
         from ise_dspy.optimise.estimate import estimate_decisions
         from ise_dspy.reporting.compiles import show_estimate
 
-        (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs]))
+        (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs], threshold))
     elif source is not None:
-        write_verdicts(decide_all(opened, inputs), out, as_json=as_json)
+        write_verdicts(decide_all(opened, inputs, threshold), out, as_json=as_json)
     elif as_json:
-        print_json(opened.decide(next(inputs)[1]))
+        print_json(opened.decide(next(inputs)[1], threshold=threshold))
     else:
-        show_verdict(opened.decide(next(inputs)[1]), opened)
+        show_verdict(opened.decide(next(inputs)[1], threshold=threshold), opened)

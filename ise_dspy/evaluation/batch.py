@@ -23,7 +23,9 @@ class BatchOptions(ProgramOptions, DataOptions):
     """All that it takes to run a program over a file."""
 
 
-def decide_all(program: Program, inputs: Iterable[tuple[str, str]]) -> Iterator[dict[str, Any]]:
+def decide_all(
+    program: Program, inputs: Iterable[tuple[str, str]], threshold: float | None = None
+) -> Iterator[dict[str, Any]]:
     """Each verdict with its `id`, in order. A row that fails has a null `decision` and an `error`, and the rest go on.
 
     Whatever went wrong is raised at the end, once every finished verdict has been given.
@@ -32,7 +34,7 @@ def decide_all(program: Program, inputs: Iterable[tuple[str, str]]) -> Iterator[
 
     def verdicts() -> Iterator[dict[str, Any]]:
         failures = []
-        for name, result in decide_each(program, models, inputs):
+        for name, result in decide_each(program, models, inputs, threshold):
             if isinstance(result, Verdict):
                 yield {"id": name, **asdict(result)}
             else:
@@ -45,7 +47,7 @@ def decide_all(program: Program, inputs: Iterable[tuple[str, str]]) -> Iterator[
 
 
 def decide_each(
-    program: Program, models: Models, inputs: Iterable[tuple[str, str]]
+    program: Program, models: Models, inputs: Iterable[tuple[str, str]], threshold: float | None = None
 ) -> Generator[tuple[str, Verdict | IseError], None, None]:
     """For each name and scenario, in order, the verdict or that row's own fault."""
     module = program.module
@@ -58,7 +60,7 @@ def decide_each(
     def decide(item: tuple[int, tuple[str, str]]) -> int:
         index, (name, scenario) = item
         try:
-            finished[index] = name, reach_verdict(module, models, scenario)
+            finished[index] = name, reach_verdict(module, models, scenario, threshold)
         except (BadReplyError, InputError) as error:
             if isinstance(error, InputError):
                 models.meter.raise_if_stopped()  # A wrong model name is no fault of this row.

@@ -64,8 +64,9 @@ def estimate(job: Job, share: float = 1.0) -> Estimate:
     return sum(_parts(job, share) if job.roles else (), Estimate())
 
 
-def estimate_decisions(program: Program, scenarios: Sequence[str]) -> Estimate:
-    """For deciding each scenario once."""
+def estimate_decisions(program: Program, scenarios: Sequence[str], threshold: float | None = None) -> Estimate:
+    """For deciding each scenario once. Those that a screen settles cost nothing."""
+    scenarios = [text for text in scenarios if program.module.screened(text, threshold) is None]
     if not scenarios:
         return Estimate()
     state, roles, rows = file_of(program).deliberator, models_of(program).roles, len(scenarios)

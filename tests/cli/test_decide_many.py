@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import ise_dspy as ise
 from tests.simulated.replies import scripted
 from tests.simulated.server import Fault, text_of
 
@@ -170,3 +171,18 @@ def test_a_chat_on_the_command_line_reads_as_it_does_in_a_file(serve, ise_cli, s
     ise_cli("decide", "direct", json.dumps(chat), *server.flags)
     ise_cli("decide", "direct", "--input", sim_file([{"scenario": chat}]), *server.flags)
     assert server.count == 1 and about(server.requests[0], "明天下雨吗？")
+
+
+def test_a_threshold_binds_one_scenario_and_a_file(serve, ise_cli, sim_file):
+    flags = [*serve(scripted(decision="ACT", probability=0.8)).flags, "--threshold", 0.9, "--json"]
+    one = json.loads(ise_cli("decide", "direct", "Rain.", *flags).stdout)
+    many = json.loads(ise_cli("decide", "direct", "--input", sim_file(ROWS), *flags).stdout)
+    assert {(verdict["decision"], verdict["threshold"]) for verdict in [one, *many]} == {("ABSTAIN", 0.9)}
+
+
+def test_a_screen_alone_decides_and_labels_a_file_for_nothing(ise_cli, sim_file, tmp_path):
+    ise.compile("direct", sim_file(60), screen=True, max_mean_calls=0).save(program := tmp_path / "screen.json")
+    command = ["decide", program, "--input", (events := sim_file(ROWS, "events.jsonl")), "--json"]
+    assert json.loads(ise_cli(*command, "--dry-run").stdout)["max_calls"] == 0
+    assert {verdict["decided_by"] for verdict in json.loads(ise_cli(*command).stdout)} == {"screen"}
+    assert ise.label(events, out=events, program=program).label_sources == {"model": 10}
