@@ -6,13 +6,15 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, plumbing, search
+from benchmarks import embedded, labels, plumbing, search
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help="plumbing, embedded, granite, search or optimisers")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help="plumbing, embedded, granite, labels, choosing, search or optimisers"
+)
 parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF file, for llama-cpp-python")
 parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
-parser.add_argument("--data", default="contextagentbench", help="the data set that Granite judges")
+parser.add_argument("--data", default="contextagentbench", help="for Granite and the recorded model")
 parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
 options = parser.parse_args()
 
@@ -20,6 +22,8 @@ BENCHMARKS = {
     "plumbing": plumbing.table,
     "embedded": lambda: embedded.table(options.gguf),
     "granite": lambda: embedded.granite(options.data, options.rows),
+    "labels": lambda: labels.table(options.data, options.seeds),
+    "choosing": labels.scaling,
     "search": lambda: search.against_raw_dspy(options.seeds),
     "optimisers": lambda: search.among_ours(options.seeds),
 }

@@ -28,7 +28,8 @@ class Entry:
     model_probability: float | None = None
 
     @classmethod
-    def of(cls, line: Line, name: str, scenario: str, options: DataOptions) -> Self:
+    def of(cls, line: Line, name: str, scenario: str, options: DataOptions, usual: LabelSource) -> Self:
+        """`usual` is the source of a label that names none."""
         entry = cls(name, scenario, text_in(line, options.group_column or "group"), _own_cells(line, options))
         entry.asked = _ASKED.get(text_in(line, "label_asked"))
         if line.get("label_model") is not None:
@@ -41,7 +42,7 @@ class Entry:
         if line.get(column) is not None:
             entry.label = label_in(line, column, options.act_label)
             edited = source == "model" and entry.model_label not in (None, entry.label)
-            entry.source = "person" if source is None or edited else source
+            entry.source = "person" if edited else source or usual
             entry.chance = None if entry.source == "model" else chance_in(line)
             if entry.source == "model":
                 entry.model_label = entry.label

@@ -9,7 +9,7 @@ from ise_dspy.data.corpus import ids_of, other_labels
 from ise_dspy.data.inputs import inputs_in
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import SPLITS, Label
-from ise_dspy.data.sources import open_source
+from ise_dspy.data.sources import BUNDLED, open_source
 from ise_dspy.data.tables import column_key, listed
 from ise_dspy.data.writing import encoded
 from ise_dspy.deliberators.records import fingerprint
@@ -42,8 +42,9 @@ class Ledger:
         lines = [(line, table.split) for table in tables for line in table.lines]
         inputs = inputs_in(tables, options, record_fields)
         entries = []
+        bundled = any(notice.format(name) in opened.about.notices for name, notice in BUNDLED.items())
         for (line, split), name, (_, scenario) in zip(lines, ids_of(tables), inputs, strict=True):
-            entries.append(Entry.of(line, name, scenario, options))
+            entries.append(Entry.of(line, name, scenario, options, "model" if bundled else "person"))
             if split and not line.has("split"):
                 entries[-1].cells["split"] = split
         labelled = [line for line, _ in lines if line.get(options.label_column) is not None]

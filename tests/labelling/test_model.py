@@ -130,3 +130,7 @@ def test_a_label_file_of_format_1_still_reads_and_is_written_alike(tmp_path):
     assert data["test"]["label_source"] == ["person"] * 5 and "random sample" in about(data).notices[0]
     with pytest.raises(ise.InputError, match="Upgrade"):
         ise.label([{"scenario": "Rain", "label_format": 2}])
+
+
+def test_the_bundled_labels_are_a_models():
+    assert ise.label("pidb-synth").label_sources == {"model": 219}
