@@ -11,7 +11,7 @@ from ise_dspy.data.rows import About, Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.metrics import gain, score
-from ise_dspy.evaluation.outcomes import Outcome, run_rows
+from ise_dspy.evaluation.outcomes import Outcome, run_rows, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import check_writable, write_whole
 from ise_dspy.models.meter import Meter, Usage
@@ -77,7 +77,7 @@ def run_evaluation(
     outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)
     if predictions is not None:
         write_predictions(Path(predictions), outcomes)
-    warnings, comparison = [*misfits(file_of(program), rows, about)], None
+    warnings, comparison = [*misfits(file_of(program), rows, about), *without_verdict(outcomes)], None
     if rival and rival_models:
         others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
         comparison = Against(**dict(gain(outcomes, others)), score=score(others))

@@ -1,6 +1,6 @@
 """Run a deliberator over labelled rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -17,6 +17,8 @@ from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.programs.roles import Models
 from ise_dspy.programs.verdict import Spend, as_our_errors, cause_of
+
+MAX_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,8 @@ def run_rows(
     only those are returned.
     """
 
+    too_long: dict[str, TooLongError] = {}
+
     def run(row: Row) -> Outcome:
         verdict: dict[str, Any]
         with models.in_use(), logged_calls() as calls, as_our_errors():
@@ -94,7 +98,8 @@ def run_rows(
             except MissingEvidenceError as error:
                 verdict, found = {"decision": None, "bad_reply": f"{error}."}, {}
             except TooLongError as error:
-                raise TooLongError(f"Row {row.id}: {error}") from None
+                too_long[row.id] = error
+                verdict, found = {"decision": None, "bad_reply": str(error)}, module.evidence_in(calls)
         advance()
         return Outcome(
             row,
@@ -111,4 +116,19 @@ def run_rows(
 
     with progress.task(title, len(rows)) as advance, closing(in_order(run, rows, models)) as results:
         outcomes = list(islice(results, give_up_after))
-        return outcomes + list(results) if any(outcome.decision for outcome in outcomes) else outcomes
+        if any(outcome.decision for outcome in outcomes):
+            return outcomes + list(results)
+    usage = models.meter.usage
+    if outcomes and all(one.row.id in too_long for one in outcomes) and not (usage.output_tokens or usage.cached_calls):
+        name = outcomes[0].row.id  # The model has taken no prompt at all, which is no fault of one row.
+        raise TooLongError(f"Row {name}: {too_long[name]}")
+    return outcomes
+
+
+def without_verdict(outcomes: Iterable[Outcome]) -> list[str]:
+    """A warning that counts and names the rows that got no verdict, if there are any."""
+    if not (failed := [outcome for outcome in outcomes if outcome.bad_reply]):
+        return []
+    names = ", ".join(outcome.row.id for outcome in failed[:MAX_NAMED]) + ", …" * (len(failed) > MAX_NAMED)
+    first = "Why" if len(failed) == 1 else "The first one's cause"
+    return [f"Rows without a verdict, scored as wrong: {len(failed):,} ({names}). {first}: {failed[0].bad_reply}"]

@@ -10,6 +10,7 @@ from dspy import lm15
 
 from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.readout import MissingEvidenceError
 from ise_dspy.exporting.target import Target
 from ise_dspy.models.replies import answer_only, parse
 
@@ -29,9 +30,7 @@ def rehearse(module: Deliberator, target: Target, scenario: Any, replies: Sequen
     try:
         with dspy.context(lm=lm, trace=None, hint=None, disable_history=True):
             result = module(scenario=scenario)
-    except (BadReply, ValueError):
-        return Rehearsal(lm.requests, None)
-    if module.calibration and module.decide.logprobs and result.evidence["final"].token_logit is None:
+    except (BadReply, MissingEvidenceError):
         return Rehearsal(lm.requests, None)
     return Rehearsal(lm.requests, {"decision": result.decision, "probability": result.probability})
 

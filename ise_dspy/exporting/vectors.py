@@ -45,6 +45,7 @@ def _cases(schema: Schema, fields: tuple[str, ...]) -> Iterator[tuple[str, Any, 
     yield "no log probabilities: no verdict, if the readout weighs them", PLAIN, [completion(act)]
     yield "text to trim and escape", AWKWARD, [_sure(abstain)]
     yield "a record", record, [_sure(act)]
+    yield "a list", [{"role": "user", "content": " 下雨了\r\nBring it. "}], [_sure(act)]
     yield "a dressed-up word in a code fence", PLAIN, [_sure(f"```json\n{answer('act.', 0.7)}\n```")]
     yield "more words than were asked for", PLAIN, [_sure(act.replace("Some words.", "Some words. " * 130, 1))]
     yield "a draft inside thinking", PLAIN, [_sure(f"<think>{act}</think>\n{abstain}")]

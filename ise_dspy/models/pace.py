@@ -17,6 +17,7 @@ class Pace:
     """First come, first served. A request that gives up waiting leaves no gap behind it."""
 
     def __init__(self, limits: LimitOptions) -> None:
+        self._limits = limits
         self._gap = 60 / limits.rpm if limits.rpm else 0.0
         self._seats = limits.threads or inf
         self._next_start = 0.0
@@ -27,8 +28,8 @@ class Pace:
         self._queue: deque[object] = deque()
         self._open = 0
 
-    def __deepcopy__(self, memo: dict) -> "Pace":
-        return self
+    def __reduce__(self) -> tuple[type, tuple[LimitOptions]]:
+        return Pace, (self._limits,)  # A program that is sent to another process keeps its own pace there.
 
     @contextmanager
     def request(self, raise_if_stopped: Callable[[], None]) -> Iterator[None]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.evaluation.outcomes import Outcome, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.replies import settled
 from ise_dspy.fitting.figures import Scorebook, placed
@@ -78,6 +78,8 @@ def _tune(job: Job, bench: Bench, journal: Journal) -> Contest:
     contest = Contest(job, bench)
     with journal.step("calibrate"):
         incoming = contest.enter(bench.run(job.state, bench.rows, "Running the incoming prompt"))
+    for warning in without_verdict(contest.heard.values()):
+        journal.warn(warning)
     with journal.step("search"):
         contest.proposal = proposal = propose(job, bench, contest.heard, incoming, journal.warn)
     with journal.step("calibrate"):

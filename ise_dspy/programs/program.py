@@ -1,6 +1,7 @@
 """A deliberator bound to its models."""
 
 import asyncio
+import contextvars
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import DeadlineError, InputError, IseError, unknown_name
 from ise_dspy.models.meter import Meter
 from ise_dspy.models.model import Model
+from ise_dspy.models.pace import Pace
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
 from ise_dspy.programs.variants import WordingOptions, reworded, untuned
@@ -35,6 +37,7 @@ class Program:
 
     def __init__(self, file: ProgramFile, options: RunOptions, roles: Mapping[Role, Model] | None = None) -> None:
         self._file, self._options, self._connected = file, options, roles
+        self._pace = Pace(options)
 
     def decide(self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None) -> Verdict:
         """ACT or ABSTAIN, with the inner speech. A failure raises an `IseError`; it is never an ABSTAIN.
@@ -104,7 +107,8 @@ class Program:
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=run, daemon=True).start()
+        # The caller's tracing span and DSPy settings go with it.
+        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
         return future
 
 
@@ -153,8 +157,8 @@ def file_of(program: Program) -> ProgramFile:
 
 
 def models_of(program: Program, meter: Meter | None = None) -> Models:
-    """The program's models for one run. A new meter each time keeps one outage from failing later decisions."""
-    return bind(_roles_of(program), program._options, meter)
+    """The program's models for one run, at the program's pace. A new meter keeps one outage from failing the next."""
+    return bind(_roles_of(program), program._options, meter or Meter(program._options, program._pace))
 
 
 def check_gate(state: State, options: RunOptions) -> None:
@@ -198,6 +202,10 @@ def _deadline(meter: Meter, timeout: float | None) -> Iterator[None]:
     try:
         yield
     except TimeoutError:
-        raise DeadlineError(f"No verdict came within {timeout} seconds. Allow longer, or use a faster model.") from None
+        paced = bool(meter.limits.rpm or meter.limits.threads)
+        advice = "Allow longer, or use a faster model." + " --rpm or --threads may also have held it back." * paced
+        if meter.last_fault:
+            advice = f"The server's last fault was: {meter.last_fault}. Try again later, or allow longer."
+        raise DeadlineError(f"No verdict came within {timeout} seconds. {advice}") from None
     finally:
         meter.stop(IseError("Nobody is waiting for this verdict any more."))

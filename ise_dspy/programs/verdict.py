@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
 
-from ise_dspy.deliberators.adapter import CUT_OFF, BadReply
+from ise_dspy.deliberators.adapter import CUT_OFF, FILTERED, BadReply
 from ise_dspy.deliberators.deliberator import Deliberation, Deliberator
 from ise_dspy.deliberators.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.records import Scenario, scenario_text
@@ -92,7 +92,7 @@ def reach_verdict(module: Deliberator, models: Models, scenario: Scenario, thres
     if verdict := screen_verdict(module, scenario, threshold):
         return verdict
     given = {} if threshold is None else {"threshold": threshold}
-    with models.in_use(), as_our_errors():
+    with models.in_use(cache_optional=True), as_our_errors():
         return Verdict.of(module(scenario=scenario_text(scenario, module.record_fields), **given), module, threshold)
 
 
@@ -120,7 +120,8 @@ def as_our_errors() -> Iterator[None]:
     try:
         yield
     except BadReply as error:
-        raise BadReplyError(f"Bad reply from the model, even after a repair: {cause_of(error)}") from None
+        repaired = "" if error.problem.startswith(FILTERED) else ", even after a repair"
+        raise BadReplyError(f"Bad reply from the model{repaired}: {cause_of(error)}") from None
     except MissingEvidenceError as error:
         raise BadReplyError(f"No verdict: {error}.") from None
     except ForeignEvidenceError as error:
@@ -131,6 +132,10 @@ def cause_of(error: BadReply) -> str:
     """Why a reply was bad, and what to do about it."""
     if error.problem == CUT_OFF:
         return "it was truncated at the token limit, which hidden reasoning counts against. Raise --max-tokens."
+    if error.problem.startswith(FILTERED):
+        if "reasoning_extraction" in error.problem:
+            return f"{error.problem}. It will not write out its reasoning: use the variant `direct` with --thinking."
+        return f"{error.problem}. Reword the scenario, or use another model or provider."
     return f"{error.problem}. Try a stronger model, or a server that follows JSON schemas."
 
 

@@ -111,6 +111,15 @@ def test_a_server_may_refuse_the_schema(elsewhere, serve, tmp_path):
     assert theirs.requests[-2].keys() == theirs.requests[-1].keys(), "the refusals are remembered"
 
 
+def test_a_readout_that_weighs_log_probabilities_gives_no_verdict_without_them(elsewhere, serve, tmp_path):
+    job = {"folder": exported(calibrated("direct", tmp_path / "p.json"), tmp_path), "scenarios": ["Rain."]}
+    refusing = serve(fault=lambda index, body: body.get("logprobs") and Fault(400, "logprobs are not supported"))
+
+    results = elsewhere(job | {"lm": vllm(refusing)}, job | {"lm": vllm(serve(lambda body: ACT))})
+
+    assert all("--optimiser none" in result["message"] for (result,) in results) and refusing.count == 1
+
+
 def test_a_failure_is_an_error_and_never_a_verdict(elsewhere, serve, tmp_path):
     job = {"folder": exported(calibrated("direct", tmp_path / "p.json"), tmp_path), "scenarios": ["Rain."]}
     repeated = serve(lambda body: '{"decision": "ABSTAIN", "probability": 0.1, "decision": "ACT"}')

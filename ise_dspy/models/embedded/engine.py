@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from ise_dspy.errors import missing_extra
 from ise_dspy.models.embedded.checkpoint import Checkpoint, find_checkpoint
 from ise_dspy.models.embedded.hardware import detect_hardware
+from ise_dspy.models.forks import renew_in_every_process
 
 if TYPE_CHECKING:
     from dspy.lm15 import Request, Response
@@ -19,7 +20,14 @@ if TYPE_CHECKING:
 FEATURE_VERSION = 1
 
 _loaded: dict[Checkpoint, Runtime] = {}
-_loading = threading.Lock()
+
+
+class _Loading:
+    def renew(self) -> None:
+        self.lock = threading.Lock()
+
+
+renew_in_every_process(_loading := _Loading())
 
 
 class EmbeddedEngine:
@@ -42,7 +50,7 @@ class EmbeddedEngine:
 
     def complete(self, request: Request) -> Response:
         """Answer one request. Where its schema has a `decision`, `provider_data` holds the readout's evidence."""
-        with _loading:
+        with _loading.lock:
             if self._checkpoint not in _loaded:
                 from ise_dspy.models.embedded.runtime import Runtime
 
