@@ -40,7 +40,7 @@ def test_the_json_has_the_score_and_keeps_bad_replies_apart(serve, sim_file, ise
 
     shown = ise_cli(*command).stdout
     assert "1 bad replies, scored as wrong" in shown and "uncalibrated" in shown
-    assert server.count == 5
+    assert server.count == 7  # The second run asks again for the bad reply and its repair, and no other.
 
 
 def test_predictions_have_one_shape_from_which_the_score_follows(serve, tmp_path):

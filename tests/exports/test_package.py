@@ -121,10 +121,10 @@ def test_a_readout_that_weighs_log_probabilities_gives_no_verdict_without_them(e
 
 
 def test_a_failure_is_an_error_and_never_a_verdict(elsewhere, serve, tmp_path):
-    job = {"folder": exported(calibrated("direct", tmp_path / "p.json"), tmp_path), "scenarios": ["Rain."]}
+    program = calibrated("direct", tmp_path / "p.json", readout={"bias": -1, "weights": {"decision": 2}})
+    job = {"folder": exported(program, tmp_path), "scenarios": ["Rain."]}
     repeated = serve(lambda body: '{"decision": "ABSTAIN", "probability": 0.1, "decision": "ACT"}')
     thinking = f'<think>{ACT}</think>{{"decision": "ABSTAIN", "probability": 0}}'
-    unweighed = calibrated("direct", tmp_path / "q.json", readout={"bias": -1, "weights": {"decision": 2}})
     moderated = Fault(403, "Your input was flagged")
 
     twice, cut, outage, responses, empty, foreign, thought, filtered, blank = elsewhere(
@@ -134,7 +134,7 @@ def test_a_failure_is_an_error_and_never_a_verdict(elsewhere, serve, tmp_path):
         job | {"lm": chat(serve(), model_type="auto")},
         job | {"lm": vllm(serve()), "scenarios": [" \n"]},
         job | {"lm": vllm(serve(), model="hosted_vllm/another")},
-        job | {"lm": vllm(serve(lambda body: thinking)), "folder": exported(unweighed, tmp_path / "q")},
+        job | {"lm": vllm(serve(lambda body: thinking))},
         job | {"lm": vllm(serve(fault=lambda index, body: moderated))},
         job | {"lm": vllm(serve(lambda body: ""))},
     )
