@@ -13,7 +13,7 @@ from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.cognitive_tools import DEFAULT_MAX_STEPS
 from ise_dspy.deliberators.solvers import SOLVERS
 from ise_dspy.deliberators.stage import Staged, logged_calls, trace_of
-from ise_dspy.errors import unknown_name
+from ise_dspy.errors import TooLongError, unknown_name
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.models.meter import Usage
@@ -72,6 +72,7 @@ def _score(
     method: str, pairs: Sequence[tuple[str, str]], options: ProgramOptions, models: Models, progress: Progress
 ) -> MethodScore:
     solver = _solver(method, options)
+    too_long: list[TooLongError] = []
 
     def attempt(pair: tuple[str, str]) -> tuple[bool | None, int]:
         with models.in_use(), logged_calls() as calls:
@@ -79,11 +80,16 @@ def _score(
                 right = canonical(solver(question=pair[0]).answer) == canonical(pair[1])
             except BadReply:
                 right = None
+            except TooLongError as error:
+                right = None
+                too_long.append(error)
         advance()
         return right, Spend.of(calls).calls
 
     with progress.task(method, len(pairs)) as advance:
         marks, calls = zip(*in_order(attempt, pairs, models), strict=True)
+    if len(too_long) == len(pairs):  # That is no fault of one row.
+        raise too_long[0]
     correct = marks.count(True)
     return MethodScore(
         rows=len(pairs),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import ise_dspy as ise
 from ise_dspy.evaluation.solve import canonical
 from tests.simulated.replies import scripted
+from tests.simulated.server import Fault
 
 METHODS = ["flat", "cot", "cognitive-prompting", "cognitive-tools"]
 
@@ -61,3 +62,11 @@ def test_a_bad_reply_is_counted_apart_from_a_wrong_answer(serve, sim_file, ise_c
     flat = json.loads(ise_cli("solve", "--data", data, "--json", *flags).stdout)["methods"]["flat"]
     assert (flat["correct"], flat["bad_replies"]) == (0, 1)
     assert ise_cli("solve", "Why?", *flags).exit_code == 1
+
+
+def test_one_question_that_is_too_long_does_not_stop_the_rest(serve, sim_file, ise_cli):
+    flags = serve(fault=lambda index, body: "Why?" in str(body) and Fault(400, "prompt is too long")).flags
+    rows = [{"question": "Why?", "answer": "So."}, {"question": "7 + 5", "answer": 12}]
+    flat = json.loads(ise_cli("solve", "--data", sim_file(rows), "--json", *flags).stdout)["methods"]["flat"]
+    assert (flat["correct"], flat["bad_replies"]) == (1, 1)
+    assert ise_cli("solve", "--data", sim_file(rows[:1]), *flags).exit_code == 2
