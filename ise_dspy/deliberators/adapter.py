@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dspy
@@ -67,14 +68,15 @@ class ReplyAdapter(dspy.Adapter):
         demos: Sequence[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
+        ask = partial(self._ask, lm, lm_kwargs, signature, demos, inputs)
         try:
-            return [self._ask(lm, lm_kwargs, signature, demos, inputs)]
+            return [ask()]
         except BadReply:
             if not any((response.provider_data or {}).get("from_earlier_run") for response in self.responses):
                 raise
         self.responses.clear()
         with dspy.context(afresh=True):  # A bad reply that was only replayed says nothing of the model today.
-            return [self._ask(lm, lm_kwargs, signature, demos, inputs)]
+            return [ask()]
 
     def _ask(
         self,

@@ -196,6 +196,14 @@ def test_azure_as_dspy_users_set_it_up(variables, own, path, monkeypatch):
     assert (server.paths, server.headers[0]["api-key"]) == ([path], "k")
 
 
+def test_an_old_version_of_azures_api_gets_the_token_limit_by_its_old_name():
+    unknown = Fault(400, "Unrecognized request argument supplied: max_completion_tokens")
+    with Server(echo, fault=lambda index, body: "max_completion_tokens" in body and unknown) as server:
+        model = connect(dspy.LM("azure/mine", api_base=server.url[:-3], api_key="k", api_version="2023-05-15"))
+        assert model("one") + model("two") == ["one", "two"]
+    assert server.requests[-1]["max_tokens"] == 4096
+
+
 def test_two_azure_resources_with_one_deployment_name_share_no_reply(monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "k")
     with Server(lambda body: "a") as one, Server(lambda body: "b") as other:
