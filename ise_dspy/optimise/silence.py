@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
+from ise_dspy.models.tolerance import ModelWarning
+
 _lock = threading.Lock()
 _stack = ExitStack()
 _searches = 0
@@ -37,9 +39,15 @@ class _Sink(io.TextIOBase):
 
 
 def _mute() -> None:
+    @_stack.callback
+    def tell_of_dropped_features() -> None:  # Once the streams are back.
+        for warning in held:
+            warnings.warn(warning.message, stacklevel=1)
+
     _stack.enter_context(redirect_stdout(_Sink()))
     _stack.enter_context(redirect_stderr(_Sink()))
-    _stack.enter_context(warnings.catch_warnings(action="ignore"))
+    held = _stack.enter_context(warnings.catch_warnings(record=True, action="ignore"))
+    warnings.simplefilter("default", ModelWarning)
     for logger in map(logging.getLogger, ("dspy", "gepa", "optuna")):
         _stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)

@@ -120,3 +120,10 @@ def test_a_proposal_that_was_cut_off_is_never_run(serve, optimiser):
     program = ise.compile("direct", scenarios("exception", 60), optimiser=optimiser, **taught, **target.options)
 
     assert teacher.count and "HALF" not in json.dumps([target.requests, program.results])
+
+
+def test_a_feature_dropped_during_a_search_is_told_after_it(serve):
+    teacher = serve(fault=lambda index, body: "temperature" in body and Fault(400, "temperature is fixed"))
+    taught = {"teacher": "openai/teacher", "teacher_api_base": teacher.url, "optimiser": "copro"}
+    with pytest.warns(UserWarning, match="openai/teacher refused the temperature"):
+        ise.compile("direct", scenarios("exception", 40), **taught, **serve().options)
