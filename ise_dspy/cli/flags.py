@@ -113,6 +113,7 @@ def with_flags(*flags: Flag) -> Callable[[Callable[..., None]], Callable[..., No
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:
-    option = typer.Option(metavar=flag.metavar, help=flag.help, show_default=False)
+    names = [f"--{flag.name}/--no-{flag.name}"] if flag.type == list[bool] else []  # Typer pairs only a plain bool.
+    option = typer.Option(*names, metavar=flag.metavar, help=flag.help, show_default=False)
     annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
     return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -12,6 +12,7 @@ LISTS = (
     Flag("variant", list[str], "NAME", "A variant, in place of the recipe's. Repeat it for several."),
     Flag("optimiser", list[str], "NAME", "An optimiser, in place of the recipe's. Repeat it for several."),
     Flag("seed", list[int], "N", "A seed, in place of the recipe's. Repeat it for several."),
+    Flag("screen", list[bool], None, "Put a text classifier before the model. Give both flags to compare."),
     Flag("data", str, "DATA", DATA_HELP),
     Flag("folds", int, "K", "Predict every row, out of K folds. 0 uses one test split."),
 )
@@ -43,17 +44,17 @@ def sweep(
     from ise_dspy.reporting.compiles import show_estimate
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.leaderboard import show_sweep
-    from ise_dspy.reporting.sweep import sweep_and_report
+    from ise_dspy.reporting.sweep import write_reports
     from ise_dspy.sweeps.folder import REPORT, Folder
     from ise_dspy.sweeps.plan import plan_of
     from ise_dspy.sweeps.recipe import read_recipe
-    from ise_dspy.sweeps.sweep import estimate_sweep
+    from ise_dspy.sweeps.sweep import estimate_sweep, run_sweep
 
     plan, folder = plan_of(read_recipe(recipe, options)), None if out is None else Folder(out)
     if folder is None or dry_run:
         (print_json if as_json else show_estimate)(estimate_sweep(plan, folder))
         return
-    result, subject, error = sweep_and_report(plan, folder, scheduler, Bars())
+    result, subject, error = run_sweep(plan, folder, write_reports, scheduler, Bars())
     if as_json:
         print_json(result)
     else:

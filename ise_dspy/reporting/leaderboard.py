@@ -1,21 +1,16 @@
-"""The leaderboard for a terminal, a spreadsheet, Markdown and LaTeX. In each, a name stays text."""
+"""The leaderboard for a terminal, Markdown and LaTeX. In each, a name stays text."""
 
-import csv
-import io
 import re
 from pathlib import Path
-from typing import Any
 
 from ise_dspy.models.meter import Usage
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import difference, dollars, figure, usage_line
 from ise_dspy.reporting.subjects import Subject
 from ise_dspy.sweeps.findings import Findings
-from ise_dspy.sweeps.standings import Standing, Standings, priced
+from ise_dspy.sweeps.standings import Standing, priced
 
 _WORDS = 2  # The columns that hold words; the rest hold figures.
-_NAMING = ("name", "model", "variant", "optimiser", "seed", "status")
-_COUNTS = ("rows", "tp", "fp", "fn", "tn", "bad_replies")
 _RATES = ("f1", "precision", "recall", "fpr")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
@@ -61,17 +56,6 @@ def as_latex(subject: Subject) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_csv(standings: Standings) -> str:
-    """A line a cell. The byte order mark is how Excel knows that it is UTF-8."""
-    records = [_record(cell, standings) for cell in standings.cells]
-    text = io.StringIO()
-    fullest = max(records, key=len)  # A failed cell has no scores.
-    writer = csv.DictWriter(text, list(fullest))
-    writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in record.items()} for record in records)
-    return "\ufeff" + text.getvalue()
-
-
 def _table(subject: Subject) -> list[list[str]]:
     in_dollars = priced(subject.ranked)
 
@@ -111,21 +95,3 @@ def _show_findings(findings: Findings) -> None:
         show_table(["Claim", "", "On this data", "ΔF1", "Holm p"], rows, words=3)
     for remark in dict.fromkeys(one.remark for one in findings.comparisons if one.remark):
         say(remark, "italic")
-
-
-def _record(cell: Any, standings: Standings) -> dict[str, Any]:
-    record = {name: getattr(cell, name) for name in _NAMING}
-    if test := cell.test:
-        record |= {"recommended": cell.name == standings.recommended, "tied": cell.tied}
-        record |= {"development_f1": cell.development_f1, "untuned_f1": cell.untuned_f1}
-        for rate in _RATES:
-            low, high = test.intervals[rate] or (None, None)
-            record |= {rate: getattr(test, rate), f"{rate}_low": low, f"{rate}_high": high}
-        record |= {name: getattr(test, name) for name in _COUNTS} | dict(test.per_decision)
-        record |= {f"latency_{name}": getattr(test.latency, name, None) for name in ("median", "p95")}
-    return record | {"folder": cell.folder, "error": cell.error}
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@＝＋－＠]", value) else value

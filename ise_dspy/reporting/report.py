@@ -13,7 +13,7 @@ from ise_dspy.reporting.leaderboard import as_latex, as_markdown
 from ise_dspy.reporting.page.html import as_html
 from ise_dspy.reporting.subjects import Subject, program_subject, sweep_subject
 from ise_dspy.sweeps.folder import Folder
-from ise_dspy.sweeps.standings import standings_of
+from ise_dspy.sweeps.sweep import result_of
 
 _FORMS = {".html": as_html, ".htm": as_html, ".md": as_markdown, ".tex": as_latex}
 
@@ -36,7 +36,7 @@ def write_report(source: Source, out: Path, data: Any, options: BatchOptions, pr
         if data is not None:
             raise InputError("A sweep's folder holds its own rows, so --data does not apply. Leave it out.")
         folder = Folder(Path(source))
-        subject = sweep_subject(folder, standings_of(folder))
+        subject = sweep_subject(folder, result_of(folder))
     else:
         subject = program_subject(source, data, options, progress)
     write_whole(out, _FORMS[out.suffix.lower()](subject))

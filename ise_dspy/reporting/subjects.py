@@ -24,9 +24,10 @@ from ise_dspy.reporting.advice import program_advice, sweep_advice
 from ise_dspy.reporting.compiles import HIDDEN_STATE
 from ise_dspy.stats.score import Score
 from ise_dspy.stats.significance import reversed_gain
-from ise_dspy.sweeps.findings import Findings, findings_of
+from ise_dspy.sweeps.findings import Findings
 from ise_dspy.sweeps.folder import Entry, Folder
-from ise_dspy.sweeps.standings import CellStanding, Spread, Standing, Standings
+from ise_dspy.sweeps.standings import CellStanding, Spread, Standing
+from ise_dspy.sweeps.sweep import SweepResult
 
 # These bound a page's size, and the page says when they have left something out.
 MOST_DETAILS = 16
@@ -72,7 +73,7 @@ class Subject:
         return "tied" if standing.tied else ""
 
 
-def sweep_subject(folder: Folder, standings: Standings) -> Subject:
+def sweep_subject(folder: Folder, standings: SweepResult) -> Subject:
     manifest, ranked = folder.manifest(), standings.ranked
     summaries = {cell.name: folder.summary(cell) for cell in ranked}
     shown = [cell for place, cell in enumerate(ranked) if place < MOST_DETAILS or cell.name == standings.cheapest_tied]
@@ -104,7 +105,7 @@ def sweep_subject(folder: Folder, standings: Standings) -> Subject:
         cheapest_tied=standings.cheapest_tied,
         unfinished=[cell for cell in manifest.cells if cell.status != "done"],
         spread=standings.spread,
-        findings=findings_of(folder),
+        findings=standings.findings,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.stats.rates import Floats, Rate, rate, trials
+from ise_dspy.stats.rates import Floats, Rate, effective_groups, rate
 
 RESAMPLES = 4000
 TAIL = 0.025
@@ -22,11 +22,20 @@ class Gain(BaseModel):
     p_value: float
 
 
-def rate_intervals(groups: Floats, counts: Floats) -> dict[str, Interval | None]:
-    """From a table of counts with a line for each group, and the rows' unweighted counts."""
+def rate_intervals(groups: Floats) -> dict[str, Interval | None]:
+    """From a table of counts with a line for each group."""
     totals = resampled_totals(groups)
     names: tuple[Rate, ...] = ("f1", "precision", "recall", "fpr", "accuracy")
-    return {name: _interval(name, totals, trials(name, counts)) for name in names}
+    return {name: _interval(name, totals, groups) for name in names}
+
+
+def unseen_share(name: Rate, groups: Floats) -> float:
+    """The share of groups that could be unlike any that were drawn, which no resample can show.
+
+    It is Wilson's upper bound on what never happened in so many tries.
+    """
+    squared = float(stats.norm.isf(TAIL)) ** 2
+    return squared / (effective_groups(name, groups) + squared)
 
 
 def paired_gain(ours: Floats, theirs: Floats) -> Gain:
@@ -73,15 +82,14 @@ def _distance_from_zero(deltas: Floats) -> float:
     return counted if crossing else max(counted, abs(deltas.mean()) / max(deltas.std(), 1e-9))
 
 
-def _interval(name: Rate, totals: Floats, rows: int) -> Interval | None:
+def _interval(name: Rate, totals: Floats, groups: Floats) -> Interval | None:
+    """The bootstrap's, or wider where the groups that were never drawn could take the rate further."""
     values = rate(name, totals, undefined=np.nan)
-    if rows == 0 or np.isnan(values).all():
+    if np.isnan(values).all():
         return None
     low, high = _middle(values[~np.isnan(values)])
-    if low == high and low in (0.0, 1.0):  # No resample can show an error that was never seen. Wilson's interval can.
-        wilson = stats.binomtest(round(low * rows), rows).proportion_ci(method="wilson")
-        return float(wilson.low), float(wilson.high)
-    return low, high
+    seen, unseen = float(rate(name, groups.sum(axis=0))), unseen_share(name, groups)
+    return min(low, seen - unseen * seen), max(high, seen + unseen * (1 - seen))
 
 
 def _middle(values: Floats, tail: float = TAIL) -> Interval:

@@ -31,9 +31,10 @@ def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
     return np.divide(above, below, out=np.full(np.shape(above), undefined), where=below > 0)
 
 
-def trials(name: Rate, counts: ArrayLike) -> int:
-    """How many rows a rate rests on."""
-    return int(np.asarray(counts) @ np.sign(_RATIOS[name][1]))
+def effective_groups(name: Rate, groups: Floats) -> float:
+    """How many groups a rate rests on, by Kish's count: a few heavy ones are worth fewer than their number."""
+    weights = groups @ np.array(_RATIOS[name][1])
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
 def cells_of(act: Flags, said: Flags, weight: Floats | float) -> Floats:

@@ -87,7 +87,7 @@ class Tally:
             **dict(whole),
             f1=float(rate("f1", groups.sum(axis=0))),
             precision=float(rate("precision", groups.sum(axis=0))),
-            intervals=rate_intervals(groups, np.array([whole.tp, whole.fp, whole.fn, whole.tn])),
+            intervals=rate_intervals(groups),
             by_category={name: self._counts(categories == name) for name in sorted({*filter(None, self.category)})},
             bad_reply_causes=dict(Counter(self.faults.values()).most_common(5)),
             screened=self._mean(self.screened),

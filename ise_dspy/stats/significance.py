@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.stats.intervals import Gain
+from ise_dspy.stats.intervals import Gain, unseen_share
+from ise_dspy.stats.rates import Floats
 
 LEVEL = 0.05
 
@@ -34,6 +35,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return [float(value) for value in np.minimum(adjusted, 1)]
+
+
+def shown_within(margin: float, gain: Gain, groups: Floats) -> bool:
+    """Whether the rows show that a loss is at most `margin`. Too few to show any difference do not show that."""
+    return min(gain.interval[0], gain.delta_f1 - unseen_share("accuracy", groups)) >= -margin
 
 
 def reversed_gain(gain: Gain) -> Gain:

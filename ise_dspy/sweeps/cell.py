@@ -68,7 +68,7 @@ def run_cell(
     except Exception as error:
         ours = error if isinstance(error, IseError) else IseError(f"Unexpected {one_line(repr(error))}.")
         return Attempt(meter.usage, meter.charged, error=ours.with_traceback(None))
-    test = {name: [outcome for one in done for outcome in one.test[name]] for name in KEPT}
+    test = {name: [outcome for one in done for outcome in one.test[name]] for name in KEPT if name in done[0].test}
     return Attempt(meter.usage, meter.charged, _summary(done), [file_of(one.program) for one in done], test)
 
 

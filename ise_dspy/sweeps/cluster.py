@@ -96,7 +96,7 @@ def _first_allowance(plan: Plan, cell: Cell, purse: Purse) -> LimitOptions:
         return purse.limits
     expected = estimate_of(plan, [cell])
     # A request is admitted at its worst cost, so leave room for one.
-    worst = (expected.max_cost or 0) / expected.max_calls
+    worst = (expected.max_cost or 0) / max(expected.max_calls, 1)
     return _scaled(expected.expected_calls, (expected.expected_cost or 0) + worst, purse)
 
 

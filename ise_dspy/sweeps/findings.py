@@ -65,7 +65,7 @@ def findings_of(folder: Folder) -> list[Findings]:
     compared = {name for claim in manifest.comparisons for name in (claim.better, claim.than)}
     runs: defaultdict[tuple[str, int], dict[str, Entry]] = defaultdict(dict)
     for entry in manifest.cells:
-        if entry.status == "done" and (entry.variant in compared or _drafts(entry.variant)):
+        if entry.status == "done" and entry.calls_model and (entry.variant in compared or _drafts(entry.variant)):
             runs[entry.model, entry.seed].setdefault(entry.variant, entry)
 
     found: list[Findings] = []

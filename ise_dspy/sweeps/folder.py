@@ -15,8 +15,8 @@ from ise_dspy.evaluation.evaluate import write_predictions
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.files import check_writable, read_text, write_whole
-from ise_dspy.optimise.result import Result
-from ise_dspy.programs.file import readable
+from ise_dspy.optimise.stored import Stored
+from ise_dspy.programs import file as program_file
 from ise_dspy.sweeps.cell import Attempt, Summary
 from ise_dspy.sweeps.recipe import Comparison
 
@@ -36,9 +36,16 @@ class Entry(BaseModel):
     variant: str
     optimiser: str
     seed: int
+    screen: bool = False
+    calls_model: bool = True
     status: Literal["pending", "done", "failed"] = "pending"
     error: str | None = None
     folder: Annotated[str, Field(pattern=r"^cells/[\w-]+$")]
+
+    @property
+    def predictions(self) -> dict[str, str]:
+        """Its files of verdicts, by method."""
+        return {name: file for name, file in PREDICTIONS.items() if self.calls_model or name != "untuned"}
 
 
 class Manifest(BaseModel):
@@ -56,7 +63,7 @@ class Manifest(BaseModel):
 class _StoredProgram(BaseModel):
     """All that a report needs of a program file, and it stays readable when the variant's logic has moved on."""
 
-    results: Result
+    results: Stored
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Folder:
         _write(self.path / "sweep.json", manifest)
 
     def has(self, entry: Entry, folds: int) -> bool:
-        names = ("cell.json", *PREDICTIONS.values(), *_programs(folds))
+        names = ("cell.json", *entry.predictions.values(), *_programs(folds))
         return all((self.path / entry.folder / name).is_file() for name in names)
 
     def store(self, entry: Entry, attempt: Attempt) -> None:
@@ -99,15 +106,17 @@ class Folder:
         place = self.path / entry.folder
         for file, program in zip(_programs(len(attempt.programs)), attempt.programs, strict=True):
             program.write(place / file)
-        for name, file in PREDICTIONS.items():
+        for name, file in entry.predictions.items():
             write_predictions(place / file, attempt.test[name])
         _write(place / "cell.json", attempt.summary)
 
     def summary(self, entry: Entry) -> Summary:
         return _read(self.path / entry.folder / "cell.json", Summary)
 
-    def fold_result(self, entry: Entry, fold: int) -> Result:
-        return _read(self.path / entry.folder / _FOLD_PROGRAM.format(fold), _StoredProgram).results
+    def results(self, entry: Entry) -> list[Stored]:
+        """Of its program, or of each fold's."""
+        paths = (self.path / entry.folder / name for name in _programs(len(self.summary(entry).thresholds)))
+        return [_read(path, _StoredProgram, program_file.FORMAT_VERSION).results for path in paths]
 
     def outcomes(self, entry: Entry, name: str = "compiled", *, traces: bool = True) -> list[Outcome]:
         path = self.path / entry.folder / PREDICTIONS[name]
@@ -122,16 +131,15 @@ def _programs(folds: int) -> list[str]:
     return [_FOLD_PROGRAM.format(fold + 1) for fold in range(folds)] if folds > 1 else ["program.json"]
 
 
-def _read(path: Path, kind: type[Document]) -> Document:
+def _read(path: Path, kind: type[Document], newest: int = FORMAT_VERSION) -> Document:
     try:
         document = json.loads(read_text(path, max_bytes=MAX_BYTES))
     except (ValueError, RecursionError):
         raise InputError(f"{path} is not a whole JSON document. {_MEND}") from None
     version = document.get("format_version") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if isinstance(version, int) and version > newest:
         raise InputError(
-            f"{path} has format version {version}, which is newer than this release's {FORMAT_VERSION}. "
-            "Upgrade ise-dspy."
+            f"{path} has format version {version}, which is newer than this release's {newest}. Upgrade ise-dspy."
         )
     try:
         return kind.model_validate(document)
@@ -140,4 +148,4 @@ def _read(path: Path, kind: type[Document]) -> Document:
 
 
 def _write(path: Path, document: BaseModel) -> None:
-    write_whole(path, readable(document.model_dump(mode="json")) + "\n")
+    write_whole(path, program_file.readable(document.model_dump(mode="json")) + "\n")

@@ -4,19 +4,19 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import product
 from typing import Any
 
 from ise_dspy.data.load import load
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import About, Row, Splits, about, dataset_dict, rows_of
-from ise_dspy.data.split import UNEVEN, folds
+from ise_dspy.data.rows import SPLITS, About, Row, Splits, about, dataset_dict, rows_of
+from ise_dspy.data.split import UNEVEN, folds, join_duplicates
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
-from ise_dspy.optimise.job import Job, prepare
+from ise_dspy.optimise.job import Job, prepare, spare_rows
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.file import ProgramFile, Role
@@ -25,7 +25,8 @@ from ise_dspy.programs.roles import RunOptions, bind
 from ise_dspy.programs.variants import WordingOptions, untuned
 from ise_dspy.sweeps.recipe import ModelEntry, Recipe
 
-_GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price", "max_mean_calls", "gate_tolerance"}
+NO_MODEL = "no model"
+_GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price"}
 _TEACHER_ONLY = {name for name in Options.model_fields if name.startswith("teacher")}
 # These change how a cell is run and not what it finds, or else they reach its key through the wording and the models.
 _NOT_IN_KEY = {*RunOptions.model_fields, *WordingOptions.model_fields, "effort", "optimiser_settings"} - {"seed"}
@@ -34,7 +35,7 @@ _ROW_IN_KEY = {"id", "scenario", "label", "category", "group", "weight", "worked
 
 @dataclass(frozen=True)
 class Cell:
-    """One model, variant, optimiser and seed. It names no file, so it can run on any machine."""
+    """One model, variant, optimiser and seed, screened or not. It names no file, so it can run on any machine."""
 
     name: str
     model: str
@@ -48,12 +49,13 @@ class Cell:
         return f"{self.state.variant}_{self.options.optimiser}_{key}"
 
     def job(self, splits: Splits, facts: About) -> Job:
-        return _job(self.state, self.options, dataset_dict(splits, facts))
+        data = dataset_dict({name: splits[name] for name in SPLITS}, facts)
+        return replace(_job(self.state, self.options, data), spare=splits["spare"])
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`divisions` is the one split that every cell shares, or else the folds."""
+    """`divisions` is the one split that every cell shares, or else the folds. Each has its `spare` rows too."""
 
     recipe: Recipe
     cells: list[Cell]
@@ -70,6 +72,9 @@ def plan_of(recipe: Recipe) -> Plan:
     # Format 1 had no such notice, and its folders must keep their keys.
     keyed = asdict(facts) | {"notices": [notice for notice in facts.notices if not notice.startswith(UNEVEN)]}
     rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], keyed])
+    for division, spare in zip(divisions, _spares(recipe, shared, data, divisions), strict=True):
+        division["spare"] = spare
+    screened_rows = _digest([rows, [[*map(_in_key, one["spare"])] for one in divisions]])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
     released = {variant: untuned(variant, shared, released=True) for variant in recipe.variants}
@@ -78,14 +83,22 @@ def plan_of(recipe: Recipe) -> Plan:
     labels: Counter[str] = Counter()
     for entry in recipe.models:
         label = ""
-        for variant, optimiser, seed in product(recipe.variants, recipe.optimisers, recipe.seeds):
-            options = _options(recipe, shared, entry, variant, optimiser, seed)
+        for variant, optimiser, screen, seed in product(
+            recipe.variants, recipe.optimisers, recipe.screen, recipe.seeds
+        ):
+            options = _options(recipe, shared, entry, variant, optimiser, seed, screen=screen)
             job = _job(states[variant], options, parts[0])
-            bind(job.roles, shared)  # A cap on cost needs every price.
-            label = label or _numbered(entry.label or job.roles["target"].model, labels)
-            name = _name(recipe, label, variant, optimiser, seed)
-            key, released_key = _key(job, states[variant], rows), _key(job, released[variant], rows)
-            cells.setdefault(key, Cell(name, label, states[variant], options, key, released_key, reach_of(job.roles)))
+            if job.roles:
+                bind(job.roles, shared)  # A cap on cost needs every price.
+                label = label or _numbered(entry.label or job.roles["target"].model, labels)
+            elif (entry, variant) != (recipe.models[0], recipe.variants[0]):
+                continue  # A screen alone is one program, whatever would have stood behind it.
+            options, model = (options, label) if job.roles else (job.options, NO_MODEL)
+            name, state = _name(recipe, model, variant, options), states[variant]
+            key, released_key = (
+                _key(job, one, screened_rows if screen else rows) for one in (state, released[variant])
+            )
+            cells.setdefault(key, Cell(name, model, state, options, key, released_key, reach_of(job.roles)))
     return Plan(recipe, list(cells.values()), divisions, facts, limits)
 
 
@@ -94,14 +107,27 @@ def reach_of(roles: Mapping[Role, Model]) -> str:
     return _digest({role: model.revision if model.embedded else model.engine.identity for role, model in roles.items()})
 
 
+def _spares(recipe: Recipe, shared: Options, data: Any, divisions: list[Splits]) -> Iterator[list[Row]]:
+    """For each division, the development rows that `--limit` left out. A fold gets none of its test rows' kin."""
+    sampled = [row for split in data.values() for row in rows_of(split)]
+    spare = spare_rows(recipe.data, shared, sampled)
+    groups = {row.id: row.group for row in join_duplicates(sampled + spare)} if spare and recipe.folds else {}
+    for division in divisions:
+        tested = {groups[row.id] for row in division["test"]} if groups else set()
+        yield [row for row in spare if groups.get(row.id) not in tested]
+
+
 def _job(state: State, options: Options, data: Any) -> Job:
     return prepare(Program(ProgramFile(deliberator=state), RunOptions()), data, options)
 
 
-def _options(recipe: Recipe, shared: Options, entry: ModelEntry, variant: str, optimiser: str, seed: int) -> Options:
+def _options(
+    recipe: Recipe, shared: Options, entry: ModelEntry, variant: str, optimiser: str, seed: int, *, screen: bool
+) -> Options:
     """The data and the wording have been read, and the limits are the sweep's, so a cell has none of their options."""
     applied = {*DataOptions.model_fields, *WordingOptions.model_fields, *LimitOptions.model_fields} - {"split_seed"}
-    values = _only(shared, Options.model_fields.keys() - applied - {*_for_others(recipe, variant, optimiser)})
+    unused = {*_for_others(recipe, variant, optimiser), *_thrift_for_others(recipe, shared, variant, screen=screen)}
+    values = _only(shared, Options.model_fields.keys() - applied - unused) | {"screen": screen or None}
     values |= _only(entry, Options.model_fields) | {"model": entry.name, "optimiser": optimiser, "seed": seed}
     # A setting goes to the optimisers that have it. One that none has stays, and is refused.
     others = {name for other in recipe.optimisers for name in OPTIMISERS[other].model_fields}
@@ -122,6 +148,14 @@ def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
         yield from _TEACHER_ONLY
 
 
+def _thrift_for_others(recipe: Recipe, shared: Options, variant: str, *, screen: bool) -> Iterator[str]:
+    """A screen can save any call, and a gate any but the first."""
+    for name, suits_a_gate in {"max_mean_calls": (shared.max_mean_calls or 0) >= 1, "gate_tolerance": True}.items():
+        gated = {other for other in recipe.variants if VARIANTS[other].gate and suits_a_gate}
+        if not (screen or variant in gated) and (gated or any(recipe.screen)):
+            yield name
+
+
 def _key(job: Job, state: State, rows: str) -> str:
     """A hash of all that decides a cell's result."""
     names = Options.model_fields.keys() - _NOT_IN_KEY - _TEACHER_ONLY
@@ -137,14 +171,16 @@ def _in_key(row: Row) -> dict[str, Any]:
     return {name: getattr(row, name) for name in used | _ROW_IN_KEY}
 
 
-def _name(recipe: Recipe, model: str, variant: str, optimiser: str, seed: int) -> str:
+def _name(recipe: Recipe, model: str, variant: str, options: Options) -> str:
     """Only what differs between cells is named."""
-    return (
+    program = (
         variant
-        + f" + {optimiser}" * (len(recipe.optimisers) > 1)
+        + f" + {options.optimiser}" * (len(recipe.optimisers) > 1)
+        + " + screen" * (bool(options.screen) and not all(recipe.screen))
         + f" on {model}" * (len(recipe.models) > 1)
-        + f", seed {seed}" * (len(recipe.seeds) > 1)
     )
+    seed = f", seed {options.seed}" * (len(recipe.seeds) > 1)
+    return ("screen alone" if options.thrift.forbids_calls else program) + seed
 
 
 def _numbered(label: str, taken: Counter[str]) -> str:

@@ -55,11 +55,12 @@ class Recipe(Settings):
     variants: list[str] = Field([DEFAULT_VARIANT], min_length=1)
     optimisers: list[str] = Field([DEFAULT_OPTIMISER], min_length=1)
     seeds: list[int] = Field([0], min_length=1)
+    screen: list[bool] = Field([False], min_length=1)
     folds: int = Field(0, ge=0, le=100)
     comparisons: list[Comparison] = []
     options: dict[str, Any] = Field({}, repr=False)
 
-    @field_validator("variants", "optimisers", "seeds", mode="before")
+    @field_validator("variants", "optimisers", "seeds", "screen", mode="before")
     @classmethod
     def _words(cls, value: Any) -> Any:
         words = (word.strip().lower() for item in _listed(value) for word in _scalar(item).split(","))
@@ -86,7 +87,7 @@ class Recipe(Settings):
         ):
             if unknown := [name for name in names if name not in known]:
                 raise unknown_name(kind, unknown[0][:200], known)
-        cells = len(self.models) * len(self.variants) * len(self.optimisers) * len(self.seeds)
+        cells = len(self.models) * len(self.variants) * len(self.optimisers) * len(self.seeds) * len(self.screen)
         if cells > MAX_CELLS:
             raise InputError(f"The lists make {cells:,} cells, and the limit is {MAX_CELLS:,}. Divide the sweep.")
         return self
@@ -111,7 +112,7 @@ def read_recipe(source: RecipeSource, overrides: Mapping[str, Any]) -> Recipe:
 
 
 def _recipe(values: Mapping[str, Any]) -> Recipe:
-    options = {name: value for name, value in values.items() if name in Options.model_fields}
+    options = {name: value for name, value in values.items() if name in Options.model_fields and name != "screen"}
     return Recipe.of({name: values[name] for name in values.keys() - options.keys()} | {"options": options})
 
 
@@ -154,7 +155,7 @@ def _beside(folder: Path, key: str, value: str) -> str | Path:
 
 def _plural(values: Mapping[str, Any]) -> dict[str, Any]:
     """The given keys, checked. `model: X` is a list of one, and `max-fpr` is `max_fpr`."""
-    known = [*(name for name in Recipe.model_fields if name != "options"), *Options.model_fields]
+    known = [name for name in Recipe.model_fields | Options.model_fields if name != "options"]
     found: dict[str, Any] = {}
     for key, value in values.items():
         name = str(key).strip().lower().replace("-", "_")

@@ -7,21 +7,31 @@ from typing import Any
 
 from pydantic import BaseModel, Field, computed_field, field_serializer
 
-from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, score, totals
+from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, score, tally
 from ise_dspy.evaluation.outcomes import Outcome, always_act
+from ise_dspy.fitting.goal import CAPS, EPSILON, Goal
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import Latency, Score
-from ise_dspy.stats.significance import LEVEL, McNemar, holm, reversed_gain
+from ise_dspy.stats.significance import LEVEL, McNemar, holm, reversed_gain, shown_within
 from ise_dspy.sweeps.folder import Entry, Folder
+from ise_dspy.sweeps.ranking import Merit, Ranking
+
+MARGIN = 0.05  # The F1 that a cheaper cell may lose.
 
 
 class Standing(BaseModel):
-    """A line of the leaderboard. `versus` and `mcnemar` set it against the recommended cell."""
+    """A line of the leaderboard. `versus` and `mcnemar` set it against the first, and `tied` is too close to call.
+
+    `development_merit` is F1 unless the goal prices false alarms. `breaks` names the caps broken on the test rows.
+    """
 
     name: str
     development_f1: float | None = None
+    development_merit: float | None = None
     test: Score | None = None
+    breaks: list[str] = []
     untuned_f1: float | None = None
+    untuned_fpr: float | None = None
     versus: Gain | None = None
     mcnemar: McNemar | None = None
     tied: bool = False
@@ -47,6 +57,7 @@ class Spread(BaseModel):
     model: str
     variant: str
     optimiser: str
+    screen: bool
     seeds: int
     mean: float
     deviation: float
@@ -55,7 +66,10 @@ class Spread(BaseModel):
 
 
 class Standings(BaseModel):
-    """`recommended` and `cheapest_tied` name cells. `gain` is the former's over `strongest_baseline`.
+    """`recommended` is the best cell, and not worth shipping if it is `no_better_than` a baseline.
+
+    `gain` is its own over `strongest_baseline`. `cheapest_tied` is the cheapest cell shown to be within `margin` of
+    it. `ranked_apart` are cells of release 0.1, which could not be scored on the others' rows.
 
     Under folds every row is some fold's development row, so the choice has seen them all. `nested_f1` owes nothing to
     that: it scores each fold's rows with the cell that its own development rows chose.
@@ -64,7 +78,10 @@ class Standings(BaseModel):
     cells: list[CellStanding]
     baselines: list[Standing] = Field(default_factory=list)
     recommended: str | None = None
+    no_better_than: str | None = None
     cheapest_tied: str | None = None
+    margin: float = MARGIN
+    ranked_apart: list[str] = Field(default_factory=list)
     strongest_baseline: str | None = None
     gain: Gain | None = None
     nested_f1: float | None = None
@@ -72,41 +89,65 @@ class Standings(BaseModel):
 
     @property
     def ranked(self) -> list[CellStanding]:
-        """The finished cells, best first by development F1. Of equals, the cheaper comes first."""
+        """The finished cells, best first by development merit. Of equals, the cheaper comes first."""
         done = [cell for cell in self.cells if cell.test]
         cost = cost_measure(done)
-        return sorted(done, key=lambda cell: (-round(cell.development_f1 or 0, 9), cost(cell)))
+        return sorted(done, key=lambda cell: (-round(cell.development_merit or 0, 9), cost(cell)))
 
 
 def standings_of(folder: Folder) -> Standings:
     entries = folder.manifest().cells
-    outcomes = {entry.name: folder.outcomes(entry, traces=False) for entry in entries if entry.status == "done"}
-    found = Standings(cells=[_standing(folder, entry, outcomes.get(entry.name)) for entry in entries])
+    done = [entry for entry in entries if entry.status == "done"]
+    outcomes, ranking = {entry.name: folder.outcomes(entry, traces=False) for entry in done}, Ranking(folder, done)
+    found = Standings(cells=[_standing(folder, entry, outcomes.get(entry.name), ranking) for entry in entries])
     if not outcomes:
         return found
     best, *others = ranked = found.ranked
-    summary, ours = folder.summary(best), outcomes[best.name]
+    ours = outcomes[best.name]
     plain = {"always-act": always_act([one.row for one in ours]), "tfidf": folder.outcomes(best, "tfidf")}
     found.baselines = [
-        Standing(name=name, development_f1=summary.development_f1[name], test=score(one)) for name, one in plain.items()
+        Standing(name=name, **_figures(plain[name], merit, ranking.goal))
+        for name, merit in ranking.baselines(best).items()
     ]
     _set_against(ours, others, outcomes)
     _set_against(ours, found.baselines, plain)
 
-    found.recommended = best.name
-    found.cheapest_tied = min([best, *(cell for cell in others if cell.tied)], key=cost_measure(ranked)).name
-    # Always acting is the same on any rows, and is no rival where it breaks the user's goal.
-    rivals = found.baselines[bool(summary.goal.shortfall(totals(plain["always-act"]))) :]
-    found.strongest_baseline = max(rivals, key=lambda one: one.development_f1 or 0).name
-    found.gain = gain(ours, plain[found.strongest_baseline])
-    found.nested_f1 = _nested_f1(folder, ranked, outcomes, len(summary.thresholds))
+    rival = strongest(found.baselines, calls_model=best.calls_model)
+    found.recommended, found.strongest_baseline, found.gain = best.name, rival.name, gain(ours, plain[rival.name])
+    found.no_better_than = None if beats(best, rival) else rival.name
+    near = [cell for cell in others if _will_do(cell, best, outcomes[cell.name])]
+    found.cheapest_tied = min([best, *near], key=cost_measure(ranked)).name
+    found.ranked_apart = ranking.apart if len(ranked) > 1 else []
+    found.nested_f1 = _nested_f1(folder, ranked, outcomes, ranking)
     found.spread = _spread(ranked)
     return found
 
 
+def broken_caps(goal: Goal, test: Score) -> list[str]:
+    def breaks(cap: str, limit: float | None, value: float | None) -> bool:
+        return limit is not None and value is not None and (value - limit) * (1 if cap == "max_fpr" else -1) > EPSILON
+
+    return [cap for cap, name in CAPS.items() if breaks(cap, getattr(goal, cap), getattr(test, name))]
+
+
+def strongest(baselines: Sequence[Standing], *, calls_model: bool) -> Standing:
+    """The one to beat. Always acting is no rival where it breaks the goal, and a screen alone is none to itself."""
+    always, text = baselines
+    if not calls_model:
+        return always
+    return text if always.breaks else max(always, text, key=lambda one: one.development_merit or 0)
+
+
+def beats(ours: Standing, rival: Standing) -> bool:
+    """On the development rows."""
+    ahead = (ours.development_merit or 0) > (rival.development_merit or 0) + EPSILON
+    return ahead or (rival.name == "always-act" and bool(rival.breaks))
+
+
 def priced(standings: Sequence[Standing]) -> bool:
     """Whether dollars can rank these. An embedded model is free, and a private one's price may be unknown."""
-    return all(one.test and one.test.per_decision.cost for one in standings)
+    costs = [one.test.per_decision.cost for one in standings if one.test and one.test.per_decision.calls]
+    return bool(costs) and all(costs)
 
 
 def cost_measure(standings: Sequence[Standing]) -> Callable[[Standing], float]:
@@ -121,15 +162,31 @@ def cost_measure(standings: Sequence[Standing]) -> Callable[[Standing], float]:
     return cost
 
 
-def _standing(folder: Folder, entry: Entry, outcomes: Sequence[Outcome] | None) -> CellStanding:
+def _standing(folder: Folder, entry: Entry, outcomes: Sequence[Outcome] | None, ranking: Ranking) -> CellStanding:
     if outcomes is None:
         return CellStanding(**dict(entry))
-    return CellStanding(
-        **dict(entry),
-        development_f1=folder.summary(entry).development_f1["compiled"],
-        test=score(outcomes),
-        untuned_f1=f1_of(folder.outcomes(entry, "untuned", traces=False)),
-    )
+    standing = CellStanding(**dict(entry), **_figures(outcomes, ranking.merits[entry.name], ranking.goal))
+    if entry.calls_model:
+        untuned = score(folder.outcomes(entry, "untuned", traces=False))
+        standing.untuned_f1, standing.untuned_fpr = untuned.f1, untuned.fpr
+    return standing
+
+
+def _figures(outcomes: Sequence[Outcome], merit: Merit, goal: Goal) -> dict[str, Any]:
+    test = score(outcomes)
+    return {
+        "development_f1": merit.f1,
+        "development_merit": merit.merit,
+        "test": test,
+        "breaks": broken_caps(goal, test),
+    }
+
+
+def _will_do(cell: Standing, best: Standing, outcomes: Sequence[Outcome]) -> bool:
+    """Whether it is shown to be nearly as good as the best, and keeps every cap that the best keeps."""
+    assert cell.versus is not None
+    close = (cell.development_merit or 0) >= (best.development_merit or 0) - MARGIN
+    return close and {*cell.breaks} <= {*best.breaks} and shown_within(MARGIN, cell.versus, tally(outcomes).by_group)
 
 
 def _set_against(best: Sequence[Outcome], family: Sequence[Standing], outcomes: Mapping[str, list[Outcome]]) -> None:
@@ -139,16 +196,16 @@ def _set_against(best: Sequence[Outcome], family: Sequence[Standing], outcomes: 
 
 
 def _nested_f1(
-    folder: Folder, ranked: Sequence[CellStanding], outcomes: Mapping[str, list[Outcome]], folds: int
+    folder: Folder, ranked: Sequence[CellStanding], outcomes: Mapping[str, list[Outcome]], ranking: Ranking
 ) -> float | None:
-    if folds == 1 or len(ranked) == 1:
+    sizes = [fold.test["compiled"].rows for fold in folder.results(ranked[0])]
+    if len(sizes) == 1 or len(ranked) == 1:
         return None
     chosen: list[Outcome] = []
-    for fold in range(1, folds + 1):
-        results = {cell.name: folder.fold_result(cell, fold) for cell in ranked}
-        inner = {name: next(one for one in result.finalists if one.chosen) for name, result in results.items()}
-        name = max(inner, key=lambda name: (round(inner[name].f1, 9), -inner[name].tokens))
-        chosen += outcomes[name][len(chosen) : len(chosen) + results[name].test["compiled"].rows]
+    cheapest_first = sorted(ranked, key=cost_measure(ranked))
+    for fold, size in enumerate(sizes):
+        winner = max(cheapest_first, key=lambda cell: round(ranking.merits[cell.name].by_fold[fold], 9))
+        chosen += outcomes[winner.name][len(chosen) : len(chosen) + size]
     return f1_of(chosen)
 
 
@@ -156,18 +213,19 @@ def _spread(ranked: Sequence[CellStanding]) -> list[Spread]:
     scores = defaultdict(list)
     for cell in ranked:
         assert cell.test is not None
-        scores[cell.model, cell.variant, cell.optimiser].append(cell.test.f1)
+        scores[cell.model, cell.variant, cell.optimiser, cell.screen].append(cell.test.f1)
     return [
         Spread(
             model=model,
             variant=variant,
             optimiser=optimiser,
+            screen=screen,
             seeds=len(values),
             mean=fmean(values),
             deviation=stdev(values),
             lowest=min(values),
             highest=max(values),
         )
-        for (model, variant, optimiser), values in scores.items()
+        for (model, variant, optimiser, screen), values in scores.items()
         if len(values) > 1
     ]

@@ -1,22 +1,40 @@
-"""Run a recipe's unfinished cells into a folder."""
+"""A whole sweep: run a recipe's unfinished cells into a folder, and rank them all."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
+from typing import TypeVar
 
 from ise_dspy.errors import BudgetError, InputError, IseError
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.files import write_whole
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.estimate import Estimate
 from ise_dspy.sweeps.budget import Purse, estimate_of
 from ise_dspy.sweeps.cell import Attempt, run_cell
 from ise_dspy.sweeps.cluster import on_cluster
-from ise_dspy.sweeps.folder import Entry, Folder, Manifest
+from ise_dspy.sweeps.findings import Findings, findings_of
+from ise_dspy.sweeps.folder import TABLE, Entry, Folder, Manifest
 from ise_dspy.sweeps.plan import Cell, Plan
+from ise_dspy.sweeps.standings import Standings, standings_of
+from ise_dspy.sweeps.table import as_csv
 
 CAP_REACHED = "The sweep's cap was reached. Repeat the command, with a higher cap if need be, to go on from here."
 _ADDRESS = re.compile(r"\w+://\S*[^\s.,:;)]")
+View = TypeVar("View")
+
+
+class SweepResult(Standings):
+    """What `ise sweep --json` prints."""
+
+    findings: list[Findings]
+    usage: Usage
+
+
+def result_of(folder: Folder, usage: Usage | None = None) -> SweepResult:
+    """From the cells that have finished so far."""
+    return SweepResult(**dict(standings_of(folder)), findings=findings_of(folder), usage=usage or Usage())
 
 
 def estimate_sweep(plan: Plan, folder: Folder | None) -> Estimate:
@@ -25,9 +43,21 @@ def estimate_sweep(plan: Plan, folder: Folder | None) -> Estimate:
 
 
 def run_sweep(
-    plan: Plan, folder: Folder, scheduler: str | None = None, progress: Progress = QUIET
-) -> tuple[Usage, IseError | None]:
-    """What this run spent, and the error to end on if any cell failed. The caller holds the folder."""
+    plan: Plan,
+    folder: Folder,
+    publish: Callable[[Folder, SweepResult], View],
+    scheduler: str | None = None,
+    progress: Progress = QUIET,
+) -> tuple[SweepResult, View, IseError | None]:
+    """The result, what `publish` made of it while the folder was held, and the error to end on if any cell failed."""
+    with folder.held(progress):
+        usage, error = _run_cells(plan, folder, scheduler, progress)
+        result = result_of(folder, usage)
+        write_whole(folder.path / TABLE, as_csv(result))
+        return result, publish(folder, result), error
+
+
+def _run_cells(plan: Plan, folder: Folder, scheduler: str | None, progress: Progress) -> tuple[Usage, IseError | None]:
     cells, purse, errors = _unfinished(plan, folder), Purse(plan.limits), []
     entries = {cell.key: _finished(cell, plan, folder) or _entry(cell, cell.key) for cell in plan.cells}
     if earlier := sum(not entry.folder.endswith(key) for key, entry in entries.items()):
@@ -90,6 +120,8 @@ def _entry(cell: Cell, key: str) -> Entry:
         variant=cell.state.variant,
         optimiser=cell.options.optimiser,
         seed=cell.options.seed,
+        screen=bool(cell.options.screen),
+        calls_model=not cell.options.thrift.forbids_calls,
         folder=f"cells/{cell.folder(key)}",
     )
 

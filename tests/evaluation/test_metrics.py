@@ -1,6 +1,7 @@
 """Rates, their intervals and paired differences."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -79,6 +80,23 @@ def test_a_perfect_score_is_still_uncertain_and_an_undefined_one_has_no_interval
 def test_copies_of_a_row_in_one_group_do_not_narrow_an_interval():
     once = counted(12, 4, 3, 9)
     assert rate_intervals(once * 5) == rate_intervals(once)
+
+
+def test_intervals_count_groups_however_many_rows_they_hold():
+    few = counted(5, 0, 0, 5)
+    assert rate_intervals(few * 40) == rate_intervals(few)
+    assert rate_intervals(few * 40)["fpr"] == pytest.approx((0, 0.434), abs=0.001)
+
+
+@pytest.mark.parametrize("copies", [1, 40])
+@pytest.mark.parametrize("groups", [4, 5, 30, 200])
+@pytest.mark.parametrize(("place", "rates"), [(0, "recall f1 accuracy"), (-1, "fpr precision f1 accuracy")])
+def test_one_error_never_gives_a_tighter_interval_than_none(groups, copies, place, rates):
+    perfect = counted(groups, 0, 0, groups) * copies
+    flawed = list(perfect)
+    flawed[place] = replace(flawed[place], decision=label_of(not flawed[place].row.act))
+    none, one = rate_intervals(perfect), rate_intervals(flawed)
+    assert all(one[name][1] - one[name][0] >= none[name][1] - none[name][0] for name in rates.split())
 
 
 def test_a_difference_is_paired():

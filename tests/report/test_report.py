@@ -14,7 +14,8 @@ import ise_dspy as ise
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberator import label_of
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.optimise.result import histogram_of
+from ise_dspy.fitting.figures import Histogram
+from ise_dspy.fitting.table import Labels
 from ise_dspy.reporting import subjects
 from ise_dspy.reporting.page.charts import frontier
 from ise_dspy.reporting.page.curves import curves_of, reliability_of
@@ -120,7 +121,7 @@ def test_a_program_is_reported_with_no_call_and_its_errors_come_with_its_data(se
 def test_curves_agree_with_scikit_learn(rows, threshold):
     acts, percents, weights = map(np.array, zip(*rows, strict=True))
     outcomes = [Outcome(Row("id", "text", label_of(act), weight=weight), "ACT", p / 100) for act, p, weight in rows]
-    histogram, decided = histogram_of(outcomes), percents >= threshold
+    histogram, decided = Histogram.of(Labels.of([one.row for one in outcomes]), percents / 100), percents >= threshold
     curves, how = curves_of(histogram), {"sample_weight": weights, "zero_division": 0}
     assert curves.f1[threshold] == pytest.approx(f1_score(acts, decided, **how))
     assert curves.fpr[threshold] == pytest.approx(recall_score(~acts, decided, **how))

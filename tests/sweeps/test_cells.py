@@ -10,6 +10,7 @@ import ise_dspy as ise
 from ise_dspy.deliberators.records import fingerprint
 from tests.simulated.judge import Judge
 from tests.simulated.server import Fault, Reply
+from tests.simulated.world import scenarios
 
 
 def lines_of(path):
@@ -98,14 +99,27 @@ def test_development_scores_choose_whatever_the_test_rows_say(serve, recipe, tmp
     assert "It is behind direct on openai/plodder" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
-def test_the_cheapest_of_tied_cells_is_named(serve, recipe, tmp_path):
-    server = serve()
+@pytest.mark.parametrize(("test_rows", "cheapest"), [(20, "dear"), (100, "cheap")])
+def test_the_cheapest_must_be_shown_to_be_within_the_margin(serve, recipe, sim_file, tmp_path, test_rows, cheapest):
+    """The two agree on every test row, and the cheap one has one more training row wrong."""
+    rows = scenarios("exception", 40 + test_rows)
+    sim_file([row | {"split": "train" if number < 40 else "test"} for number, row in enumerate(rows)])
+
+    def wrong_on(count):
+        def reply(request):
+            number = next(n for n, row in enumerate(rows) if row["scenario"] in request["messages"][-1]["content"])
+            act = (rows[number]["label"] == "ACT") != (number < count)
+            return json.dumps({"decision": "ACT" if act else "ABSTAIN", "probability": float(act)})
+
+        return serve(reply)
+
     entries = [
-        {"name": "openai/simulated", "api_base": server.url, "label": "dear", "price": [9, 9]},
-        {"name": "openai/simulated", "api_base": serve(Judge(noise=4)).url, "label": "cheap", "price": [1, 1]},
+        {"name": "openai/simulated", "api_base": wrong_on(count).url, "label": label, "price": [price, price]}
+        for label, count, price in (("dear", 0, 9), ("cheap", 1, 1))
     ]
-    result = ise.sweep(recipe(server, models=entries, variants="direct"), tmp_path / "out")
-    assert (result.recommended, result.cheapest_tied) == ("direct on dear", "direct on cheap")
+    result = ise.sweep(recipe(serve(), models=entries, variants="direct"), tmp_path / "out")
+    assert result.cells[1].tied
+    assert (result.recommended, result.cheapest_tied) == ("direct on dear", f"direct on {cheapest}")
 
 
 def test_the_table_opens_in_a_spreadsheet_and_no_file_holds_a_key_or_address(serve, recipe, tmp_path, monkeypatch):

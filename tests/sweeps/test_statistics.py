@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberator import label_of
-from ise_dspy.evaluation.metrics import gain, mcnemar, mcnemar_by_category
+from ise_dspy.evaluation.metrics import gain, mcnemar, mcnemar_by_category, tally
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.stats.significance import holm
+from ise_dspy.stats.significance import holm, shown_within
 from ise_dspy.sweeps.findings import compare
 from ise_dspy.sweeps.recipe import Comparison
 from tests.simulated.judge import Judge
@@ -99,6 +99,16 @@ def test_a_claim_that_these_rows_cannot_test_says_so():
     assert "too short" in short.remark
     assert (uncategorised.all_rows, unrun.all_rows) == (None, None)
     assert "ise-full" in unrun.remark
+
+
+def test_a_much_worse_method_is_not_within_the_margin_though_few_rows_may_tie_it():
+    rows, ties, near = ROWS[103:167], 0, 0
+    for seed in range(60):
+        rng = random.Random(seed)
+        good, poor = (method((rng.random() < right for _ in rows), rows) for right in (0.88, 0.70))
+        found = gain(poor, good)
+        ties, near = ties + (not found.significant), near + shown_within(0.05, found, tally(poor).by_group)
+    assert (ties > 10, near) == (True, 0)
 
 
 def test_a_large_difference_survives_a_large_family():

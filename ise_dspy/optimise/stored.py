@@ -1,0 +1,20 @@
+"""A compile's results as its program file keeps them, and what they say of the development rows."""
+
+from ise_dspy.fitting.figures import Scorebook
+from ise_dspy.fitting.table import Bands, Labels, Method, Tier
+from ise_dspy.optimise.result import Result
+
+
+class Stored(Result):
+    """A program of release 0.1 has no `scores`."""
+
+    scores: Scorebook | None = None
+
+    @property
+    def bands(self) -> Bands:
+        places: dict[Tier, tuple[float, float] | None] = {"screen": self.screen_band, "gate": self.band}
+        return {tier: band for tier, band in places.items() if band}
+
+    def development(self, name: str = "compiled") -> tuple[Labels, Method]:
+        assert self.scores is not None
+        return self.scores.development.labels, self.scores.method(self.scores.development, name)
