@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[local,cluster,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[local,cluster,serve,dev]"
 	touch $@
 
 demo: install

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ise_dspy.data.load import load_dataset
     from ise_dspy.deliberators.deliberator import Deliberator
     from ise_dspy.evaluation.evaluate import evaluate
+    from ise_dspy.evaluation.monitor import monitor
     from ise_dspy.evaluation.solve import solve
     from ise_dspy.exporting.export import export
     from ise_dspy.models.connect import connect
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from ise_dspy.reporting.labels import label
     from ise_dspy.reporting.report import report
     from ise_dspy.reporting.sweep import sweep
+    from ise_dspy.serving.prune import prune
+    from ise_dspy.serving.serve import serve
+    from ise_dspy.serving.service import Service
 
 __all__ = [
     "BadReplyError",
@@ -34,6 +38,7 @@ __all__ = [
     "IseError",
     "OutageError",
     "Program",
+    "Service",
     "Verdict",
     "compile",
     "connect",
@@ -42,8 +47,11 @@ __all__ = [
     "label",
     "load",
     "load_dataset",
+    "monitor",
+    "prune",
     "register_variant",
     "report",
+    "serve",
     "solve",
     "sweep",
 ]
@@ -52,6 +60,7 @@ __all__ = [
 _HOMES = {
     "Deliberator": "deliberators.deliberator",
     "Program": "programs.program",
+    "Service": "serving.service",
     "Verdict": "programs.verdict",
     "compile": "optimise.compile",
     "connect": "models.connect",
@@ -60,8 +69,11 @@ _HOMES = {
     "label": "reporting.labels",
     "load": "programs.program",
     "load_dataset": "data.load",
+    "monitor": "evaluation.monitor",
+    "prune": "serving.prune",
     "register_variant": "programs.variants",
     "report": "reporting.report",
+    "serve": "serving.serve",
     "solve": "evaluation.solve",
     "sweep": "reporting.sweep",
 }

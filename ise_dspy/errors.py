@@ -25,6 +25,10 @@ class TooLongError(InputError):
     """A prompt that does not fit in the model's context."""
 
 
+class UnknownDecisionError(InputError):
+    """Feedback on an id that the log does not hold."""
+
+
 class BadReplyError(IseError):
     """The model's reply was unusable, even after one repair attempt."""
 
@@ -35,6 +39,14 @@ class OutageError(IseError):
 
 class DeadlineError(OutageError, TimeoutError):
     """No verdict came within the caller's `timeout`."""
+
+
+class OverloadError(IseError):
+    """A service has as many decisions under way as it will take."""
+
+
+class LogError(IseError):
+    """The decision log could not be read or written. A service gives no verdict that it has not logged."""
 
 
 class BudgetError(IseError):

@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from ise_dspy.cli import compile, data, decide, evaluate, export, label, report, solve, sweep, threshold, variants
+from ise_dspy.cli import (
+    compile,
+    data,
+    decide,
+    evaluate,
+    export,
+    label,
+    monitor,
+    prune,
+    report,
+    serve,
+    solve,
+    sweep,
+    threshold,
+    variants,
+)
 from ise_dspy.cli.exits import with_exit_codes
 
 app = typer.Typer(
@@ -27,6 +42,9 @@ for verb in (
     sweep.sweep,
     report.report,
     export.export,
+    serve.serve,
+    monitor.monitor,
+    prune.prune,
     solve.solve,
 ):
     app.command()(with_exit_codes(verb))

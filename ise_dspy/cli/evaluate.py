@@ -3,11 +3,18 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.exits import BELOW_MIN_F1
-from ise_dspy.cli.flags import DATA, RUNNING, Data, Json, Program, with_flags
+from ise_dspy.cli.exits import GATE_FAILED
+from ise_dspy.cli.flags import DATA, RUNNING, Data, Flag, Json, Program, with_flags
+
+GATES = (
+    Flag("min_f1", float, "X", "Exit 4 if F1 is below this."),
+    Flag("max_fpr", float, "X", "Exit 4 if the FPR is above this."),
+    Flag("min_recall", float, "X", "Exit 4 if recall is below this."),
+    Flag("min_precision", float, "X", "Exit 4 if precision is below this."),
+)
 
 
-@with_flags(*DATA, *RUNNING)
+@with_flags(*GATES, *DATA, *RUNNING)
 def evaluate(
     program: Program,
     data: Data = "pidb-synth",
@@ -16,7 +23,9 @@ def evaluate(
         str | None, typer.Option(metavar="PROGRAM", help="Give the paired difference from this.")
     ] = None,
     predictions: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each row's outcome as JSONL.")] = None,
-    min_f1: Annotated[float | None, typer.Option(metavar="X", min=0, max=1, help="Exit 4 if F1 is below this.")] = None,
+    fail_if_worse: Annotated[
+        bool, typer.Option("--fail-if-worse", help="With --against: exit 4 if the difference's interval is below zero.")
+    ] = False,
     as_json: Json = False,
     *,
     options: dict[str, Any],
@@ -25,14 +34,15 @@ def evaluate(
 
     Example: ise evaluate new.json --data log.csv --against old.json
     """
-    from ise_dspy.evaluation.batch import BatchOptions
-    from ise_dspy.evaluation.evaluate import run_evaluation
+    from ise_dspy.evaluation.evaluate import EvaluateOptions, run_evaluation
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.console import complain, print_json
     from ise_dspy.reporting.scores import show_evaluation
 
-    result = run_evaluation(program, data, BatchOptions.of(options), split, against, predictions, Bars())
+    checked = EvaluateOptions.of(options | {"fail_if_worse": fail_if_worse})
+    result = run_evaluation(program, data, checked, split, against, predictions, Bars())
     (print_json if as_json else show_evaluation)(result)
-    if min_f1 is not None and result.f1 < min_f1:
-        complain(f"F1 is {result.f1:.4f}, below --min-f1 {min_f1:g}.")
-        raise typer.Exit(BELOW_MIN_F1)
+    for failure in result.failed_gates:
+        complain(failure)
+    if result.failed_gates:
+        raise typer.Exit(GATE_FAILED)

@@ -11,7 +11,7 @@ import typer
 
 from ise_dspy.errors import IseError
 
-BELOW_MIN_F1 = 4
+GATE_FAILED = 4
 INTERRUPTED = 130
 
 

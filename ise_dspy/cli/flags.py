@@ -12,7 +12,7 @@ Program = Annotated[str, typer.Argument(help="A program file, or a variant's nam
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
-    "A file, a folder, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "
+    "A file, a folder, a decision log, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "
     "or one of ours: everyday, pidb-synth or pidb-synth-zh."
 )
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]

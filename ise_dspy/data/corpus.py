@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ise_dspy.data.cells import chance_in, label_in, label_key, source_in, split_in, text_in, weight_in, worked_in
+from ise_dspy.data.feedback import coverage
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.provenance import around_sample, overruled, unbiased
 from ise_dspy.data.rows import ASK, LABELS, SPLITS, About, Row, Splits, judged_by
@@ -64,6 +65,7 @@ def read_corpus(source: Any, options: DataOptions) -> Corpus:
     facts = replace(opened.about, record_fields=fields or opened.about.record_fields).noting(
         *other_labels([*lines.values()], options, opened.about.name),
         *_skipped(len(every) - len(lines), sampled=bool(chances) or kept),
+        *coverage(lines.values()),
         *notices,
     )
     return Corpus(rows, given, times, facts, opened.prepared)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
+from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
 from ise_dspy.data.rows import About, recorded_about
 from ise_dspy.data.tables import MAX_ROWS, Table, check_row_count, listed, quoted, split_named, table_of
@@ -30,12 +31,12 @@ class Source:
     prepared: bool = False
 
 
-def open_source(source: Any, wanted: Sequence[str]) -> Source:
-    if isinstance(source, str):
-        return _named(source, wanted)
-    if isinstance(source, os.PathLike):
-        return _named(os.fspath(source), wanted)
-    return _in_memory(source, "data")
+def open_source(source: Any, wanted: Sequence[str], *, to_label: bool = False) -> Source:
+    """A decision log gives its rated decisions and, `to_label`, the others too."""
+    if not isinstance(source, str | os.PathLike):
+        return _in_memory(source, "data")
+    name = os.fspath(source)
+    return Source(*read_log(name, unrated=to_label)) if is_log(name) else _named(name, wanted)
 
 
 def _named(source: str, wanted: Sequence[str]) -> Source:

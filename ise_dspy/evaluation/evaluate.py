@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ise_dspy.data.feedback import ONLY_ACTS
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import About, Row
 from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
+from ise_dspy.evaluation.gates import Gates, without_recall
 from ise_dspy.evaluation.metrics import gain, score
 from ise_dspy.evaluation.outcomes import Outcome, run_rows, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
@@ -20,6 +23,10 @@ from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, ProgramOptions, Source, file_of, models_of, open_program, starting_point
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import Score
+
+
+class EvaluateOptions(BatchOptions, Gates):
+    """All that it takes to score a program and to pass or fail it."""
 
 
 class Against(Gain):
@@ -37,6 +44,7 @@ class Evaluation(Score):
     against: Against | None = None
     notices: list[str]
     warnings: list[str]
+    failed_gates: list[str] = []
     usage: Usage
 
 
@@ -52,19 +60,22 @@ def evaluate(
     """Score a program: on the test split of data that has splits, or else on every row.
 
     `against` adds the paired difference from another program. `predictions` is a JSONL file to write, a line a row.
+    `failed_gates` says which of `min_f1`, `max_fpr`, `min_recall`, `min_precision` and `fail_if_worse` failed.
     """
-    return run_evaluation(program, data, BatchOptions.of(options), split, against, predictions)
+    return run_evaluation(program, data, EvaluateOptions.of(options), split, against, predictions)
 
 
 def run_evaluation(
     source: Source,
     data: Any,
-    options: BatchOptions,
+    options: EvaluateOptions,
     split: str | None = None,
     against: Source | None = None,
     predictions: str | os.PathLike[str] | None = None,
     progress: Progress = QUIET,
 ) -> Evaluation:
+    if options.fail_if_worse and against is None:
+        raise InputError("--fail-if-worse needs a program to be worse than. Give it with --against.")
     program, meter = open_program(source, options), Meter(options)
     models = models_of(program, meter)
     rival = None if against is None else open_rival(against, options, models.roles.get("target"))
@@ -82,16 +93,21 @@ def run_evaluation(
         others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
         comparison = Against(**dict(gain(outcomes, others)), score=score(others))
         warnings += misfits(file_of(rival), rows, about, "The other program")
+    ours, blind = score(outcomes), ONLY_ACTS in about.notices
+    if blind:
+        ours, warnings = without_recall(ours), [ONLY_ACTS, *warnings]
+        comparison = comparison and comparison.model_copy(update={"score": without_recall(comparison.score)})
     return Evaluation(
-        **dict(score(outcomes)),
+        **dict(ours),
         variant=program.variant,
         model=models.name,
         data=about.name,
         split=split,
         calibrated=program.module.calibration is not None,
         against=comparison,
-        notices=list(about.notices),
+        notices=[notice for notice in about.notices if notice not in warnings],
         warnings=warnings,
+        failed_gates=[*options.failed(ours, comparison, blind=blind)],
         usage=meter.usage,
     )
 

@@ -28,7 +28,7 @@ class Ledger:
 
     @classmethod
     def read(cls, source: Any, options: DataOptions, record_fields: Sequence[str] = ()) -> Self:
-        opened = open_source(source, (*options.scenario_column, *record_fields))
+        opened = open_source(source, (*options.scenario_column, *record_fields), to_label=True)
         tables = sorted(opened.tables, key=lambda table: SPLITS.index(table.split or "train"))
         named = {options.group_column: "group", options.label_column: "label"}
         for table in tables:

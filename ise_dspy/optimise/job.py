@@ -7,12 +7,14 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
+from ise_dspy.data.feedback import ONLY_ACTS
 from ise_dspy.data.load import load
 from ise_dspy.data.rows import LABELS, About, Row, about, rows_of
 from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.errors import InputError
 from ise_dspy.fitting.goal import Thrift
 from ise_dspy.fitting.table import Labels
 from ise_dspy.models.model import Model
@@ -82,6 +84,8 @@ def prepare(source: Source, data: Any, options: Options) -> Job:
     splits = load(data, options)
     train, validation, test = (rows_of(splits[name]) for name in ("train", "validation", "test"))
     facts = about(splits)
+    if ONLY_ACTS in facts.notices and (options.min_recall, options.max_fpr) != (None, None):
+        raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
     memory = _remember(train, validation + test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, record_fields=facts.record_fields, memory=memory)
     spare = spare_rows(data, options, train + validation)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
@@ -29,6 +29,7 @@ class ProgramOptions(RunOptions, WordingOptions):
     """All that it takes to open a program and run it."""
 
 
+T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound=ProgramOptions)
 
 
@@ -46,11 +47,7 @@ class Program:
         """
         if verdict := screen_verdict(self.module, scenario, threshold):
             return verdict
-        models = models_of(self)
-        if timeout is None:
-            return reach_verdict(self.module, models, scenario, threshold)
-        with _deadline(models.meter, timeout):
-            return self._in_background(models, scenario, threshold).result(timeout)
+        return verdict_within(self, models_of(self), scenario, timeout, threshold)
 
     async def adecide(
         self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None
@@ -60,7 +57,7 @@ class Program:
             return verdict
         models = await asyncio.to_thread(models_of, self)
         with _deadline(models.meter, timeout):
-            deciding = self._in_background(models, scenario, threshold)
+            deciding = in_background(lambda: reach_verdict(self.module, models, scenario, threshold))
             return await asyncio.wait_for(asyncio.wrap_future(deciding), timeout)
 
     def at(self, **goal: Any) -> "Program":
@@ -95,21 +92,6 @@ class Program:
         target = self._file.models.get("target")
         bound = f"compiled for {target.name!r}" if target else "untuned"
         return f"Program({self.variant!r}, {bound if self._file.needs_model else 'a screen with no model'})"
-
-    def _in_background(self, models: Models, scenario: Scenario, threshold: float | None) -> Future[Verdict]:
-        """On a thread of its own: a pool would queue an agent's decisions, and a hung call would delay its exit."""
-        future: Future[Verdict] = Future()
-        future.set_running_or_notify_cancel()
-
-        def run() -> None:
-            try:
-                future.set_result(reach_verdict(self.module, models, scenario, threshold))
-            except BaseException as error:
-                future.set_exception(error)
-
-        # The caller's tracing span and DSPy settings go with it.
-        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-        return future
 
 
 Source = str | os.PathLike[str] | Program
@@ -159,6 +141,31 @@ def file_of(program: Program) -> ProgramFile:
 def models_of(program: Program, meter: Meter | None = None) -> Models:
     """The program's models for one run, at the program's pace. A new meter keeps one outage from failing the next."""
     return bind(_roles_of(program), program._options, meter or Meter(program._options, program._pace))
+
+
+def verdict_within(
+    program: Program, models: Models, scenario: Scenario, timeout: float | None, threshold: float | None
+) -> Verdict:
+    if timeout is None:
+        return reach_verdict(program.module, models, scenario, threshold)
+    with _deadline(models.meter, timeout):
+        return in_background(lambda: reach_verdict(program.module, models, scenario, threshold)).result(timeout)
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """On a thread of its own: a pool would queue an agent's decisions, and a hung call would delay its exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # The caller's tracing span and DSPy settings go with it.
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return future
 
 
 def check_gate(state: State, options: RunOptions) -> None:

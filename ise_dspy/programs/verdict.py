@@ -82,8 +82,7 @@ class Spend:
 
 def screen_verdict(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Verdict | None:
     """The verdict, if a screen settles the scenario. It touches no model."""
-    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-        raise InputError(f"A threshold is a probability from 0 to 1, not {str(threshold)[:40]!r}.")
+    check_threshold(threshold)
     result = module.screened(checked_text(scenario, module.record_fields), threshold)
     return None if result is None else Verdict.of(result, module, threshold)
 
@@ -94,6 +93,11 @@ def reach_verdict(module: Deliberator, models: Models, scenario: Scenario, thres
     given = {} if threshold is None else {"threshold": threshold}
     with models.in_use(cache_optional=True), as_our_errors():
         return Verdict.of(module(scenario=scenario_text(scenario, module.record_fields), **given), module, threshold)
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"A threshold is a probability from 0 to 1, not {str(threshold)[:40]!r}.")
 
 
 def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "scenario") -> str:

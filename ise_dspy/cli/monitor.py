@@ -1,0 +1,19 @@
+from typing import Annotated
+
+import typer
+
+from ise_dspy.cli.flags import Json
+
+Log = Annotated[str, typer.Argument(help="A decision log: its file, or its database's URL.")]
+
+
+def monitor(log: Log, as_json: Json = False) -> None:
+    """Show a decision log by day, and say whether events have drifted from the compile's rows.
+
+    Example: ise monitor decisions.db
+    """
+    from ise_dspy.evaluation.monitor import monitor
+    from ise_dspy.reporting.console import print_json
+    from ise_dspy.reporting.monitor import show_monitoring
+
+    (print_json if as_json else show_monitoring)(monitor(log))

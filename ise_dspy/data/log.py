@@ -1,0 +1,170 @@
+"""The decision log as a stored format: its tables, and how to open it in an SQLite file or at any SQLAlchemy URL."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import Boolean, Column, Double, Integer, String, Text
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from ise_dspy.errors import InputError, IseError, LogError
+
+FORMAT_VERSION = 1
+MAX_USER_CHARACTERS = 200
+DAY = 86_400  # A day is UTC's, and is numbered by `time // DAY`.
+PATIENCE = 10  # Seconds to wait for a connection, or for another process's write to a file.
+
+Place = str | os.PathLike[str]
+
+TABLES = sql.MetaData()
+FORMAT = sql.Table("ise_format", TABLES, Column("version", Integer, primary_key=True, autoincrement=False))
+PROGRAMS = sql.Table(
+    "ise_programs",
+    TABLES,
+    Column("id", String(12), primary_key=True),
+    Column("variant", Text, nullable=False),
+    Column("model", Text),
+    Column("expected", Text),  # As JSON, the scores of the compile's rows. Drift is measured from them.
+)
+DECISIONS = sql.Table(
+    "ise_decisions",
+    TABLES,
+    Column("id", String(32), primary_key=True),  # It begins with the time, so a new row goes at the index's end.
+    Column("time", Double, nullable=False),
+    Column("user", String(MAX_USER_CHARACTERS), nullable=False),
+    Column("program", String(12), nullable=False),
+    Column("scenario", Text),
+    Column("decision", String(7)),  # Null, like `decided_by`, where the caller got an error.
+    Column("decided_by", String(8)),
+    Column("probability", Double),
+    Column("threshold", Double),
+    Column("chance", Double, nullable=False),  # Of being shown to the user.
+    Column("stranger", Boolean),
+    Column("calls", Integer, nullable=False),
+    Column("cost", Double),
+    Column("latency", Double, nullable=False),
+    Column("fault", String(16)),
+    Column("label", String(7)),  # The feedback.
+    Column("label_time", Double),
+)
+SPENDING = sql.Table(  # Kept only under a daily cap, since it must count requests that are still in flight.
+    "ise_spending",
+    TABLES,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("calls", Integer, nullable=False),
+    Column("cost", Double, nullable=False),
+)
+ACTED = DECISIONS.c.decision == sql.literal_column("'ACT'")  # A bound value would not match the index.
+sql.Index("ise_acts", DECISIONS.c.user, DECISIONS.c.time, sqlite_where=ACTED, postgresql_where=ACTED)
+
+
+class Database:
+    """An open log. Its `name` is safe to print: it holds no password."""
+
+    def __init__(self, place: Place, *, create: bool = False) -> None:
+        url = _url_of(os.fspath(place))
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.name = str(self.file or url.set(query={}).render_as_string(hide_password=True))
+        if self.file:
+            _check_file(self.file, create)
+        self.engine = _engine(url, self.name)
+        try:
+            self._check_version(create)
+        except IseError:
+            self.close()
+            raise
+
+    @contextmanager
+    def transaction(self, failure: type[IseError] = LogError) -> Iterator[sql.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except SQLAlchemyError as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            fix = "Check that it is a decision log, and that its disk has room" if self.file else "Check its server"
+            raise failure(f"Cannot use the log {self.name}: {cause}. {fix}.") from None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _check_version(self, create: bool) -> None:
+        with self.transaction(InputError) as connection:
+            tables = set(sql.inspect(connection).get_table_names())
+            version = connection.scalar(sql.select(FORMAT)) if FORMAT.name in tables else None
+        if version is None and (not create or (self.file and tables - TABLES.tables.keys())):
+            raise InputError(f"{self.name} is not a decision log. `ise serve --log NEW.db` writes one.")
+        if version is None:
+            self._create()
+        elif version != FORMAT_VERSION:
+            newer = f"format version {version}, which is newer than this release's {FORMAT_VERSION}"
+            raise InputError(f"The log {self.name} has {newer}. Upgrade ise-dspy.")
+
+    def _create(self) -> None:
+        def create(connection: sql.Connection) -> None:
+            if self.file:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            TABLES.create_all(connection)
+            if connection.scalar(sql.select(FORMAT)) is None:
+                connection.execute(FORMAT.insert().values(version=FORMAT_VERSION))
+
+        for pause in (0.05, 0.2, 0.5):  # Replicas that start together race to make the tables.
+            with suppress(DBAPIError), self.engine.begin() as connection:
+                return create(connection)
+            time.sleep(pause)
+        with self.transaction(InputError) as connection:
+            return create(connection)
+
+
+@contextmanager
+def opened(place: Place) -> Iterator[sql.Connection]:
+    """One transaction on a log that exists."""
+    database = Database(place)
+    try:
+        with database.transaction() as connection:
+            yield connection
+    finally:
+        database.close()
+
+
+def _url_of(place: str) -> sql.URL:
+    if "://" not in place:
+        return sql.URL.create("sqlite", database=os.path.abspath(os.path.expanduser(place)))  # noqa: PTH100, PTH111
+    try:
+        return sql.make_url(place.replace("postgres://", "postgresql://", 1))  # Hosting services spell it both ways.
+    except (SQLAlchemyError, ValueError):
+        raise InputError("Cannot read the log's URL. Write it like postgresql://USER@HOST:5432/DATABASE.") from None
+
+
+def _check_file(path: Path, create: bool) -> None:
+    try:
+        if str(path) in (".", ":memory:") or path.is_dir():
+            raise InputError(f"A log needs a file's name, such as decisions.db, not {path}.")
+        if create and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)  # SQLite gives its side files the same mode.
+        path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot open the log {path}: {error.strerror}. Check the path.") from None
+
+
+def _engine(url: sql.URL, name: str) -> sql.Engine:
+    backend = url.get_backend_name()
+    waits = {"sqlite": {"timeout": PATIENCE}, "postgresql": {"connect_timeout": PATIENCE}}.get(backend, {})
+    try:
+        engine = sql.create_engine(url, connect_args=waits, hide_parameters=True, pool_pre_ping=backend != "sqlite")
+    except (ImportError, SQLAlchemyError) as error:
+        raise InputError(f"Cannot open the log {name}: {error}. Check the URL, and install its driver.") from None
+    if backend == "sqlite":
+        sql.event.listen(engine, "connect", _tune)
+    return engine
+
+
+def _tune(connection: Any, _: object) -> None:
+    """A commit reaches the operating system at once, so it outlives its process. The disk has it a little later."""
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA secure_delete = ON")

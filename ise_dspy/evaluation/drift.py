@@ -1,0 +1,77 @@
+"""Whether the events that a program meets still look like the rows that it was compiled on."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.stats import wasserstein_distance
+
+from ise_dspy.fitting.table import Tier
+from ise_dspy.programs.file import SCORES, ProgramFile
+from ise_dspy.programs.moving import scorebook_of
+
+WINDOW, FEWEST = 500, 30  # A program's newest decisions are compared, once it has made enough.
+MATTERS = 0.05  # A shift in P(ACT), or in the share of strangers, must be this much more than chance explains.
+STANDARD_ERRORS = 2.5
+GRID = np.linspace(0, 1, 101)
+
+
+class Expected(BaseModel):
+    """Of the compile's rows, out of fold: the weight at each P(ACT) from 0.00 to 1.00, and the share of strangers."""
+
+    rows: float
+    scores: list[float]
+    strangers: float | None
+
+
+class Shift(BaseModel):
+    """A mean among the compile's rows, and among the newest decisions."""
+
+    expected: float
+    observed: float
+    drifted: bool
+
+
+class Drift(BaseModel):
+    decisions: int
+    scores: Shift
+    strangers: Shift | None
+
+
+def expected_of(file: ProgramFile) -> Expected | None:
+    """None for an untuned program, or one from a release that stored no scores."""
+    cascade = file.deliberator.calibration
+    if cascade is None or SCORES not in file.results:
+        return None
+    book = scorebook_of(file)
+    method = book.method(book.development, "compiled")
+    bands: dict[Tier, Any] = {"screen": cascade.screen and cascade.screen.band, "gate": cascade.band}
+    scores = method.column("out_of_fold", method.stops({tier: band for tier, band in bands.items() if band}))
+    weight = method.judges(book.development.labels, unseen=False).weight * ~np.isnan(scores)
+    places = np.rint(np.nan_to_num(scores) * (len(GRID) - 1)).astype(int)
+    marks = method.stranger if cascade.screen else None
+    return Expected(
+        rows=weight.sum() ** 2 / (weight**2).sum(),
+        scores=(np.bincount(places, weight, len(GRID)) / weight.sum()).round(6).tolist(),
+        strangers=None if marks is None else float(np.average(marks, weights=weight)),
+    )
+
+
+def drift_of(expected: Expected, scores: Sequence[float], strangers: Sequence[bool]) -> Drift:
+    """Scores are compared by the earth mover's distance, which the small differences between folds do not inflate."""
+    mean = float(np.average(GRID, weights=expected.scores))
+    spread = math.sqrt(np.average((GRID - mean) ** 2, weights=expected.scores))
+
+    def beyond_chance(shift: float, spread: float) -> bool:
+        return bool(shift > MATTERS + STANDARD_ERRORS * spread * math.sqrt(1 / expected.rows + 1 / len(scores)))
+
+    moved = beyond_chance(wasserstein_distance(GRID, scores, expected.scores), spread)
+    unfamiliar = None
+    if (before := expected.strangers) is not None:
+        now = float(np.mean(strangers))
+        risen = beyond_chance(now - before, math.sqrt(before * (1 - before)))
+        unfamiliar = Shift(expected=before, observed=now, drifted=risen)
+    shift = Shift(expected=mean, observed=float(np.mean(scores)), drifted=moved)
+    return Drift(decisions=len(scores), scores=shift, strangers=unfamiliar)

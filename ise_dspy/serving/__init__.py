@@ -1,0 +1,1 @@
+"""A program in production: the service, its log, HTTP and MCP."""

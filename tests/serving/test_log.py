@@ -1,0 +1,154 @@
+"""The log as a stored format, as data, and as what `monitor` and `prune` read."""
+
+import json
+import random
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import ise_dspy as ise
+from ise_dspy.data.feedback import ONLY_ACTS, UNEXPLORED
+from ise_dspy.data.load import load_rows
+from ise_dspy.data.options import DataOptions
+from tests.serving.running import ROUTINE, STRANGER, URGENT, routine_rows
+
+FIXTURE = Path(__file__).parents[1] / "fixtures/log-v1.sql"
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def rate_what_is_shown(served, rows):
+    for row in rows:
+        if (verdict := served.decide(row["scenario"])).decision == "ACT":
+            served.feedback(verdict.id, "ACT" if row["label"] else "ABSTAIN")
+
+
+def test_a_log_of_version_1_is_read_written_and_pruned(service, screen_only, log, ise_cli):
+    run_sql(log, FIXTURE.read_text(encoding="utf-8"))
+    summary = json.loads(ise_cli("monitor", log, "--json").stdout)
+    assert (summary["decisions"], summary["feedback"], summary["faults"]) == (6, 3, {"outage": 2})
+    assert summary["decided_by"] == {"screen": 2, "model": 1, "explore": 1, "limit": 1, "fallback": 1}
+    assert [(day["day"], day["decisions"]) for day in summary["days"]] == [("2025-01-01", 3), ("2025-01-02", 3)]
+    assert (summary["precision"], summary["recall"]) == (0.5, pytest.approx(1 / 5))
+    assert "2025-01-02" in ise_cli("monitor", log).stdout
+    rows, _ = load_rows(log, DataOptions(), "all")
+    assert [row.weight / rows[0].weight for row in rows] == pytest.approx([1, 1, 4])
+
+    service(screen_only).decide(URGENT)
+    assert json.loads(ise_cli("prune", log, "--older-than", "30d", "--json").stdout) == {"deleted": 7}
+    assert ise.monitor(log).decisions == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (FIXTURE.read_text(encoding="utf-8") + "UPDATE ise_format SET version = 2;", "Upgrade ise-dspy"),
+        ("CREATE TABLE invoices (total);", "not a decision log"),
+        (None, "not a database"),
+    ],
+    ids=["newer", "foreign", "text"],
+)
+def test_what_is_no_log_of_ours_is_refused_and_left_alone(service, screen_only, log, ise_cli, script, message):
+    run_sql(log, script) if script else log.write_text("notes\n" * 200)
+    before, run = log.read_bytes(), ise_cli("monitor", log)
+    assert run.exit_code == 2 and message in run.stderr
+    with pytest.raises(ise.InputError, match=message):
+        service(screen_only)
+    assert log.read_bytes() == before
+
+
+def test_reading_a_missing_log_makes_no_file(log, ise_cli):
+    assert ise_cli("monitor", log).exit_code == 2 and not log.exists()
+
+
+def test_the_log_is_private_and_a_pruned_users_words_leave_the_disk(service, screen_only, log, logged):
+    def on_disk():
+        return b"".join(path.read_bytes() for path in log.parent.glob("decisions.db*"))
+
+    served = service(screen_only)
+    for user in ("ada", "bao"):
+        served.decide(f"{URGENT}, says {user}'s diary", user=user)
+    assert {path.stat().st_mode & 0o777 for path in log.parent.glob("decisions.db*")} == {0o600}
+    with pytest.raises(ise.InputError, match="what to delete"):
+        ise.prune(log)
+    assert (ise.prune(log, user="ada", older_than="1d"), ise.prune(log, user="ada")) == (0, 1)
+    assert [row.user for row in logged()] == ["bao"]
+    assert b"ada's diary" not in on_disk() and b"bao's diary" in on_disk()
+
+
+def test_the_text_can_be_left_out(service, screen_only, log):
+    with service(screen_only, log_text=False) as served:
+        served.feedback(served.decide(URGENT).id, "ACT")
+    assert b"Flight" not in log.read_bytes()
+    with pytest.raises(ise.InputError, match="no scenario's text"):
+        ise.load_dataset(log)
+
+
+def test_feedback_is_checked_and_the_last_one_stands(service, screen_only, logged):
+    served = service(screen_only)
+    verdict = served.decide(URGENT)
+    served.feedback(verdict.id, "ACT")
+    served.feedback(verdict.id, "abstain")
+    for id, label, message in ((verdict.id, "good", "ACT or ABSTAIN"), ("nosuch", "ACT", "no decision 'nosuch'")):
+        with pytest.raises(ise.InputError, match=message):
+            served.feedback(id, label)
+    assert [row.label for row in logged()] == ["ABSTAIN"]
+
+
+def test_a_record_and_a_chat_come_back_as_the_program_read_them(service, log):
+    rows = [{**row, "scenario": {"Event": row["scenario"], "Place": "home"}} for row in routine_rows(60)]
+    served = service(ise.compile("direct", rows, screen=True, max_mean_calls=0))
+    served.feedback(served.decide({"place": "Oslo", "unread": "secret", "event": URGENT}).id, "ACT")
+    served.feedback(served.decide([{"role": "user", "content": "下雨了"}]).id, "ACT")
+    rows, about = load_rows(log, DataOptions(), "all")
+    assert [row.scenario for row in rows] == [f"Event: {URGENT}\nPlace: Oslo", '[{"role":"user","content":"下雨了"}]']
+    assert about.record_fields == ("Event", "Place")
+
+
+def test_feedback_on_acts_alone_is_warned_of_and_cannot_pass_for_recall(service, screen_only, log, ise_cli):
+    served = service(screen_only)
+    rate_what_is_shown(served, [{**row, "label": n % 4} for n, row in enumerate(routine_rows(120))])
+
+    run = ise_cli("evaluate", screen_only, "--data", log, "--split", "all", "--min-recall", 0.5, "--json")
+    result = json.loads(run.stdout)
+    assert (run.exit_code, result["recall"], result["precision"]) == (4, None, 0.75)
+    assert ONLY_ACTS in result["warnings"] and ONLY_ACTS in ise.monitor(log).warnings
+    assert ONLY_ACTS in ise.compile("direct", log, screen=True, max_mean_calls=0).results["notices"]
+    with pytest.raises(ise.InputError, match="only ACTs"):
+        ise.compile("direct", log, screen=True, max_mean_calls=0, min_recall=0.5)
+
+    served.feedback(served.decide(ROUTINE).id, "ACT")  # A user complains of a miss.
+    assert UNEXPLORED in ise.evaluate(screen_only, log).notices
+
+
+def test_label_reads_every_decision_and_keeps_the_chances(service, screen_only, log, tmp_path, monkeypatch):
+    monkeypatch.setattr("ise_dspy.serving.service._lots", random.Random(0))
+    rate_what_is_shown(service(screen_only, explore=0.25), routine_rows(120))
+    ise.label(log, out=tmp_path / "labels.jsonl", program=screen_only)
+    rows = [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
+    assert len(rows) == 120
+    assert {(row["decided_by"], row["label_source"], row["label_chance"]) for row in rows} == {
+        ("screen", "feedback", 1),
+        ("explore", "feedback", 0.25),
+        ("screen", "model", None),
+    }
+
+
+def test_drift_is_told_from_ordinary_traffic(service, screen_only, tmp_path, ise_cli):
+    def drift(name, texts):
+        served = service(screen_only, log=tmp_path / name)
+        for text in texts:
+            served.decide(text)
+        found = ise.monitor(tmp_path / name).drift
+        return found.scores.drifted, found.strangers.drifted
+
+    usual = [row["scenario"] + "0" for row in routine_rows(150)]
+    assert drift("usual.db", usual) == (False, False)
+    assert drift("urgent.db", usual[:60] + [URGENT] * 90) == (True, False)
+    assert drift("strange.db", usual[:100] + [STRANGER] * 50)[1]
+    assert "ise label" in ise_cli("monitor", tmp_path / "strange.db").stdout
