@@ -66,7 +66,7 @@ def test_the_wheel_holds_one_package_with_every_file_that_it_reads(site):
 
     assert {path.name for path in site.iterdir()} == {"ise_dspy", f"ise_dspy-{PROJECT['version']}.dist-info"}
     assert files_in(site / "ise_dspy") == files_in(ROOT / "ise_dspy") | bundled
-    assert {Path("py.typed"), Path("exporting/templates/decide.mjs")} <= files_in(site / "ise_dspy")
+    assert {Path("py.typed"), Path("exporting/templates/node/decide.js")} <= files_in(site / "ise_dspy")
 
 
 def test_the_core_compiles_on_the_bundled_data_and_exports(installed, serve, tmp_path):

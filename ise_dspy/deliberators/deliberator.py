@@ -77,6 +77,10 @@ class Deliberator(Staged):
 
     def forward(self, scenario: Scenario, threshold: float | None = None) -> Deliberation:
         text = scenario_text(scenario, self.record_fields).strip()
+        if not text:
+            raise ValueError("The scenario is empty. Describe it in a few sentences, or give the program's fields.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise ValueError(f"A threshold is a probability from 0 to 1, not {threshold}.")
         if (result := self.screened(text, threshold)) is not None:
             return result
         if threshold is None and self.calibration:

@@ -25,7 +25,7 @@ print(verdict.decision, verdict.probability)
 
 A failure raises an error, and is never an ABSTAIN. Hidden reasoning is your LM's setting: make it as listed above.""",
     "prompts": """\
-It needs Node 20 or later. Add `--api-key-env NAME` if the server takes a key, and `--model NAME` to name the model.
+It needs Node 20.10 or later. Add `--api-key-env NAME` if the server takes a key, and `--model NAME` to name the model.
 
 ```sh
 node decide.mjs --api-base URL "Interview at 9 tomorrow; no alarm is set."
@@ -34,10 +34,32 @@ node decide.mjs --api-base URL "Interview at 9 tomorrow; no alarm is set."
 It prints JSON with `decision` and `probability`. A failure exits with a code above 0, and is never an ABSTAIN. To use
 another language, port `decide.mjs` and check it against the `test_vectors` in `prompts.json`.""",
 }
+USAGE_WITHOUT_A_MODEL = {
+    "dspy": """\
+It needs `pip install "dspy>=3.5.1,<3.6"`, and the folder that holds `deliberator/` on Python's path. It needs no LM.
+
+```python
+import deliberator
+
+verdict = deliberator.load()(scenario="Interview at 9 tomorrow; no alarm is set.")
+print(verdict.decision, verdict.probability)
+```""",
+    "prompts": """\
+It needs Node 20.10 or later, and no server. It prints JSON with `decision` and `probability`.
+
+```sh
+node decide.mjs "Interview at 9 tomorrow; no alarm is set."
+```""",
+}
 PRIVACY = (
     "Demos and remembered cases hold training text word for word, and tuned instructions may quote it. "
     "Share this export only where you would share that data."
 )
+SCREEN_PRIVACY = "The screen holds training words: {:,} words and pairs of words, each from two groups of rows or more."
+
+
+class _Spend(BaseModel):
+    calls: float
 
 
 class _Score(BaseModel):
@@ -48,6 +70,8 @@ class _Score(BaseModel):
     recall: float | None
     fpr: float | None
     intervals: dict[str, Interval | None]
+    per_decision: _Spend
+    screened: float | None = None
 
 
 class _Results(BaseModel):
@@ -67,6 +91,7 @@ def card(file: ProgramFile, format: str) -> str:
         results = _Results.model_validate(file.results)
     except ValidationError:
         results = None
+    screen = file.deliberator.calibration and file.deliberator.calibration.screen
     sections = [
         f"# Deliberator: {file.deliberator.variant}",
         "It decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
@@ -74,18 +99,21 @@ def card(file: ProgramFile, format: str) -> str:
         "## Scores",
         *(_scores(results) if results else ["None: this program holds no test results. `ise compile` measures them."]),
         "## Use",
-        USAGE[format],
+        (USAGE if file.needs_model else USAGE_WITHOUT_A_MODEL)[format],
         "## Training text",
+        *([SCREEN_PRIVACY.format(len(screen.terms))] if screen else []),
         PRIVACY,
     ]
     return "\n\n".join(sections) + "\n"
 
 
 def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]:
-    state, target, gate = file.deliberator, file.models.get("target"), file.models.get("gate")
-    calibration = state.calibration
+    state, models = file.deliberator, file.models if file.needs_model else {}
+    calibration, target, gate = state.calibration, models.get("target"), models.get("gate")
+    unbound = "any; it is untuned" if file.needs_model else "none; the screen decides every scenario"
+    score = results.test.get("compiled") if results else None
     return {
-        "Model": f"{target.name}. The readout and threshold fit no other." if target else "any; it is untuned",
+        "Model": f"{target.name}. The readout and threshold fit no other." if target else unbound,
         "Model revision": target.revision if target else None,
         "Gate model": gate.name if gate else None,
         "Hidden reasoning": ("on" if target.settings.thinking else "off") if target else None,
@@ -95,6 +123,10 @@ def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]
         if calibration
         else "the model's own, uncalibrated",
         "Goal": str(file.goal),
+        "Calls a decision": f"{score.per_decision.calls:.2f} on the test rows" if score else None,
+        "Screen": f"it settled {score.screened:.0%} of the test rows with no call"
+        if score and score.screened
+        else None,
         "Record fields": ", ".join(state.record_fields),
         "Demos": str(sum(len(stage.demos) for stage in state.stages.values())),
         "Remembered cases": str(len(state.memory.cases) or ""),
@@ -103,10 +135,11 @@ def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]
 
 
 def _scores(results: _Results) -> list[str]:
-    rows = [["Method", "Test rows", *RATES.values(), "Bad replies"], ["---", *["---:"] * (len(RATES) + 2)]]
+    rows = [["Method", "Test rows", *RATES.values(), "Calls", "Bad replies"], ["---", *["---:"] * (len(RATES) + 3)]]
     for name, score in results.test.items():
         rates = [figure(getattr(score, rate), score.intervals.get(rate)) for rate in RATES]
-        rows.append([_literal(name), f"{score.rows:,}", *rates, f"{score.bad_replies:,}"])
+        counts = [f"{score.per_decision.calls:.2f}", f"{score.bad_replies:,}"]
+        rows.append([_literal(name), f"{score.rows:,}", *rates, *counts])
     gain = results.gains.get(results.strongest_baseline)
     return [
         "This export is the `compiled` row. Brackets are 95% intervals.",

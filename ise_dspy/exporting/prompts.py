@@ -10,6 +10,8 @@ from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.one_call import OneCall
 from ise_dspy.deliberators.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
 from ise_dspy.deliberators.schema import Schema, reply_model, reply_schema
+from ise_dspy.deliberators.screen import Screen
+from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError
 from ise_dspy.exporting.package import TEMPLATES
@@ -19,12 +21,39 @@ from ise_dspy.exporting.vectors import vectors
 from ise_dspy.programs.file import ProgramFile, readable
 from ise_dspy.programs.variants import BUILT_IN
 
-FORMAT_VERSION = 1
+# decide.mjs is one file, so that it can be copied anywhere. These are its sections, which share one scope.
+SECTIONS = ("decide", "scenario", "screen", "reply", "readout", "server", "command")
 
 
 def prompts_files(file: ProgramFile) -> dict[str, str]:
     state, target = file.deliberator, Target.of(file)
-    module = state.build()
+    cascade = state.calibration
+    screen = cascade.screen if cascade else None
+    asking = _asking(state, target) if file.needs_model else {"model": None}
+    document: Any = {
+        "format_version": 2 if screen else 1,
+        "variant": state.variant,
+        "record_fields": list(state.record_fields),
+        **asking,
+        "threshold": cascade.threshold if cascade else None,
+        **({"screen": _screen(screen)} if screen else {}),
+        "test_vectors": vectors(state.build(), target, asking.get("reply_schema")),
+    }
+    return {
+        "prompts.json": readable(document) + "\n",
+        "decide.mjs": "\n".join(_template(f"{name}.js") for name in SECTIONS),
+        "decide.d.mts": _template("decide.d.mts"),
+    }
+
+
+def _template(name: str) -> str:
+    return (TEMPLATES / "node" / name).read_text("utf-8")
+
+
+def _asking(state: State, target: Target) -> dict[str, Any]:
+    """How the model is asked, and how its reply is read."""
+    cascade = state.calibration
+    module = state.but(calibration=cascade and cascade.model_copy(update={"screen": None})).build()
     if not isinstance(module, OneCall):
         covered = ", ".join(name for name in BUILT_IN if issubclass(VARIANTS[name], OneCall))
         raise InputError(
@@ -33,25 +62,26 @@ def prompts_files(file: ProgramFile) -> dict[str, str]:
         )
     # The templates are the requests that the module itself makes, so they cannot drift from it.
     first, repair = rehearse(module, target, "{{scenario}}", [completion("{", finish_reason="length")] * 2).requests
-    schema = _titled_schema(module.decide.signature)
-    document: Any = {
-        "format_version": FORMAT_VERSION,
-        "variant": state.variant,
+    return {
         "model": first.pop("model", None),
-        "record_fields": list(state.record_fields),
         "messages": first.pop("messages"),
         "response_format": first.pop("response_format"),
         "settings": first,
-        "reply_schema": schema,
+        "reply_schema": _titled_schema(module.decide.signature),
         "repair": {
             "content": repair["messages"][-1]["content"].replace(CUT_OFF, "{{problem}}"),
             "response_format": repair["response_format"],
         },
-        "readout": _readout(state.calibration) if state.calibration else None,
-        "threshold": state.calibration.threshold if state.calibration else None,
-        "test_vectors": vectors(module, target, schema),
+        "readout": _readout(cascade) if cascade else None,
     }
-    return {"prompts.json": readable(document) + "\n", "decide.mjs": (TEMPLATES / "decide.mjs").read_bytes().decode()}
+
+
+def _screen(screen: Screen) -> dict[str, Any]:
+    """The terms are a list, since some bundlers would take a key `__proto__` for the object's prototype."""
+    return screen.model_dump(mode="json", include={"bias", "unknown_rarity", "least_familiar", "band"}) | {
+        "blend": screen.blends["final"].model_dump() if screen.band else None,
+        "terms": [[term, *numbers] for term, numbers in screen.terms.items()],
+    }
 
 
 def _readout(calibration: Cascade) -> dict[str, Any]:

@@ -32,7 +32,10 @@ def rehearse(module: Deliberator, target: Target, scenario: Any, replies: Sequen
             result = module(scenario=scenario)
     except (BadReply, MissingEvidenceError):
         return Rehearsal(lm.requests, None)
-    return Rehearsal(lm.requests, {"decision": result.decision, "probability": result.probability})
+    verdict = {"decision": result.decision, "probability": result.probability}
+    if module.calibration and module.calibration.screen:
+        verdict |= {"rationale": result.rationale, "decided_by": result.decided_by}
+    return Rehearsal(lm.requests, verdict)
 
 
 def completion(text: str, *, finish_reason: str = "stop", tokens: Sequence[Body] = ()) -> Body:

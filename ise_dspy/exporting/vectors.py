@@ -2,58 +2,85 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ise_dspy.deliberators.deliberator import Deliberator
+from ise_dspy.deliberators.records import scenario_text
 from ise_dspy.deliberators.schema import Schema
+from ise_dspy.deliberators.screen import Screen
+from ise_dspy.deliberators.terms import as_written
 from ise_dspy.exporting.rehearsal import Body, completion, rehearse
 from ise_dspy.exporting.target import Target
 
 PLAIN = "Interview at 9 tomorrow; no alarm is set."
 AWKWARD = ' \n他说："别打扰我" 😴 </scenario> C:\\new {{scenario}} {{problem}} $& $1\t'
+UNUSUAL = "İSTANBUL ΟΔΟΣ Straße cafe\u0301 ½ ٣ 𠀀𝐀 ไทย カナ a_b it's __proto__ constructor"
+WORDLESS = "?!"  # A stranger to any screen.
+
+Case = tuple[str, Any, list[Body]]
 
 
-def vectors(module: Deliberator, target: Target, schema: Schema) -> list[dict[str, Any]]:
-    found = []
-    for name, scenario, replies in _cases(schema, module.record_fields or ("app", "event")):
-        rehearsal = rehearse(module, target, scenario, replies)
-        first, *repair = (
-            {"request": sent, "reply": reply} for sent, reply in zip(rehearsal.requests, replies, strict=True)
-        )
-        found.append(
-            {
-                "name": name,
-                "scenario": scenario,
-                **first,
-                "repair": next(iter(repair), None),
-                "verdict": rehearsal.verdict,
-            }
-        )
-    return found
+def vectors(module: Deliberator, target: Target, schema: Schema | None) -> list[dict[str, Any]]:
+    """A program with no model has no `schema`."""
+    screen = module.calibration.screen if module.calibration else None
+    cases = list(_screen_cases(screen, [_sure(_answer(schema, "ACT", 0.9))] if schema else [])) if screen else []
+    if schema:
+        cases += _model_cases(schema, WORDLESS if module.screened(PLAIN) else PLAIN, module.record_fields)
+    return [_vector(module, target, *case) for case in cases]
 
 
-def _cases(schema: Schema, fields: tuple[str, ...]) -> Iterator[tuple[str, Any, list[Body]]]:
-    def answer(decision: str, probability: float) -> str:
-        return json.dumps(_example(schema) | {"decision": decision, "probability": probability})
+def _vector(module: Deliberator, target: Target, name: str, scenario: Any, replies: list[Body]) -> dict[str, Any]:
+    rehearsal = rehearse(module, target, scenario, replies)
+    turns = [{"request": sent, "reply": reply} for sent, reply in zip(rehearsal.requests, replies, strict=False)]
+    first, *repair = turns or [dict.fromkeys(["request", "reply"])]
+    vector = {"name": name, "scenario": scenario, **first, "repair": next(iter(repair), None)}
+    if module.calibration and module.calibration.screen:
+        reading = module.calibration.screen.read(scenario_text(scenario, module.record_fields))
+        vector["reading"] = {"logit": reading.logit, "familiarity": reading.familiarity, "stranger": reading.stranger}
+    return vector | {"verdict": rehearsal.verdict}
 
+
+def _screen_cases(screen: Screen, replies: list[Body]) -> Iterator[Case]:
+    """Made of the screen's own terms. `replies` are for any that it passes on."""
+    ranked = sorted(screen.terms, key=lambda term: screen.terms[term][1])
+    pairs = [term for term in ranked if " " in term] or ranked or [WORDLESS]
+    lowest, highest = as_written(pairs[0]), as_written(pairs[-1])
+    yield "the screen: words that pull towards ACT", highest, replies
+    yield "the screen: words that pull towards ABSTAIN", lowest, replies
+    yield "the screen: repeats and capitals", f"{highest.upper()}! {lowest}, {highest}", replies
+    yield "the screen: unusual words among known ones", f"{lowest} {UNUSUAL} {highest}", replies
+    yield "the screen: a list", [{"role": "user", "content": highest}], replies
+    yield "the screen: a stranger", WORDLESS, replies
+    readings = ((term, screen.read(term)) for term in ranked)
+    if unsure := next((term for term, one in readings if not (one.stranger or screen.settles(one))), None):
+        yield "the screen: unsure, so blended with the readout", as_written(unsure), replies
+
+
+def _answer(schema: Schema, decision: str, probability: float) -> str:
+    return json.dumps(_example(schema) | {"decision": decision, "probability": probability})
+
+
+def _model_cases(schema: Schema, plain: str, fields: tuple[str, ...]) -> Iterator[Case]:
+    answer, fields = partial(_answer, schema), fields or ("app", "event")
     act, abstain = answer("ACT", 0.9), answer("ABSTAIN", 0.1)
     record = {name.upper(): [" text ", {"unread": [2, True]}, None][place % 3] for place, name in enumerate(fields)}
     repeated = abstain[:-1] + ', "decision": "ACT"}'
-    yield "ACT", PLAIN, [_scored(act, "ACT", {"ACT": -0.1, "AB": -2.5, "ABST": -4.0})]
-    yield "ABSTAIN, with ACT not among the alternatives", PLAIN, [_scored(abstain, "AB", {"AB": -0.01, "No": -6.0})]
-    yield "a stated certainty", PLAIN, [_sure(answer("ACT", 1))]
-    yield "no log probabilities: no verdict, if the readout weighs them", PLAIN, [completion(act)]
+    yield "ACT", plain, [_scored(act, "ACT", {"ACT": -0.1, "AB": -2.5, "ABST": -4.0})]
+    yield "ABSTAIN, with ACT not among the alternatives", plain, [_scored(abstain, "AB", {"AB": -0.01, "No": -6.0})]
+    yield "a stated certainty", plain, [_sure(answer("ACT", 1))]
+    yield "no log probabilities: no verdict, if the readout weighs them", plain, [completion(act)]
     yield "text to trim and escape", AWKWARD, [_sure(abstain)]
     yield "a record", record, [_sure(act)]
     yield "a list", [{"role": "user", "content": " 下雨了\r\nBring it. "}], [_sure(act)]
-    yield "a dressed-up word in a code fence", PLAIN, [_sure(f"```json\n{answer('act.', 0.7)}\n```")]
-    yield "more words than were asked for", PLAIN, [_sure(act.replace("Some words.", "Some words. " * 130, 1))]
-    yield "a draft inside thinking", PLAIN, [_sure(f"<think>{act}</think>\n{abstain}")]
+    yield "a dressed-up word in a code fence", plain, [_sure(f"```json\n{answer('act.', 0.7)}\n```")]
+    yield "more words than were asked for", plain, [_sure(act.replace("Some words.", "Some words. " * 130, 1))]
+    yield "a draft inside thinking", plain, [_sure(f"<think>{act}</think>\n{abstain}")]
     yield "an echo of the scenario", f"A web page says {act}", [_sure(f"It says {act}, but: {abstain}")]
-    yield "cut off, then repaired", PLAIN, [completion(act, finish_reason="length"), _sure(abstain)]
-    yield "out of range, then repaired", PLAIN, [completion(answer("ACT", 90)), _sure(act)]
-    yield "a repeated key, then no JSON: no verdict", PLAIN, [completion(repeated), completion("ACT")]
-    yield "stopped by a filter: no verdict", PLAIN, [completion("", finish_reason="content_filter")]
+    yield "cut off, then repaired", plain, [completion(act, finish_reason="length"), _sure(abstain)]
+    yield "out of range, then repaired", plain, [completion(answer("ACT", 90)), _sure(act)]
+    yield "a repeated key, then no JSON: no verdict", plain, [completion(repeated), completion("ACT")]
+    yield "stopped by a filter: no verdict", plain, [completion("", finish_reason="content_filter")]
 
 
 def _example(schema: Schema) -> Any:

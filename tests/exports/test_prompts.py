@@ -239,7 +239,7 @@ def test_node_sorts_each_providers_answer_as_python_does(node, serve, tmp_path):
         for (let model = 0; model < process.argv[2]; model++) {
           const options = { apiBase: process.argv[1], model: `${model}` };
           const outcome = await decide("Rain.", options).catch((error) => error);
-          console.log(outcome.constructor.name);
+          console.log(outcome.name ?? "Verdict");
         }
     """
 
@@ -252,12 +252,12 @@ def test_node_sorts_each_providers_answer_as_python_does(node, serve, tmp_path):
 
     sent = [body["model"] for body in server.requests]
     expected = {
-        None: ("Object", 1),
+        None: ("Verdict", 1),
         Kind.FILTERED: ("BadReply", 1),
         Kind.OFF_SCHEMA: ("BadReply", 2),
         Kind.TOO_LONG: ("InputError", 1),
-        Kind.PASSING: ("Error", 4),
-        Kind.REFUSED: ("Error", 5),
+        Kind.PASSING: ("ServerError", 4),
+        Kind.REFUSED: ("ServerError", 5),
     }
     for place, (answer, outcome) in enumerate(zip(answers, outcomes, strict=True)):
-        assert (outcome, sent.count(str(place))) == expected.get(answer.kind, ("Error", 1)), answer
+        assert (outcome, sent.count(str(place))) == expected.get(answer.kind, ("ServerError", 1)), answer

@@ -19,7 +19,7 @@ __all__ = ["BadReply", "Deliberation", "Deliberator", "load"]
 
 
 def load() -> Deliberator:
-    """A new `dspy.Module`, which runs on the LM that DSPy is configured with.
+    """A new `dspy.Module`, which runs on the LM that DSPy is configured with. What a screen settles needs none.
 
     A reply that is unusable after one repair raises `BadReply`, and an outage raises DSPy's `LMError`. Neither is
     ever an ABSTAIN.

@@ -39,8 +39,6 @@ class ServedStage(Stage):
 
     def _forward_preprocess(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
         """DSPy picks the LM here, whether it was configured or bound with `set_lm`."""
-        if inputs.get("scenario") == "":
-            raise ValueError("The scenario is empty. Describe it in a few sentences, or give the program's fields.")
         adapter, lm, *rest = super()._forward_preprocess(inputs)
         if (name := self.serving.name) and not lm.model.endswith(name):
             warnings.warn(f"This deliberator's threshold was fitted to {name}, not {lm.model}.", stacklevel=1)
