@@ -1,143 +1,128 @@
-"""Calls spent searching, and the held-out F1 that they buy, against DSPy's optimisers as they come.
+"""What a whole compile spends, and the held-out F1 that it buys, against DSPy's optimisers as they come.
 
-Every figure here is from the simulated model. It compares ways of searching, and says nothing about real models.
+Every figure here is from a simulated model. It compares ways of searching, and says nothing about real models.
 """
 
-import json
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-
-import dspy
-from dspy.clients.lm15_boundary import request_kwargs
-from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usage
-from sklearn.metrics import f1_score
+from itertools import product
+from statistics import mean, stdev
+from typing import Any
 
 import ise_dspy as ise
-from ise_dspy.data.rows import Row, rows_of
-from ise_dspy.models.logprobs import thinned
+from benchmarks.peers import PEERS, run_peer
+from ise_dspy.data.rows import rows_of
 from ise_dspy.optimise.compile import run_compile
+from ise_dspy.optimise.estimate import estimate
 from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
-from ise_dspy.optimise.options import DEFAULT_OPTIMISER, Options
-from ise_dspy.optimise.silence import silenced
+from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.result import Result
+from tests.simulated.engine import in_process
+from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy_labels, with_rare_kinds
 from tests.simulated.judge import Judge
 from tests.simulated.world import RULES, scenarios
 
-VARIANTS = ("ise-internalized", "ise-full")
-DEVELOPMENT_ROWS = {"train": 200, "validation": 100}
-TEST_ROWS = 200
-THREADS = 1  # The simulated model is pure Python, so more would only contend.
+VARIANT = "ise-internalized"
+SPLITS = ["train"] * 200 + ["validation"] * 100 + ["test"] * 200
+DEVELOPMENT = SPLITS.index("test")
 
 
 @dataclass(frozen=True)
 class Run:
-    f1: float
-    search: int
-    calibration: int
-    test: int
+    """`calls` are the whole compile's, less the test pass. `foreseen` is the dry run's figure over all that it made."""
 
+    result: Result
+    foreseen: float
 
-class Simulated:
-    """The simulated model as a DSPy engine. A request that it has answered before is free, as under any cache."""
-
-    supports_response_schema = True
-    supported_params = frozenset({"response_format"})
-
-    def __init__(self, rule: str, seed: int) -> None:
-        self._judge = Judge(rule, seed=seed)
-        self._answered: dict[str, Response] = {}
+    @property
+    def f1(self) -> float:
+        return self.result.test["compiled"].f1
 
     @property
     def calls(self) -> int:
-        return len(self._answered)
-
-    def complete(self, request: Request) -> Response:
-        body = request_kwargs(request, "chat")
-        key = json.dumps(body, sort_keys=True)
-        if key not in self._answered:
-            reply = self._judge(body)
-            tokens = [
-                TokenLogprob(
-                    one["token"], one["logprob"], top=[TopLogprob(**top) for top in one.get("top_logprobs", ())]
-                )
-                for one in thinned(reply.logprobs or [])
-            ]
-            usage = Usage(input_tokens=len(key) // 4, output_tokens=len(reply.text) // 4)
-            message = Message.assistant(reply.text)
-            self._answered[key] = Response(None, request.model, message, "stop", usage, tuple(tokens) or None)
-        return self._answered[key]
+        return self.result.usage.calls - self.result.usage_by_step["test"].calls
 
 
-def ours(optimiser: str, variant: str, rule: str, seed: int) -> Run:
-    engine = Simulated(rule, seed)
-    options = Options(model=dspy.LM("simulated", engine=engine), optimiser=optimiser, seed=seed, threads=THREADS)
-    result = run_compile(prepare(variant, _data(rule, seed), options)).result
-    return Run(
-        result.test["compiled"].f1, *(result.usage_by_step[step].calls for step in ("search", "calibrate", "test"))
-    )
-
-
-def raw(make: Callable[[dspy.LM, int], object], variant: str, rule: str, seed: int) -> Run:
-    """A DSPy optimiser with its defaults and an accuracy metric, on the same module and rows."""
-    engine, data = Simulated(rule, seed), _data(rule, seed)
-    lm = ise.connect(dspy.LM("simulated", engine=engine), cache=False)
-    train, validation, test = (rows_of(data[split]) for split in ("train", "validation", "test"))
-    with silenced(), dspy.context(lm=lm, adapter=dspy.JSONAdapter(), trace=[], disable_history=True):
-        tuned = make(lm, seed).compile(
-            ise.load(variant).module, trainset=_examples(train), valset=_examples(validation)
-        )
-        searched = engine.calls
-        said = [tuned(scenario=row.scenario).decision == "ACT" for row in test]
-    return Run(f1_score([row.act for row in test], said), searched, 0, engine.calls - searched)
-
-
-def accuracy(example, prediction, trace=None, pred_name=None, pred_trace=None) -> float:
-    return float(prediction.decision == example.decision)
-
-
-PEERS: dict[str, Callable[[dspy.LM, int], object]] = {
-    "raw MIPROv2": lambda lm, seed: dspy.MIPROv2(accuracy, auto="light", seed=seed, num_threads=THREADS),
-    "raw GEPA": lambda lm, seed: dspy.GEPA(accuracy, auto="light", reflection_lm=lm, seed=seed, num_threads=THREADS),
-}
+def ours(variant: str, model: Callable[..., Any], rows: Sequence[dict], seed: int, **options: Any) -> Run:
+    job = prepare(variant, _split(rows), Options.of(in_process(model) | options | {"seed": seed}))
+    result = run_compile(job).result
+    return Run(result, estimate(job).expected_calls / result.usage.calls)
 
 
 def against_raw_dspy(seeds: int) -> Iterator[str]:
-    yield "| Variant | Hidden rule | Method | Search calls | Calibration | Test | Held-out F1 |"
-    yield "|---|---|---|---|---|---|---|"
-    for variant in VARIANTS:
-        for rule in RULES:
-            runs = {name: [raw(make, variant, rule, seed) for seed in range(seeds)] for name, make in PEERS.items()}
-            cheaper = min(statistics.mean(run.search for run in peer) for peer in runs.values())
-            for name, peer in runs.items():
-                yield f"| `{variant}` | {rule} | {name} | {_means(peer)} |"
-            own = [ours(DEFAULT_OPTIMISER, variant, rule, seed) for seed in range(seeds)]
-            yield f"| `{variant}` | {rule} | **`{DEFAULT_OPTIMISER}`** | {_means(own, cheaper)} |"
+    yield f"| Method | Calls | {' | '.join(RULES)} | Mean F1 |"
+    yield "|---" * (len(RULES) + 3) + "|"
+    worlds = [(Judge(rule, seed=seed), scenarios(rule, len(SPLITS), seed)) for rule in RULES for seed in range(seeds)]
+    plain = [ours(VARIANT, judge, rows, judge.seed) for judge, rows in worlds]
+    yield _line("**ours**", [run.calls for run in plain], [run.f1 for run in plain])
+    screened = [ours(VARIANT, judge, rows, judge.seed, screen=True) for judge, rows in worlds]
+    yield _line("**ours, `--screen`**", [run.calls for run in screened], [run.f1 for run in screened])
+    budget = round(mean(run.calls for run in plain))
+    for name, peer in PEERS.items():
+        splits = ({name: rows_of(split) for name, split in _split(rows).items()} for _, rows in worlds)
+        runs = [run_peer(peer, VARIANT, judge, rows, budget) for (judge, _), rows in zip(worlds, splits, strict=True)]
+        yield _line(name, [run.calls for run in runs], [run.f1 for run in runs])
+        yield _line("then `ReAnchor`", [run.calls for run in runs], [run.anchored_f1 for run in runs])
+    yield ""
+    yield _foresight(plain + screened)
+
+
+def habits(seeds: int) -> Iterator[str]:
+    worlds = list(product(RULES, range(seeds)))
+    rare = [
+        ours("direct", nearly_perfect, with_rare_kinds(DEVELOPMENT, seed) + with_rare_kinds(20, -1 - seed, 0), seed)
+        for seed in range(len(worlds))
+    ]
+    mended = mean(kind in run.result.changes[0].after for run in rare for kind in KINDS)
+    yield f"- Five rare kinds of mistake, three rows each: {mended:.0%} of the kinds mended, in {len(rare)} compiles."
+
+    noisy, gains = [], []
+    for rule, seed in worlds:
+        rows = scenarios(rule, len(SPLITS), seed)
+        rows[:DEVELOPMENT] = with_noisy_labels(rows[:DEVELOPMENT], 0.2, seed)
+        noisy.append(ours("direct", Judge(rule, seed=seed), rows, seed))
+        gains.append(noisy[-1].result.gains["calibrated"].delta_f1)
+    yield f"- A fifth of the labels flipped: F1 {_mean(gains, '+')} over no search, and {min(gains):+.3f} at worst."
+
+    def capped(rule: str, seed: int) -> Run:
+        model, rows = Memorising(Judge(rule, seed=seed)), scenarios(rule, DEVELOPMENT + 600, seed)
+        return ours("direct", model, rows, seed, max_fpr=0.05)
+
+    runs = [capped(*world) for world in worlds]
+    rates = [run.result.test["compiled"].fpr for run in runs]
+    yield f"- A teacher that memorises, under `--max-fpr 0.05`: FPR {_mean(rates)} on 600 new rows."
+    yield f"- {_foresight(rare + noisy)}"
 
 
 def among_ours(seeds: int) -> Iterator[str]:
-    yield "| Optimiser | Search calls | Calibration | Test | Held-out F1 |"
-    yield "|---|---|---|---|---|"
+    yield "| Optimiser | Calls | Held-out F1 |"
+    yield "|---|---|---|"
     for name in OPTIMISERS:  # On `direct`, since `labeled` can give the other variants no demos from these rows.
-        runs = [ours(name, "direct", rule, seed) for rule in RULES for seed in range(seeds)]
-        yield f"| `{name}` | {_means(runs)} |"
+        runs = [
+            ours("direct", Judge(rule, seed=seed), scenarios(rule, len(SPLITS), seed), seed, optimiser=name)
+            for rule, seed in product(RULES, range(seeds))
+        ]
+        yield f"| `{name}` | {mean(run.calls for run in runs):,.0f} | {_mean([run.f1 for run in runs])} |"
 
 
-def _means(runs: Sequence[Run], peer: float | None = None) -> str:
-    search, calibration, test = (
-        statistics.mean(getattr(run, step) for run in runs) for step in ("search", "calibration", "test")
-    )
-    share = f" ({search / peer:.2f}×)" if peer else ""
-    scores = [run.f1 for run in runs]
-    f1 = f"{statistics.mean(scores):.3f} ± {statistics.pstdev(scores):.3f}"
-    return f"{search:,.0f}{share} | {calibration:,.0f} | {test:,.0f} | {f1}"
+def _line(name: str, calls: Sequence[int], scores: Sequence[float]) -> str:
+    each = len(scores) // len(RULES)
+    by_rule = [f"{mean(scores[start : start + each]):.3f}" for start in range(0, len(scores), each)]
+    return f"| {name} | {mean(calls):,.0f} | {' | '.join(by_rule)} | {_mean(scores)} |"
 
 
-def _data(rule: str, seed: int):
-    splits = [name for name, count in {**DEVELOPMENT_ROWS, "test": TEST_ROWS}.items() for _ in range(count)]
-    rows = scenarios(rule, len(splits), seed)
+def _mean(values: Sequence[float], sign: str = "") -> str:
+    """With its standard error."""
+    return f"{mean(values):{sign}.3f} ± {stdev(values) / len(values) ** 0.5:.3f}"
+
+
+def _foresight(runs: Sequence[Run]) -> str:
+    ratios = [run.foreseen for run in runs]
+    return f"The dry run's estimates were {min(ratios):.2f} to {max(ratios):.2f} times the calls made."
+
+
+def _split(rows: Sequence[dict]) -> Any:
+    """The first 300 are the development rows, and all the rest are the test."""
+    splits = SPLITS[:DEVELOPMENT] + ["test"] * (len(rows) - DEVELOPMENT)
     return ise.load_dataset([row | {"split": split} for row, split in zip(rows, splits, strict=True)])
-
-
-def _examples(rows: Sequence[Row]) -> list[dspy.Example]:
-    return [dspy.Example(scenario=row.scenario, decision=row.label).with_inputs("scenario") for row in rows]

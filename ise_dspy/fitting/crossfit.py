@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import ThreadpoolController
 
 from ise_dspy.fitting.table import Labels
@@ -91,10 +90,11 @@ class CrossFit:
         def fit(seen: Flags) -> Line:
             if not seen.any():
                 return Line(np.zeros(features.shape[1]), 0.0)
-            scaler = StandardScaler().fit(features[seen])
-            line = self.regress(scaler.transform(features[seen]), seen, strength)
-            weights = np.array([float(f"{weight:.8g}") for weight in line.weights / scaler.scale_])
-            return Line(weights, float(f"{line.bias - weights @ scaler.mean_:.10g}"))
+            centre, spread = features[seen].mean(axis=0), features[seen].std(axis=0)
+            spread[spread < 1e-9] = np.inf  # A constant feature gets no weight.
+            line = self.regress((features[seen] - centre) / spread, seen, strength)
+            weights = np.array([float(f"{weight:.8g}") for weight in line.weights / spread])
+            return Line(weights, float(f"{line.bias - weights @ centre:.10g}"))
 
         return fit
 

@@ -1,8 +1,10 @@
 """Compile a program: calibrate, propose, select, confirm."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
@@ -19,9 +21,12 @@ from ise_dspy.optimise.journal import Journal
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.propose import propose
 from ise_dspy.optimise.result import Result
+from ise_dspy.optimise.search import Proposal
 from ise_dspy.optimise.select import select
 from ise_dspy.programs.program import Program, Source
 from ise_dspy.programs.roles import bind
+
+ENOUGH_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -87,5 +92,11 @@ def _tune(job: Job, bench: Bench, journal: Journal) -> Contest:
         contest.finalists = selection.finalists
         if selection.winner:
             state = proposal.candidates[selection.winner - 1]
-            contest.challenge(state, bench.run(state, bench.rows, "Running the winner"))
+            contest.challenge(state, bench.run(state, _to_calibrate_on(proposal, bench), "Running the winner"))
     return contest
+
+
+def _to_calibrate_on(proposal: Proposal, bench: Bench) -> Sequence[Row]:
+    """Where the search has already paid for many rows, a readout of three weights gains little from the rest."""
+    enough = len(bench.reaching(proposal.tried_on)) >= ENOUGH_ROWS and not bench.models.target.embedded
+    return proposal.tried_on if enough else bench.rows

@@ -6,14 +6,15 @@ last third teaches too, except under a cap, whose threshold needs rows that no s
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import pairwise
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.errors import BadReplyError, TooLongError
+from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome
-from ise_dspy.optimise.bench import Heard
 from ise_dspy.optimise.search import Proposal, Search
-from ise_dspy.optimise.trial import ENOUGH_TO_ADOPT, ENOUGH_TO_DROP, Trial
+from ise_dspy.optimise.trial import ENOUGH_TO_ADOPT, Trial
 
 # From a lesson and the third's other rows to better prompts than `search.state`, best first.
 Learn = Callable[[list[Row], list[Row]], Sequence[State]]
@@ -21,49 +22,40 @@ Learn = Callable[[list[Row], list[Row]], Sequence[State]]
 
 def in_lessons(search: Search, learn: Learn, lesson_rows: int) -> Proposal:
     bench, incoming = search.bench, search.state
+
+    def trial(state: State, rows: Sequence[Row]) -> Trial:
+        return Trial.of(bench, state, bench.run(state, rows, "Trying a candidate"), rows)
+
+    def rewrite(parent: State, rows: list[Row], *checks: list[Row]) -> tuple[State, list[Row]]:
+        """The better of a prompt and its rewrite, and the lesson. Any change mends some mistakes by luck alone."""
+        search.start_from(parent, rows)
+        lesson = search.review.lesson(rows := bench.reaching(rows), lesson_rows, search.rng)
+        for child in learn(lesson, [row for row in rows if row not in lesson]) if lesson and all(checks) else ():
+            with suppress(BadReplyError):
+                better = all(trial(child, rows).loss < trial(parent, rows).loss for rows in checks)
+                return child if better else parent, lesson
+        return parent, lesson
+
+    best, last = incoming, search.thirds[-1]
     replies: dict[str, Outcome] = {}
     tried_on: list[Row] = []
-
-    def trial(state: State, heard: Heard, rows: Sequence[Row]) -> Trial:
-        return Trial.of(bench, state, heard, rows)
-
-    def tried(state: State, rows: Sequence[Row]) -> Trial:
-        return trial(state, bench.run(state, rows, "Trying a candidate"), rows)
-
-    def first_sound(candidates: Sequence[State], rows: Sequence[Row], rival: State, margin: float) -> State:
-        """The first candidate that is not behind its rival on these rows by the margin, or else the rival."""
-        for candidate in candidates:
-            try:
-                if tried(rival, rows).lead_over(tried(candidate, rows)) < margin:
-                    return candidate
-            except (BadReplyError, TooLongError):
-                continue
-        return rival
-
-    def taught(state: State, rows: list[Row]) -> tuple[Sequence[State], list[Row]]:
-        search.start_from(state, rows)
-        lesson = search.review.lesson(rows := bench.reaching(rows), lesson_rows, search.rng)
-        return learn(lesson, [row for row in rows if row not in lesson]) if lesson else [], lesson
-
-    best, (*teaching, last) = incoming, search.thirds
-    for third, following in zip(teaching, search.thirds[1:], strict=True):
+    for third, following in pairwise(search.thirds):
         search.tuned_groups |= {row.group for row in third}
-        candidates = [*taught(best, third)[0], best]
-        if following and candidates[0] != incoming:
-            best = first_sound(candidates, following, incoming, ENOUGH_TO_DROP)
+        # The incoming prompt has already run everywhere, so against it the fairer check is also the free one.
+        best, _ = rewrite(best, third, following if best == incoming else third)
+        if best != incoming:
             replies |= bench.run(best, following, "Trying a candidate")
             tried_on += following
 
-    ended = "it had learnt from every third of the rows"
     if not search.found:
         return Proposal([], 0, "the development rows showed no wrong verdict to learn from")
-    if best == incoming:
-        return Proposal([], 0, "no rewrite did better on the mistakes that it was shown")
-    proposal = Proposal([best], 0, ended, replies=replies, tried_on=tried_on)
-    if trial(best, replies, tried_on).lead_over(tried(incoming, tried_on)) < ENOUGH_TO_ADOPT:
+    if not tried_on:
+        return Proposal([], 0, "no rewrite did better on rows that it had not seen")
+    proposal = Proposal([best], 0, "it had learnt from all the rows", replies=replies, tried_on=tried_on)
+    if Trial.of(bench, best, replies, tried_on).lead_over(trial(incoming, tried_on)) < ENOUGH_TO_ADOPT:
         return proposal.but(ended="its rewrites were not shown to be better on rows that they had not seen")
     if bench.options.goal.capped:
         return proposal.but(ended="it had learnt from all the rows but those kept for the threshold")
-    rewrites, lesson = taught(best, last)
-    final = first_sound(rewrites[:1], last, best, 0)
+    # No rows are left to try this rewrite on, and its own lesson flatters it, so it is checked on twice as many.
+    final, lesson = rewrite(best, last, last, search.thirds[-2] + last)
     return proposal.but(candidates=[final], before_lesson=bench.run(best, lesson, "") if final != best else {})

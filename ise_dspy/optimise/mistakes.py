@@ -18,7 +18,7 @@ from ise_dspy.optimise.reward import Reward
 _OWN_DECISION = Readout(bias=-1, weights={"decision": 2})
 AT_ITS_WORD = Cascade(readouts={"gate": _OWN_DECISION, "final": _OWN_DECISION}, threshold=0.5)
 MISTAKE_SHARE = 0.625  # Of a lesson, at most. On noisy data many mistakes are doubtful labels, and need a background.
-LEAST_TYPICAL = 8
+LEAST_OF_EACH = 8
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,11 @@ class Review:
     def lesson(self, rows: list[Row], most: int, rng: random.Random) -> list[Row]:
         """Mistakes, drawn at random so that the worst labels do not fill it, with typical rows beside them."""
         rows = rng.sample(rows, len(rows))
-        mistakes = [row for kind in (self.wrong, self.rescued) for row in rows if row.id in kind]
+        mistakes = [row for row in rows if row.id in self.wrong]
+        mistakes += [row for row in rows if row.id in self.rescued][: max(0, LEAST_OF_EACH - len(mistakes))]
         mistakes = mistakes[: max(1, round(most * MISTAKE_SHARE))]
         typical = [row for row in rows if row.id in self.margins and row.id not in self.mistakes]
-        chosen = mistakes + typical[: min(max(len(mistakes), LEAST_TYPICAL), most - len(mistakes))]
+        chosen = mistakes + typical[: min(max(len(mistakes), LEAST_OF_EACH), most - len(mistakes))]
         return rng.sample(chosen, len(chosen)) if mistakes else []
 
 

@@ -24,11 +24,13 @@ ENOUGH_TO_DROP = 2.0
 class Trial:
     """What some replies come to on `rows` rows, with a readout and threshold fitted to those rows alone.
 
-    Every side of a comparison is fitted on the same rows, so none gains from having run on more.
+    Every side of a comparison is fitted on the same rows, so none gains from having run on more. `loss` is the
+    Brier score, which shows a small change for the better or the worse long before verdicts do.
     """
 
     point: Point
     by_group: Floats
+    loss: float
     rows: int
     tokens: float
     goal: Goal
@@ -48,7 +50,15 @@ class Trial:
         tokens = [outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in heard.values()]
         counted = labels.weight > 0
         by_group = per_group(cells[counted], labels.group[counted])
-        return cls(point, by_group, len(rows), float(np.mean(tokens or [0])), goal)
+        errors = np.nan_to_num(method.column("out_of_fold", method.stops({"screen": bench.reach})) - labels.act, nan=1)
+        return cls(
+            point,
+            by_group,
+            float(np.average(errors**2, weights=labels.weight)),
+            len(rows),
+            float(np.mean(tokens or [0])),
+            goal,
+        )
 
     def lead_over(self, other: Self) -> float:
         """In standard errors. Keeping the goal comes before any merit."""

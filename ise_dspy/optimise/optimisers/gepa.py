@@ -1,6 +1,5 @@
 """GEPA: a teacher reads mistakes, with feedback in words, and rewrites the instructions."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -57,11 +56,10 @@ class Gepa(Optimiser):
 
     def _learn(self, search: Search, proposer: "_Proposer", lesson: list[Row], more: list[Row]) -> list[State]:
         batch, judging = min(self.reflection_minibatch_size, len(lesson)), lesson + more
-        rounds = self._rounds(len(lesson), len(judging))
-        until = proposer.asked + rounds
+        until = proposer.asked + self._rounds
         optimiser = dspy.GEPA(
             metric=search.metric_in_words,
-            max_metric_calls=len(judging) + rounds * (2 * batch + len(judging)),
+            max_metric_calls=len(judging) + self._rounds * (2 * batch + len(judging)),
             reflection_minibatch_size=batch,
             reflection_lm=search.models.teacher,
             instruction_proposer=proposer,
@@ -80,23 +78,21 @@ class Gepa(Optimiser):
         order = sorted(better, key=lambda index: (-scores[index], -index))
         return search.best_of((candidates[index] for index in order), self.finalists)
 
-    def _rounds(self, lesson: float, judging: float) -> int:
-        """What a third of the budget pays for, and no more than would show the teacher each row three times."""
-        batches = math.ceil(lesson / self.reflection_minibatch_size)
-        return max(1, min(round(self.max_metric_calls / THIRDS / judging), 3 * batches))
+    @property
+    def _rounds(self) -> int:
+        """The proposals in a lesson that a third of the budget pays for."""
+        each = 2 * self.reflection_minibatch_size + self.validation_rows / 2
+        return max(1, round(self.max_metric_calls / THIRDS / each))
 
     def work(self, size: Size) -> Work:
-        third = size.development / THIRDS
-        lesson = max(1, min(self.training_rows, third))
-        judging = min(lesson + self.validation_rows, max(1, third))
-        rounds = THIRDS * self._rounds(lesson, judging)
-        # A smaller lesson may get more rounds, and a parent's replies are paid for again where there is no cache.
-        most_rounds = THIRDS * 3 * math.ceil(lesson / self.reflection_minibatch_size)
-        most = THIRDS * judging + 3 * (self.max_metric_calls + THIRDS * judging)
+        """A search that finds nothing stops early, so the expected figures lie between that and a whole one."""
+        third, rounds = size.development / THIRDS, THIRDS * self._rounds
+        judging = min(self.training_rows + self.validation_rows, third + 1)
+        batch = min(self.reflection_minibatch_size, judging)
         return Work(
-            runs=Count(1.5 * third + 0.5 * rounds * judging, 4 * third + most),
-            proposals=Count(0.8 * rounds * size.stages, 2 * (2 + int(lesson).bit_length()) * most_rounds * size.stages),
-            finalists=Count(0.5, 1),
+            runs=Count(1.2 * third + 0.6 * rounds * batch, size.development * 3 + (rounds + THIRDS) * 3 * judging),
+            proposals=Count(0.7 * rounds * size.stages, 2 * (2 + int(batch).bit_length()) * rounds * size.stages),
+            finalists=Count(0.4, 1),
         )
 
 
