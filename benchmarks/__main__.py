@@ -6,12 +6,10 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, plumbing, search
+from benchmarks import embedded, labels, plumbing, screen, search
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument(
-    "names", nargs="*", metavar="NAME", help="plumbing, embedded, granite, labels, choosing, search or optimisers"
-)
+parser.add_argument("names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; the default is all but granite")
 parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF file, for llama-cpp-python")
 parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
 parser.add_argument("--data", default="contextagentbench", help="for Granite and the recorded model")
@@ -22,9 +20,13 @@ BENCHMARKS = {
     "plumbing": plumbing.table,
     "embedded": lambda: embedded.table(options.gguf),
     "granite": lambda: embedded.granite(options.data, options.rows),
+    "screen": lambda: screen.recorded(options.data, options.seeds),
+    "screen-embedded": lambda: screen.embedded(options.data),
+    "screen-speed": lambda: screen.speed(options.data),
     "labels": lambda: labels.table(options.data, options.seeds),
     "choosing": labels.scaling,
     "search": lambda: search.against_raw_dspy(options.seeds),
+    "habits": lambda: search.habits(options.seeds),
     "optimisers": lambda: search.among_ours(options.seeds),
 }
 if unknown := set(options.names) - BENCHMARKS.keys():
@@ -35,7 +37,7 @@ facts = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else "
 cpu = next((line.partition(":")[2].strip() for line in facts.splitlines() if "model name" in line), platform.machine())
 print(f"{cpu}, {os.cpu_count()} cores, {'with' if '_bf16' in facts else 'no'} bf16 instructions")
 
-for name in options.names or BENCHMARKS:
+for name in options.names or [name for name in BENCHMARKS if name != "granite"]:  # It is a download of 5 GB.
     print(f"\n## {name}\n")
     with tempfile.TemporaryDirectory() as os.environ["ISE_HOME"]:
         for line in BENCHMARKS[name]():

@@ -48,7 +48,7 @@ def in_lessons(search: Search, learn: Learn, lesson_rows: int) -> Proposal:
             tried_on += following
 
     if not search.found:
-        return Proposal([], 0, "the development rows showed no wrong verdict to learn from")
+        return Proposal([], 0, "its training rows showed no wrong verdict to learn from")
     if not tried_on:
         return Proposal([], 0, "no rewrite did better on rows that it had not seen")
     proposal = Proposal([best], 0, "it had learnt from all the rows", replies=replies, tried_on=tried_on)

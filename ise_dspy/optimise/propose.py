@@ -35,7 +35,7 @@ def propose(job: Job, bench: Bench, heard: Heard, incoming: Fitted, warn: Callab
     search = Search(bench, job.state, Review.of(bench, job.state, heard), job.searchable, job.thirds)
     if job.optimiser.trusts_the_model and at_chance(heard):
         warn(AT_CHANCE)
-    elif (wrong := len(search.review.wrong & search.in_reach)) < FEW_MISTAKES:
+    elif job.optimiser.trusts_the_model and (wrong := len(search.review.wrong & search.in_reach)) < FEW_MISTAKES:
         warn(
             f"The calibrated prompt gets only {wrong} of {len(search.in_reach):,} development rows wrong: too few "
             "mistakes for a search to show any gain. More labels would help, above all of hard cases; `ise label "

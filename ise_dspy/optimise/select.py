@@ -1,4 +1,4 @@
-"""Step 3 of a compile: race the finalists, and keep the program that came in unless one is shown to be better."""
+"""Step 3 of a compile: race the finalists on rows that no search has seen. A tie goes to fewer tokens."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.errors import BadReplyError, IseError, TooLongError
+from ise_dspy.errors import BadReplyError, IseError
 from ise_dspy.optimise.bench import Bench
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.result import Finalist
@@ -39,7 +39,7 @@ def select(bench: Bench, incoming: State, proposal: Proposal, warn: Callable[[st
             "The search made no demos, and --require-demos needs them. Try --optimiser labeled, or a --teacher."
         )
     best = _leader(trials, finished)
-    if best and 0 in finished and trials[best].lead_over(trials[0]) < ENOUGH_TO_ADOPT:
+    if best and proposal.replies and trials[best].lead_over(trials[0]) < ENOUGH_TO_ADOPT:
         best = 0
     finalists = [
         Finalist(
@@ -68,7 +68,7 @@ def _race(
             try:
                 heard = bench.run(states[place], lap, f"Running finalist {place}")
                 trials[place] = Trial.of(bench, states[place], heard, lap)
-            except (BadReplyError, TooLongError) as error:
+            except BadReplyError as error:
                 warn(f"Finalist {place} was dropped. {error}")
                 running.remove(place)
                 trials.pop(place, None)

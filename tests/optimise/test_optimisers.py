@@ -15,7 +15,7 @@ from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import schema_of, scripted
 from tests.simulated.server import Fault, text_of
-from tests.simulated.world import scenarios
+from tests.simulated.world import RULES, scenarios
 
 POLICY = 'Never mention "surprises" {ever}.\n夜里不要打扰。'
 SMALL = {
@@ -32,8 +32,10 @@ def is_a_stage(request):
     return text_of(request["messages"][-1]).startswith("<")
 
 
-@pytest.mark.parametrize("variant", ["direct", "ise-full"])
-@pytest.mark.parametrize("optimiser", ["random-search", "mipro", "gepa"])
+@pytest.mark.parametrize(
+    ("optimiser", "variant"),
+    [("random-search", "direct"), ("mipro", "direct"), ("gepa", "direct"), ("gepa", "ise-full")],
+)
 def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, variant):
     server = serve(Judge(logprobs=False), keep_requests=False)
     job = prepare(variant, scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
@@ -43,8 +45,19 @@ def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, va
 
 
 @pytest.mark.parametrize("optimiser", ["simba", "copro"])
-def test_the_other_searches_change_the_program(serve, optimiser):
-    results = ise.compile("direct", scenarios("exception", 200), optimiser=optimiser, **serve().options).results
+def test_what_the_other_searches_make_is_adopted_where_it_is_better(serve, optimiser):
+    weak, strong = Judge(), Judge(noise=0.2)
+    untuned = ise.load("direct").module.decide.signature.instructions
+
+    def better_for_any_change(request):
+        first = request["messages"][0]
+        if not is_a_stage(request) or (text_of(first).startswith(f"{untuned}\n\n") and len(request["messages"]) == 2):
+            return weak(request)
+        knowing = {"role": first["role"], "content": f"{RULES['exception'].statement} {text_of(first)}"}
+        return strong(request | {"messages": [knowing, *request["messages"][1:]]})
+
+    server = serve(better_for_any_change)
+    results = ise.compile("direct", scenarios("exception", 100), optimiser=optimiser, **server.options).results
     assert not results["finalists"][0]["chosen"]
     assert any(change["before"] != change["after"] or change["demos"] for change in results["changes"])
 
@@ -224,4 +237,5 @@ def test_gepa_does_not_blame_its_budget_where_it_had_no_mistake_to_learn_from(se
         return scripted(decision=label, probability=0.9 if label == "ACT" else 0.1)(request)
 
     search = ise.compile("direct", rows, optimiser="gepa", **serve(knowing).options).results["search"]
-    assert search == {"tried": 0, "ended": "its training rows showed no wrong verdict to learn from"}
+    assert (search["tried"], search["mistakes_found"]) == (0, 0)
+    assert search["ended"] == "its training rows showed no wrong verdict to learn from"

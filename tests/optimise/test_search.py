@@ -1,0 +1,82 @@
+"""The default search on models with awkward habits, and the race between finalists."""
+
+import re
+
+import pytest
+
+import ise_dspy as ise
+from ise_dspy.optimise.job import prepare
+from ise_dspy.optimise.options import Options
+from tests.simulated.engine import in_process
+from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy_labels, with_rare_kinds
+from tests.simulated.judge import Judge
+from tests.simulated.prompts import read_prompt
+from tests.simulated.replies import scripted
+from tests.simulated.server import Reply
+from tests.simulated.world import scenarios
+
+
+def listening(model, lessons):
+    def answer(request):
+        lessons.append(read_prompt(request).inputs.get("examples_with_feedback", ""))
+        return model(request)
+
+    return answer
+
+
+def test_rare_mistakes_anywhere_in_the_development_rows_reach_the_teacher_beside_typical_rows():
+    lessons, rows = [], [row | {"split": "train"} for row in with_rare_kinds(150, seed=0)]
+    rows += [row | {"split": "test"} for row in with_rare_kinds(20, seed=1, each=0)]
+    results = ise.compile("direct", rows, **in_process(listening(nearly_perfect, lessons))).results
+    assert all(kind in results["changes"][0]["after"] for kind in KINDS)
+    assert results["search"]["mistakes_found"] == 15 >= results["search"]["mistakes_shown"] >= 5
+    assert all("Correct" in lesson for lesson in filter(None, lessons))
+
+
+def test_too_few_mistakes_are_pointed_out_before_the_search_spends(serve, ise_cli, sim_file, tmp_path):
+    server, data = serve(nearly_perfect), sim_file(with_rare_kinds(80, seed=0, each=1))
+    result = ise_cli(
+        "compile", "direct", "--data", data, "--out", tmp_path / "p.json", "--max-calls", 60, *server.flags
+    )
+    assert result.exit_code == 3
+    assert re.search(r"only \d of 60 development rows wrong.*More labels", " ".join(result.stderr.split()))
+
+
+def test_a_teacher_that_only_memorises_wins_nothing():
+    rows = with_noisy_labels(with_rare_kinds(160, seed=0, each=0), 0.2, seed=0)
+    results = ise.compile("direct", rows, **in_process(Memorising(nearly_perfect))).results
+    assert results["search"]["tried"] > 0
+    assert results["changes"][0]["after"] == results["changes"][0]["before"]
+
+
+@pytest.mark.parametrize("optimiser", ["gepa", "mipro"])
+def test_under_a_cap_no_search_sees_the_rows_that_set_the_threshold(serve, optimiser):
+    server, rows = serve(Memorising(Judge())), scenarios("exception", 120)
+    options = {"optimiser": optimiser, "max_fpr": 0.2, **server.options}
+    kept = prepare("direct", rows, Options(**options)).thirds[-1]
+    assert ise.compile("direct", rows, **options).results["search"]["tried"] > 0
+    asked = [request for request in server.requests if "scenario" in read_prompt(request).inputs]
+    shown = str([request["messages"][: -1 if request in asked else None] for request in server.requests])
+    assert len(kept) == 30 and not any(row.scenario in shown for row in kept)
+    assert any(row["scenario"] in shown for row in rows)
+
+
+def test_a_finalist_that_is_clearly_behind_runs_no_further():
+    judge = Judge(noise=0.3)
+
+    def spoilt_by_demos(request):
+        return (
+            Reply(scripted(decision="ACT", probability=0.9)(request)) if read_prompt(request).demos else judge(request)
+        )
+
+    options = in_process(spoilt_by_demos) | {"optimiser": "labeled", "policy": "Always abstain when a relative helps."}
+    incoming, *others = ise.compile("direct", scenarios("exception", 300), **options).results["finalists"]
+    assert incoming["chosen"] and incoming["rows"] > 200
+    assert [finalist["rows"] for finalist in others] == [60, 60]
+
+
+def test_behind_a_screen_the_search_pays_only_for_rows_that_may_reach_the_model():
+    rows = scenarios("exception", 240)
+    plain, screened = (ise.compile("direct", rows, screen=on, **in_process(Judge())).results for on in (False, True))
+    assert 0 < screened["search"]["mistakes_found"] < plain["search"]["mistakes_found"]
+    assert screened["test"]["compiled"]["screened"] > 0.3
