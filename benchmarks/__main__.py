@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, plumbing, screen, search
+from benchmarks import embedded, labels, plumbing, screen, search, serving
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; the default is all but granite")
@@ -18,6 +18,8 @@ options = parser.parse_args()
 
 BENCHMARKS = {
     "plumbing": plumbing.table,
+    "serving": serving.table,
+    "exploration": lambda: serving.exploration(options.seeds),
     "embedded": lambda: embedded.table(options.gguf),
     "granite": lambda: embedded.granite(options.data, options.rows),
     "screen": lambda: screen.recorded(options.data, options.seeds),

@@ -30,7 +30,7 @@ def table() -> Iterator[str]:
 
 def throughput() -> Iterator[tuple[str, ...]]:
     limit = THREADS / DELAY
-    with _server(DELAY) as options:
+    with model_server(DELAY) as options:
         ise.evaluate("direct", scenarios("exception", 20, seed=1), **options)  # Imports are not calls.
         rows = scenarios("exception", 3200)
         rate = len(rows) / _seconds(lambda: ise.evaluate("direct", rows, threads=THREADS, **options))
@@ -43,7 +43,7 @@ def overhead() -> Iterator[tuple[str, ...]]:
     dspy.configure_cache(disk_cache_dir=Path(os.environ["ISE_HOME"], "dspy"))
     texts = [row["scenario"] for row in scenarios("exception", 300, seed=2)]
     for variant in ("direct", "ise-internalized"):
-        with _server(0) as options:
+        with model_server(0) as options:
             program = ise.load(variant, **options)
             bare = dspy.Predict(program.module.decide.signature)
             lm = dspy.LM("hosted_vllm/simulated", api_base=options["api_base"], api_key="none")
@@ -75,7 +75,7 @@ def start_up() -> Iterator[tuple[str, ...]]:
 
 def _evaluate(rows: int) -> tuple[float, float]:
     """Seconds and peak megabytes of the whole command."""
-    with tempfile.TemporaryDirectory() as folder, _server(0) as options:
+    with tempfile.TemporaryDirectory() as folder, model_server(0) as options:
         data = Path(folder, "rows.jsonl")
         data.write_text("".join(json.dumps(row) + "\n" for row in scenarios("exception", rows, seed=3)))
         command = [ISE, "evaluate", "direct", "--data", data, "--split", "all"]
@@ -97,7 +97,7 @@ def _seconds(work: Callable[..., object], *args: object, clock=time.perf_counter
 
 
 @contextmanager
-def _server(delay: float) -> Iterator[dict[str, str]]:
+def model_server(delay: float) -> Iterator[dict[str, str]]:
     command = [sys.executable, "-m", "tests.simulated", "--delay", str(delay)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

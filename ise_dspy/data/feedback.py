@@ -11,6 +11,7 @@ from typing import Any
 from ise_dspy.data.cells import source_in, text_in
 from ise_dspy.data.formats import READERS
 from ise_dspy.data.rows import About
+from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import Line, Table, check_row_count
 from ise_dspy.errors import InputError
 
@@ -61,9 +62,12 @@ def read_log(place: str, *, unrated: bool) -> tuple[list[Table], About]:
     # Without an explored row, the shown ones are a sample of the ACTs alone, and must not judge as one of all rows.
     explored = any(row.decided_by == "explore" for row in rows)
     lines = [_line(name, row, explored) for row in sorted([*rows, *others], key=lambda row: row.id)]
+    readable = [*filter(_is_readable, lines)]
     notices = [f"{textless:,} rated decisions were logged without their text, and are left out."] * bool(textless)
     notices += [f"Only the newest {MAX_UNRATED:,} unrated decisions were read."] * (len(others) == MAX_UNRATED)
-    return [Table(name, lines)], About(name).noting(*notices)
+    if odd := len(lines) - len(readable):
+        notices.append(f"{odd:,} scenarios cannot be read as data, such as for their depth, and are left out.")
+    return [Table(name, readable)], About(name).noting(*notices)
 
 
 def coverage(lines: Iterable[Line]) -> list[str]:
@@ -74,6 +78,14 @@ def coverage(lines: Iterable[Line]) -> list[str]:
             return []
         kinds.add(text_in(line, "decision"))
     return [ONLY_ACTS if kinds == {"ACT"} else UNEXPLORED] if kinds else []
+
+
+def _is_readable(line: Line) -> bool:
+    """Nobody can correct a row of a log, so one odd event must not cost all the others."""
+    try:
+        return bool(scenario_in(line, ["scenario"], ()))
+    except InputError:
+        return False
 
 
 def _line(name: str, row: Any, explored: bool) -> Line:

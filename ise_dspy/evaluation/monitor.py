@@ -99,7 +99,7 @@ def monitor(log: Place) -> Monitoring:
     column, whole, days = DECISIONS.c, _Count(), defaultdict[float, _Count](_Count)
     counted = column["time", "decision", "decided_by", "chance", "calls", "cost", "latency", "fault", "label"]
     with opened(log) as connection:
-        for when, *cells in connection.execute(sql.select(counted).execution_options(yield_per=10_000)):
+        for when, *cells in connection.execute(sql.select(*counted).execution_options(yield_per=10_000)):
             whole.add(*cells)
             days[when // DAY].add(*cells)
         program = connection.scalar(sql.select(column.program).order_by(column.id.desc()).limit(1))

@@ -1,7 +1,7 @@
 """One event on its way to the log, and the verdict that it leaves with."""
 
 import json
-import os
+import random
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from typing import Any
 from ise_dspy.data.log import MAX_USER_CHARACTERS
 from ise_dspy.deliberators.records import Scenario
 from ise_dspy.errors import InputError
+from ise_dspy.models.forks import renew_in_every_process
 from ise_dspy.programs.verdict import Decider, Verdict
 
 EXPLORED = "Chosen at random among the ABSTAINs, to learn what the user would have wanted."
@@ -22,8 +23,18 @@ class ServedVerdict(Verdict):
     id: str
 
 
+class _Lots(random.Random):
+    """Seeded afresh in each process, or replicas would explore the same turns. The system's costs a call each draw."""
+
+    def renew(self) -> None:
+        self.seed()
+
+
+renew_in_every_process(lots := _Lots())
+
+
 def _new_id() -> str:
-    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+    return f"{time.time_ns() // 1000:014x}{lots.getrandbits(72):018x}"
 
 
 @dataclass(slots=True)
@@ -49,10 +60,10 @@ class Entry:
     def age(self) -> float:
         return time.monotonic() - self.began
 
-    def settle(self, verdict: Verdict, explore: float = 0.0, lot: float = 1.0) -> None:
-        """Take a scored verdict. An ABSTAIN is shown after all if its `lot`, from 0 to 1, falls below `explore`."""
+    def settle(self, verdict: Verdict, explore: float = 0.0) -> None:
+        """Take a scored verdict. An ABSTAIN is shown after all with the chance `explore`."""
         self.probability, self.chance = verdict.probability, 1.0 if verdict.decision == "ACT" else explore
-        if verdict.decision == "ABSTAIN" and lot < explore:
+        if verdict.decision == "ABSTAIN" and lots.random() < explore:
             own = verdict.own_decision if verdict.decided_by == "model" else "ACT"
             verdict = replace(verdict, decision="ACT", own_decision=own, rationale=EXPLORED, decided_by="explore")
         self.verdict = verdict

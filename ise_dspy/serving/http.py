@@ -4,13 +4,13 @@ import time
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ise_dspy import errors
 from ise_dspy.serving.entry import ServedVerdict
@@ -19,7 +19,14 @@ from ise_dspy.serving.messages import Event, Feedback
 from ise_dspy.serving.service import Service
 
 MAX_BODY_BYTES = 1_000_000
+
+
+class NotJsonError(errors.InputError):
+    """A body of another content type."""
+
+
 STATUSES = {  # The first that fits.
+    NotJsonError: 415,
     errors.UnknownDecisionError: 404,
     errors.TooLongError: 413,
     errors.InputError: 422,
@@ -54,8 +61,11 @@ def app_of(service: Service, token: str | None = None) -> ASGIApp:
     @app.post("/decide", response_model=ServedVerdict, openapi_extra=_takes(Event))
     async def decide(request: Request) -> Response:
         """ACT or ABSTAIN, with an id for feedback. A failure is an error, unless the service has a fallback."""
-        event, began = await _body(request, Event), time.perf_counter()
-        verdict = await service.adecide(event.scenario, user=event.user, threshold=event.threshold)
+        try:
+            event, began = await _body(request, Event), time.perf_counter()
+            verdict = await service.adecide(event.scenario, user=event.user, threshold=event.threshold)
+        except errors.IseError as error:
+            return await failed(request, error)
         metrics.decisions.labels(verdict.decision, verdict.decided_by).inc()
         metrics.calls.inc(verdict.calls)
         metrics.seconds.observe(time.perf_counter() - began)
@@ -95,7 +105,13 @@ def app_of(service: Service, token: str | None = None) -> ASGIApp:
         for path in schema["paths"].keys() - set(OPEN_PATHS):
             for operation in schema["paths"][path].values():
                 operation["security"] = [{"token": []}]
-    return Guard(app, token)
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        """A decision goes straight to its handler, since FastAPI's layers cost more than a screen does."""
+        direct = (scope.get("method"), scope.get("path")) == ("POST", "/decide")
+        await (await decide(Request(scope, receive)) if direct else app)(scope, receive, send)
+
+    return Guard(routed, token)
 
 
 def _takes(kind: type[BaseModel]) -> dict[str, Any]:
@@ -103,18 +119,18 @@ def _takes(kind: type[BaseModel]) -> dict[str, Any]:
 
 
 async def _body(request: Request, kind: type[BodyT]) -> BodyT:
-    """Read here, since FastAPI's own errors quote the whole input, and its parsing costs more than a screen does."""
+    """Read here, since FastAPI's own errors quote the whole input."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise HTTPException(415, "Send JSON, with the header Content-Type: application/json.")
+        raise NotJsonError("Send JSON, with the header Content-Type: application/json.")
     body = bytearray()
     try:
         async for part in request.stream():
             body += part
             if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Shorten it.")
+                raise errors.TooLongError(f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Shorten it.")
         return kind.model_validate_json(body)
     except ClientDisconnect:
-        raise HTTPException(400, "The body was cut short.") from None
+        raise errors.InputError("The body was cut short.") from None
     except ValidationError as error:
         problem = errors.first_problem(error)[:200]
         raise errors.InputError(f"Bad request: {problem}. The fields are {', '.join(kind.model_fields)}.") from None

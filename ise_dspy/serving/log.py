@@ -1,10 +1,10 @@
 """Write the decision log. It is a service's only state, so its limits hold across restarts and processes."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import sqlalchemy as sql
@@ -13,6 +13,7 @@ from ise_dspy import files
 from ise_dspy.data.log import ACTED, DAY, DECISIONS, FORMAT, PROGRAMS, SPENDING, Database
 from ise_dspy.errors import LogError
 from ise_dspy.models.forks import renew_in_every_process
+from ise_dspy.serving.batch import Batch
 from ise_dspy.serving.entry import Entry
 from ise_dspy.serving.options import ServiceOptions
 
@@ -38,15 +39,16 @@ class Log:
     def renew(self) -> None:
         self.database.engine.dispose(close=False)
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="ise-log")
-        self._waiting: SimpleQueue[tuple[Entry, Future[None]]] = SimpleQueue()
+        self._filling: Batch | None = None
+        self._lock = threading.Lock()
 
-    def add(self, entry: Entry) -> Future[None]:
-        """Done once the entry is committed. If its user is at a limit by then, it has been silenced."""
-        written: Future[None] = Future()
-        written.set_running_or_notify_cancel()
-        self._waiting.put((entry, written))
-        self._submit(self._flush)
-        return written
+    def add(self, entry: Entry) -> Batch:
+        """The batch that will commit the entry. If its user is at a limit by then, it is silenced."""
+        with self._lock:
+            if self._filling is None or len(self._filling.entries) == MAX_BATCH:
+                self._filling = Batch(lambda batch: self._submit(lambda: self._commit(batch)))
+            self._filling.entries.append(entry)
+            return self._filling
 
     def limit_on(self, user: str) -> str | None:
         """Why the user may not be interrupted now, if that is so."""
@@ -89,7 +91,9 @@ class Log:
         try:
             return self._writer.submit(work)
         except RuntimeError:
-            raise LogError("This service has been closed. Make a new one.") from None
+            refused: Future[T] = Future()
+            refused.set_exception(LogError("This service has been closed. Make a new one."))
+            return refused
 
     def _run(self, work: Callable[[sql.Connection], T]) -> T:
         def run() -> T:
@@ -98,18 +102,12 @@ class Log:
 
         return self._submit(run).result()
 
-    def _flush(self) -> None:
-        batch = [self._waiting.get() for _ in range(min(self._waiting.qsize(), MAX_BATCH))]
-        try:
-            if batch:
-                with self.database.transaction() as connection:
-                    self._write(connection, [entry for entry, _ in batch])
-        except Exception as error:
-            for _, written in batch:
-                written.set_exception(error)
-        else:
-            for _, written in batch:
-                written.set_result(None)
+    def _commit(self, batch: Batch) -> None:
+        with self._lock:
+            if self._filling is batch:
+                self._filling = None
+        with self.database.transaction() as connection:
+            self._write(connection, batch.entries)
 
     def _write(self, connection: sql.Connection, entries: Sequence[Entry]) -> None:
         limited = [entry for entry in entries if entry.verdict] if self._options.limits_users else []

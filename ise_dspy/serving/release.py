@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from ise_dspy.deliberators.deliberator import Deliberation
+from ise_dspy.deliberators.deliberator import label_of
 from ise_dspy.deliberators.records import Scenario
 from ise_dspy.deliberators.screen import Reading
 from ise_dspy.errors import InputError
@@ -57,4 +57,6 @@ class Release:
         return self._by_screen(self._screen.read(text), self._screen.threshold if threshold is None else threshold)
 
     def _by_screen(self, reading: Reading, threshold: float) -> Verdict:
-        return Verdict.of(Deliberation.by_screen(reading, threshold), self._module, threshold)
+        acts = reading.probability >= threshold
+        decision, why = label_of(acts), reading.rationale(acts)
+        return Verdict(decision, reading.probability, threshold, True, decision, why, [], 0, "screen")

@@ -1,7 +1,6 @@
 """A program in production: limits for each user, a fallback, a log, and feedback."""
 
 import asyncio
-import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +32,6 @@ from ise_dspy.serving.release import Release
 from ise_dspy.serving.spending import DailyMeter
 
 FAULTS = {DeadlineError: "timeout", OutageError: "outage", BudgetError: "budget", BadReplyError: "bad_reply"}
-_lots = random.SystemRandom()  # With a seed, every restart and every replica would explore the same turns.
 
 
 class Service:
@@ -73,7 +71,7 @@ class Service:
         release = self._release
         entry, text = self._screened(release, scenario, user, threshold)
         if entry.verdict:
-            self.log.add(entry).result()
+            self.log.add(entry).wait()
         else:
             self._deliberate(release, entry, text)
         return entry.served()
@@ -84,8 +82,10 @@ class Service:
         """`decide`, without blocking the event loop. A cancelled decision still ends, and is logged."""
         release = self._release
         entry, text = self._screened(release, scenario, user, threshold)
-        logged = self.log.add(entry) if entry.verdict else in_background(lambda: self._deliberate(release, entry, text))
-        await asyncio.wrap_future(logged)
+        if entry.verdict:
+            await self.log.add(entry).await_commit()
+        else:
+            await asyncio.wrap_future(in_background(lambda: self._deliberate(release, entry, text)))
         return entry.served()
 
     def feedback(self, id: str, label: str) -> None:
@@ -129,11 +129,8 @@ class Service:
     def _screened(self, release: Release, scenario: Scenario, user: Any, threshold: float | None) -> tuple[Entry, str]:
         entry, text, verdict = release.receive(scenario, user, threshold)
         if verdict:
-            self._settle(entry, verdict)
+            entry.settle(verdict, self.options.explore)
         return entry, text
-
-    def _settle(self, entry: Entry, verdict: Verdict) -> None:
-        entry.settle(verdict, self.options.explore, _lots.random() if self.options.explore else 1.0)
 
     def _deliberate(self, release: Release, entry: Entry, text: str) -> None:
         with self._seat(), self._turn(entry.user, patience=release.timeout / 2):
@@ -141,11 +138,11 @@ class Service:
                 if self.options.limits_users and (why := self.log.limit_on(entry.user)):
                     entry.silence("limit", why)
                 else:
-                    self._settle(entry, self._ask(release, entry, text))
+                    entry.settle(self._ask(release, entry, text), self.options.explore)
             except tuple(FAULTS) as error:
                 entry.fault = next(name for kind, name in FAULTS.items() if isinstance(error, kind))
                 if self.options.fallback is None:
-                    self.log.add(entry).result()
+                    self.log.add(entry).wait()
                     raise
                 why = f"The model gave no verdict ({entry.fault})."
                 if self.options.fallback == "abstain":
@@ -153,7 +150,7 @@ class Service:
                 else:
                     verdict = release.standing_in(text, entry.threshold)
                     entry.settle(replace(verdict, decided_by="fallback", rationale=f"{why} {verdict.rationale}"))
-            self.log.add(entry).result()
+            self.log.add(entry).wait()
 
     def _ask(self, release: Release, entry: Entry, text: str) -> Verdict:
         meter, left = self._meter(), round(release.timeout - entry.age, 2)

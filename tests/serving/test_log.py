@@ -12,6 +12,7 @@ import ise_dspy as ise
 from ise_dspy.data.feedback import ONLY_ACTS, UNEXPLORED
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.options import DataOptions
+from tests.serving.feedback_loop import recompiled
 from tests.serving.running import ROUTINE, STRANGER, URGENT, routine_rows
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/log-v1.sql"
@@ -105,7 +106,9 @@ def test_a_record_and_a_chat_come_back_as_the_program_read_them(service, log):
     served = service(ise.compile("direct", rows, screen=True, max_mean_calls=0))
     served.feedback(served.decide({"place": "Oslo", "unread": "secret", "event": URGENT}).id, "ACT")
     served.feedback(served.decide([{"role": "user", "content": "下雨了"}]).id, "ACT")
+    served.feedback(served.decide("#N/A").id, "ACT")
     rows, about = load_rows(log, DataOptions(), "all")
+    assert "1 scenarios cannot be read" in about.notices[0]
     assert [row.scenario for row in rows] == [f"Event: {URGENT}\nPlace: Oslo", '[{"role":"user","content":"下雨了"}]']
     assert about.record_fields == ("Event", "Place")
 
@@ -127,7 +130,7 @@ def test_feedback_on_acts_alone_is_warned_of_and_cannot_pass_for_recall(service,
 
 
 def test_label_reads_every_decision_and_keeps_the_chances(service, screen_only, log, tmp_path, monkeypatch):
-    monkeypatch.setattr("ise_dspy.serving.service._lots", random.Random(0))
+    monkeypatch.setattr("ise_dspy.serving.entry.lots", random.Random(0))
     rate_what_is_shown(service(screen_only, explore=0.25), routine_rows(120))
     ise.label(log, out=tmp_path / "labels.jsonl", program=screen_only)
     rows = [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
@@ -137,6 +140,21 @@ def test_label_reads_every_decision_and_keeps_the_chances(service, screen_only, 
         ("explore", "feedback", 0.25),
         ("screen", "model", None),
     }
+
+
+def test_exploration_keeps_recall_through_a_recompile(tmp_path):
+    def events(count, seed):
+        """Four kinds of event, each with its own chance of needing an ACT."""
+        lots, kinds = random.Random(seed), {URGENT: 0.97, "Parcel is late": 0.65, ROUTINE: 0.03, "Backup done": 0.03}
+        drawn = enumerate(lots.choices(list(kinds), k=count))
+        labels = {True: "ACT", False: "ABSTAIN"}
+        return [{"scenario": f"{text} x{seed}{n}", "label": labels[lots.random() < kinds[text]]} for n, text in drawn]
+
+    program = ise.compile("direct", events(400, 1), screen=True, max_mean_calls=0)
+    again = recompiled(program, events(1000, 2), tmp_path / "log.db", explore=0.1, screen=True, max_mean_calls=0)
+    before, after = (ise.evaluate(one, events(500, 3)) for one in (program, again))
+    assert after.recall > before.recall - 0.05 and after.fpr < before.fpr + 0.05
+    assert again.results["test"]["always-act"]["precision"] == pytest.approx(0.42, abs=0.12)  # Of the shown, 3 in 4.
 
 
 def test_drift_is_told_from_ordinary_traffic(service, screen_only, tmp_path, ise_cli):
