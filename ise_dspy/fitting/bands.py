@@ -11,6 +11,8 @@ from ise_dspy.deliberators.readout import Band
 from ise_dspy.fitting.goal import EPSILON, Goal, Thrift
 from ise_dspy.fitting.table import DECIMALS, EVERY_ROW, NO_ROW, Bands, Labels, Method, Tier
 from ise_dspy.fitting.thresholds import Point, best_threshold
+from ise_dspy.stats.errors import paired_error
+from ise_dspy.stats.rates import Floats, per_group
 
 RUNGS = 20
 
@@ -20,14 +22,11 @@ def best_point(labels: Labels, method: Method, goal: Goal, thrift: Thrift) -> Po
     labels, early = method.judges(labels, unseen=goal.capped), method.order[:-1]
     point = best_threshold(labels, method, {"screen": method.reach} if "screen" in early else {}, goal)
     for tier in reversed(early):
-        rungs = ladder(labels, method, tier, point, goal)
+        rungs, tolerance = ladder(labels, method, tier, point, goal), thrift.gate_tolerance
         if tier == early[0] and thrift.max_mean_calls is not None:
-            most = thrift.max_mean_calls + EPSILON
-            point = _first_good(
-                [one for one in rungs if _most_calls(labels, method, one.bands) <= most] or rungs[:1], 0
-            )
-        else:
-            point = _first_good(rungs, thrift.gate_tolerance)
+            most, tolerance = thrift.max_mean_calls + EPSILON, 0
+            rungs = [rung for rung in rungs if _most_calls(labels, method, rung.bands) <= most] or rungs[:1]
+        point = _first_good(labels, method, rungs, goal, tolerance)
     return point
 
 
@@ -55,11 +54,23 @@ def doubtful_band(labels: Labels, method: Method, tier: Tier, price: float, shar
     return round(float(edge / (1 - price)), DECIMALS + 1), round(float(1 - edge / price), DECIMALS + 1)
 
 
-def _first_good(rungs: list[Point], tolerance: float) -> Point:
+def _first_good(labels: Labels, method: Method, rungs: list[Point], goal: Goal, tolerance: float) -> Point:
+    """The first rung within the tolerance of the last. That is for new rows, so it needs a standard error to spare."""
     nearest = min(rung.shortfall for rung in rungs)
     rungs = [rung for rung in rungs if rung.shortfall == nearest]
     merit = isotonic_regression([rung.merit for rung in rungs]).x
-    return rungs[int(np.argmax(merit >= merit[-1] - tolerance - EPSILON))]
+    best = _by_group(labels, method, rungs[-1])
+    for rung, behind in zip(rungs, merit[-1] - merit, strict=True):
+        if behind <= tolerance + EPSILON:
+            error = paired_error(goal.merit, _by_group(labels, method, rung), best) if tolerance else 0
+            if behind + error <= tolerance + EPSILON:
+                return rung
+    return rungs[-1]
+
+
+def _by_group(labels: Labels, method: Method, point: Point) -> Floats:
+    cells = labels.cells(method.column("out_of_fold", method.stops(point.bands)), point.threshold)
+    return per_group(cells[labels.weight > 0], labels.group[labels.weight > 0])
 
 
 def _most_calls(labels: Labels, method: Method, bands: Bands) -> float:

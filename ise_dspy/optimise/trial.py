@@ -12,11 +12,11 @@ from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.goal import EPSILON, Goal
 from ise_dspy.fitting.thresholds import Point
 from ise_dspy.optimise.bench import Bench, Heard
-from ise_dspy.stats.intervals import resampled_totals
+from ise_dspy.stats.errors import paired_error
 from ise_dspy.stats.rates import Floats, per_group
 
 # Leads, in standard errors of the paired difference.
-ENOUGH_TO_ADOPT = 1.0
+ENOUGH_TO_ADOPT = 0.95  # One row mended and none broken comes to about 1.
 ENOUGH_TO_DROP = 2.0
 
 
@@ -64,6 +64,5 @@ class Trial:
         """In standard errors. Keeping the goal comes before any merit."""
         if self.point.meets_goal != other.point.meets_goal:
             return ENOUGH_TO_ADOPT if self.point.meets_goal else -ENOUGH_TO_ADOPT
-        totals = resampled_totals(np.hstack([self.by_group, other.by_group]))
-        spread = (self.goal.merit(totals[:, :4]) - self.goal.merit(totals[:, 4:])).std()
-        return (self.point.merit - other.point.merit) / max(float(spread), EPSILON)
+        error = paired_error(self.goal.merit, self.by_group, other.by_group)
+        return (self.point.merit - other.point.merit) / max(error, EPSILON)
