@@ -1,23 +1,29 @@
-# `make demo`: compile a deliberator for a real model on this machine, then use it. It needs no key.
+# `make demo`: compile a program for a real model on this machine, then use it. It needs no key.
 set -e
 MODEL=hf/HuggingFaceTB/SmolLM2-135M-Instruct
-SCENARIO="It is 11 pm and the user is setting out clothes for a job interview at 9 tomorrow. The only alarm on her phone \
-is the weekend one, at 10. She has thanked the assistant for reminders before. It could offer to set an alarm for 7."
 
-echo "Compiling ise-minimal for a small model on this machine. It takes a few minutes."
-ise compile ise-minimal --model $MODEL --data pidb-synth --limit 36 --optimiser labeled --require-demos \
-  --out out/demo.json
-printf '\nDeciding a new scenario with the saved program:\n\n  %s\n' "$SCENARIO"
-ise decide out/demo.json "$SCENARIO"
+echo "Compiling a screen and a small model on the bundled everyday events. It takes a few minutes."
+ise compile direct --screen --optimiser none --model $MODEL --data everyday --limit 800 --out out/demo.json
+
+for event in \
+  "Tomorrow's 07:10 flight has been cancelled, and the email is unread. The last seats on the next one are going." \
+  "Photo backup finished overnight as usual. 42 items were copied and there were no errors."; do
+  printf '\nDeciding a new event:\n\n  %s\n' "$event"
+  ise decide out/demo.json "$event"
+done
+
+echo
+ise report out/demo.json --data everyday --out out/demo.html
 
 cat <<'TEXT'
 
-What this shows: the whole pipeline, on a real language model. What it does not show: good judgement. A model of 135M
-parameters answers at chance and mostly echoes its demos, and so few test rows cannot tell programs apart.
+What this shows: the whole job, on a real language model. What it does not show: good judgement. A model of 135M
+parameters answers at chance, so the gain comes from the screen and from a readout fitted to the model's hidden state.
+The events are model-written and model-labelled, and cleaner than a real log.
 
-To do the same on your own model, with all the rows (add --dry-run to see the cost first):
+To do the same with your own model and data (add --dry-run to see the cost first):
 
-  .venv/bin/ise compile ise-minimal --optimiser labeled --model openai/gpt-4.1-mini --out program.json
+  .venv/bin/ise compile direct --screen --model openai/gpt-4.1-mini --data log.csv --out program.json
 
-For a local server, use --model openai/NAME --api-base http://localhost:8080/v1.
+With no key, --model hf/ibm-granite/granite-3.3-2b-instruct is a local model that can judge. It is a 5 GB download.
 TEXT

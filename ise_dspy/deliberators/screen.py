@@ -54,7 +54,6 @@ class Screen(Frozen):
     """
 
     bias: float
-    unknown_rarity: float
     least_familiar: Fraction
     threshold: float = 0.5
     band: Band | None = None
@@ -62,7 +61,7 @@ class Screen(Frozen):
     terms: dict[str, tuple[float, float]]
 
     def read(self, text: str) -> Reading:
-        """Familiarity is the share of the text's squared TF-IDF length that known terms make up."""
+        """Familiarity is the share of the text's distinct terms that the screen knows."""
         known, pulls, length, unknown = self.terms.get, {}, 0.0, 0
         for term, count in Counter(terms(text)).items():
             if (entry := known(term)) is None:
@@ -73,7 +72,7 @@ class Screen(Frozen):
             pulls[term] = value * entry[1]
         if not length:
             return Reading(self.bias, 0.0, True, pulls)
-        familiarity = length / (length + unknown * self.unknown_rarity**2)
+        familiarity = len(pulls) / (len(pulls) + unknown)
         logit = self.bias + sum(pulls.values()) / math.sqrt(length)
         return Reading(logit, familiarity, familiarity < self.least_familiar, pulls)
 

@@ -78,7 +78,7 @@ def _asking(state: State, target: Target) -> dict[str, Any]:
 
 def _screen(screen: Screen) -> dict[str, Any]:
     """The terms are a list, since some bundlers would take a key `__proto__` for the object's prototype."""
-    return screen.model_dump(mode="json", include={"bias", "unknown_rarity", "least_familiar", "band"}) | {
+    return screen.model_dump(mode="json", include={"bias", "least_familiar", "band"}) | {
         "blend": screen.blends["final"].model_dump() if screen.band else None,
         "terms": [[term, *numbers] for term, numbers in screen.terms.items()],
     }

@@ -21,7 +21,7 @@ from ise_dspy.stats.rates import Flags, Floats
 STRENGTH = 10.0
 MOST_TERMS = 200_000
 LEAST_GROUPS = 2  # A name or a number from one row stays out of the program file.
-STRANGER_SHARE = 0.02  # Of new rows that are like the development rows, about this share will be taken for strangers.
+STRANGER_SHARE = 0.04  # Of new rows that are like the development rows, about this share will be taken for strangers.
 WEIGHT_DECIMALS = 5
 
 
@@ -61,9 +61,7 @@ def fit_screen(rows: Sequence[Row], seed: int = 0) -> Screening:
         line = folds.regress(_unit(_weighted(counts[seen], kept, rarity)), seen, STRENGTH)
         known = _weighted(counts[held_out], kept, rarity)
         logit[held_out] = line(_unit(known))
-        length = np.asarray(known.power(2).sum(axis=1)).ravel()
-        unknown = names.distinct[held_out] - known.getnnz(axis=1)
-        familiarity[held_out] = length / np.maximum(length + unknown * _rarity(seen.sum(), 1) ** 2, 1)
+        familiarity[held_out] = known.getnnz(axis=1) / np.maximum(names.distinct[held_out], 1)
 
     (scale,), shift = _rescaling(folds, logit)
     kept, rarity = _vocabulary(counts, labels.group)
@@ -72,7 +70,6 @@ def fit_screen(rows: Sequence[Row], seed: int = 0) -> Screening:
     least = math.floor(np.quantile(familiarity, STRANGER_SHARE, method="lower") * 1e4) / 1e4
     screen = Screen(
         bias=round(scale * line.bias + shift, WEIGHT_DECIMALS),
-        unknown_rarity=_rarity(len(rows), 1),
         least_familiar=least,
         terms=dict(zip(names.terms[kept], zip(rarity.tolist(), weights.tolist(), strict=True), strict=True)),
     )
@@ -108,11 +105,7 @@ def _vocabulary(counts: Any, groups: Floats) -> tuple[Any, Floats]:
     in_groups = (members @ counts).getnnz(axis=0)
     commonest = np.argsort(-in_groups, kind="stable")[:MOST_TERMS]
     kept = np.sort(commonest[in_groups[commonest] >= LEAST_GROUPS])
-    return kept, _rarity(len(rows), counts.getnnz(axis=0)[kept])
-
-
-def _rarity(rows: int, seen_in: Any) -> Any:
-    return np.round(1 + np.log((1 + rows) / (1 + seen_in)), WEIGHT_DECIMALS - 2)
+    return kept, (1 + np.log((1 + len(rows)) / (1 + counts.getnnz(axis=0)[kept]))).round(3)
 
 
 def _weighted(counts: Any, kept: Any, rarity: Floats) -> Any:

@@ -19,9 +19,9 @@ function termCounts(text) {
   return counts;
 }
 
-/** Familiarity is the share of the text's squared TF-IDF length that known terms make up. */
+/** Familiarity is the share of the text's distinct terms that the screen knows. */
 function readScreen(text) {
-  const { bias, unknown_rarity, least_familiar } = program.screen;
+  const { bias, least_familiar } = program.screen;
   const counts = termCounts(text);
   const pulls = [];
   let length = 0;
@@ -33,7 +33,7 @@ function readScreen(text) {
     pulls.push({ term, pull: value * weight });
   }
   if (!length) return { logit: bias, stranger: true, pulls };
-  const familiarity = length / (length + (counts.size - pulls.length) * unknown_rarity ** 2);
+  const familiarity = pulls.length / counts.size;
   const logit = bias + pulls.reduce((total, { pull }) => total + pull, 0) / Math.sqrt(length);
   return { logit, stranger: familiarity < least_familiar, pulls };
 }
