@@ -14,7 +14,7 @@ TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
-def test_the_tutorial_leads_from_a_csv_to_an_agent(serve, tmp_path):
+def test_the_tutorial_leads_from_a_raw_log_to_a_service(serve, tmp_path):
     (_, naming), *blocks = re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     ours = {"API_BASE": serve().url, "MODEL": "simulated"}
     assert re.findall(r"(\w+)=", naming) == list(ours)
@@ -28,9 +28,8 @@ def test_the_tutorial_leads_from_a_csv_to_an_agent(serve, tmp_path):
         assert done.returncode == 0, f"{code}\n{done.stderr}"
         printed.append(done.stdout)
 
-    _, profile, _, _, _, agent, node = printed
-    assert "Warning" in profile
-    actions = re.findall(r"^(Speak up|Keep quiet) \((\d\.\d\d)\)", agent, re.MULTILINE)
+    *_, agreement, distilled, _, _, agent, node, monitor = printed
+    assert "agree" in agreement and "screen.json" in distilled and "ACT" in monitor
+    first, _ = re.findall(r"^(ACT|ABSTAIN) \((\d\.\d\d)\)", agent, re.MULTILINE)
     verdict = json.loads(node.splitlines()[-1])
-    assert len(actions) == 2
-    assert actions[1] == ("Speak up" if verdict["decision"] == "ACT" else "Keep quiet", f"{verdict['probability']:.2f}")
+    assert first == (verdict["decision"], f"{verdict['probability']:.2f}")

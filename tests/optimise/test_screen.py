@@ -188,3 +188,14 @@ def test_too_few_rows_for_a_confidence_are_refused_before_any_call(serve):
 def test_an_older_program_is_told_how_to_add_its_scores(ise_cli):
     result = ise_cli("threshold", Path(__file__).parents[1] / "fixtures/program-v1.json", "--max-fpr", 0.1)
     assert result.exit_code == 2 and "--optimiser none" in result.stderr
+
+
+def test_a_stored_program_of_format_2_decides_and_moves_as_it_did():
+    program = ise.load(Path(__file__).parents[1] / "fixtures/program-v2.json")
+    verdict = program.decide(
+        "Sunday, 16:01. The assistant of Ines notices that a school form is unsigned. A deposit has yet to be paid. "
+        "They ignored the last such prompt. Word came by email, not by text. The notice was read an hour ago. "
+        "There is no second chance. The phone is almost at full charge. They are deep in writing."
+    )
+    assert (verdict.decision, verdict.decided_by, round(verdict.probability, 9)) == ("ACT", "screen", 0.79641281)
+    assert program.at(max_fpr=0.2).results["threshold"] == 0.551427
