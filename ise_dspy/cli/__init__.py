@@ -22,6 +22,7 @@ from ise_dspy.cli import (
     variants,
 )
 from ise_dspy.cli.exits import with_exit_codes
+from ise_dspy.cli.sections import Sectioned
 
 app = typer.Typer(
     help="Compile a deliberator that decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
@@ -47,7 +48,7 @@ for verb in (
     prune.prune,
     solve.solve,
 ):
-    app.command()(with_exit_codes(verb))
+    app.command(cls=Sectioned if verb in (compile.compile, sweep.sweep) else None)(with_exit_codes(verb))
 
 
 def main() -> None:

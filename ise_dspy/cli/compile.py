@@ -3,12 +3,16 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.flags import DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Program, with_flags
+from ise_dspy.cli.flags import DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Verbose, with_flags
 from ise_dspy.errors import InputError
 
 COMPILING = (
     Flag(
-        "optimiser", str, "NAME", "none, labeled, bootstrap, random-search, mipro, gepa (the default), simba or copro."
+        "optimiser",
+        str,
+        "NAME",
+        "none only sets the threshold, gepa (the default) rewrites the instructions, and labeled adds examples. "
+        "The rest are bootstrap, random-search, mipro, simba and copro.",
     ),
     Flag("effort", str, "light|medium|heavy", "How long to search. The default is light."),
     Flag("require_demos", bool, None, "Choose only among finalists that have demos."),
@@ -22,13 +26,20 @@ COMPILING = (
 
 @with_flags(*COMPILING, *DATA, *RUNNING, *TEACHER)
 def compile(
-    program: Program = "ise-internalized",
+    program: Annotated[
+        str,
+        typer.Argument(
+            help="direct (a bare verdict), ise-internalized (inner speech in one call) or ise-full (in four). "
+            "Or another of `ise variants`, or a program file to go on from."
+        ),
+    ] = "ise-internalized",
     data: Data = "pidb-synth",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the program.")] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One of the optimiser's own settings.")
     ] = None,
     dry_run: DryRun = False,
+    verbose: Verbose = False,
     as_json: Json = False,
     *,
     options: dict[str, Any],
@@ -47,9 +58,11 @@ def compile(
     from ise_dspy.optimise.estimate import estimate, over_cap
     from ise_dspy.optimise.job import prepare
     from ise_dspy.optimise.options import Options
+    from ise_dspy.programs.program import file_of
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.compiles import show_compile, show_estimate
     from ise_dspy.reporting.console import print_json
+    from ise_dspy.reporting.subjects import program_subject, results_of
 
     own = dict(setting.split("=", 1) for setting in settings or ())
     job = prepare(program, data, Options.of(options | {"optimiser_settings": own}))
@@ -64,4 +77,4 @@ def compile(
     if as_json:
         print_json(done.result)
     else:
-        show_compile(done.result, out)
+        show_compile(program_subject(results_of(file_of(done.program)), out), done.result, out, verbose=verbose)

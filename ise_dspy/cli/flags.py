@@ -10,6 +10,7 @@ import typer
 
 Program = Annotated[str, typer.Argument(help="A program file, or a variant's name for its untuned form.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print the full tables after the summary.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
     "A file, a folder, a decision log, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "

@@ -25,13 +25,16 @@ def report(
     Example: ise report runs/paper --out paper.html
     """
     from ise_dspy.evaluation.batch import BatchOptions
+    from ise_dspy.reporting.advice import advice_on
     from ise_dspy.reporting.bars import Bars
+    from ise_dspy.reporting.compiles import show_advice
     from ise_dspy.reporting.console import print_json, say
     from ise_dspy.reporting.report import write_report
 
     subject = write_report(source, out, data, BatchOptions.of(options), Bars())
     if as_json:
-        print_json({"out": out, "advice": subject.advice})
+        print_json({"out": out, "advice": advice_on(subject).sentences})
     else:
-        say(subject.advice[0], "bold")
+        show_advice(subject)
+        say()
         say(f"Written to {out}.")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from ise_dspy.cli.compile import COMPILING
-from ise_dspy.cli.flags import DATA, DATA_HELP, RUNNING, TEACHER, DryRun, Flag, Json, with_flags
+from ise_dspy.cli.flags import DATA, DATA_HELP, RUNNING, TEACHER, DryRun, Flag, Json, Verbose, with_flags
 from ise_dspy.errors import InputError
 
 LISTS = (
@@ -27,6 +27,7 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run the cells on this Dask cluster.")
     ] = None,
     dry_run: DryRun = False,
+    verbose: Verbose = False,
     as_json: Json = False,
     *,
     options: dict[str, Any],
@@ -58,6 +59,6 @@ def sweep(
     if as_json:
         print_json(result)
     else:
-        show_sweep(subject, result.usage, folder.path / REPORT)
+        show_sweep(subject, folder.path / REPORT, verbose=verbose)
     if error:
         raise error

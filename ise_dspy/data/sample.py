@@ -1,5 +1,6 @@
 """`--limit`: fewer rows, with plenty of the rare label, weighted so that they still stand for all the rows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -42,6 +43,12 @@ def sample_rows(rows: Sequence[Row], size: int, seed: int, *, keep_worked: bool 
 
 def sampled_notice(size: int, of: int) -> str:
     return f"--limit sampled {size:,} of {of:,} rows, and weighted them so that figures reflect the true share of ACT."
+
+
+def noted_limit(notices: Sequence[str]) -> int | None:
+    """The `--limit` that a `sampled_notice` among these tells of. A program file has no other record of it."""
+    found = (re.match(r"--limit sampled (\d[\d,]*) of", notice) for notice in notices)
+    return next((int(match[1].replace(",", "")) for match in found if match), None)
 
 
 def _draw(rows: Sequence[Row], count: int, seed: int, worked: int) -> list[Row]:

@@ -15,6 +15,16 @@ class Stored(Result):
         places: dict[Tier, tuple[float, float] | None] = {"screen": self.screen_band, "gate": self.band}
         return {tier: band for tier, band in places.items() if band}
 
+    @property
+    def calls_model(self) -> bool:
+        return not (self.scores and self.scores.thrift.forbids_calls)
+
+    @property
+    def programs(self) -> list[str]:
+        """The methods that are not baselines. `calibrated` is left out where it is `compiled` over again."""
+        kept = not self.screen and self.calls_model and all(one.chosen for one in self.finalists[:1])
+        return [name for name in ("compiled", *(() if kept else ["calibrated"]), "untuned") if name in self.test]
+
     def development(self, name: str = "compiled") -> tuple[Labels, Method]:
         assert self.scores is not None
         return self.scores.development.labels, self.scores.method(self.scores.development, name)

@@ -5,45 +5,39 @@ import re
 from pathlib import Path
 
 from ise_dspy.optimise.estimate import Estimate
-from ise_dspy.optimise.result import Result, StageChange
+from ise_dspy.optimise.result import Result, SearchSummary, StageChange
+from ise_dspy.reporting.advice import advice_on
 from ise_dspy.reporting.console import heading, indented, plain, say, show_notes, show_table
-from ise_dspy.reporting.figures import difference, dollars, figure, usage_line, verdict_on
-from ise_dspy.reporting.scores import show_details, show_rates
+from ise_dspy.reporting.figures import RATES, dollars, figure, usage_line
+from ise_dspy.reporting.scores import show_details
+from ise_dspy.reporting.subjects import Subject
 
-HIDDEN_STATE = (
-    "The readout reads the model's hidden state over its input, so the generated words barely affect the verdict. "
-    "That proves the pipeline and makes a cheap gate. It says nothing about which variant deliberates best."
-)
+MORE = " Add --verbose for the full tables."
 
 
-def show_compile(result: Result, path: Path) -> None:
+def show_advice(subject: Subject) -> None:
+    headline, *sentences = advice_on(subject).sentences
     say()
-    say(f"{result.variant} on {result.model}, compiled with --optimiser {result.optimiser}", "bold")
-    _show_search(result)
-    compiled = result.test["compiled"]
-    heading(f"{compiled.rows:,} test rows of {result.data}, with 95% intervals")
-    show_rates(result.test, bold="compiled")
-    say()
-    rows = [
-        [name, figure(f1), difference(result.gains[name]) if name in result.gains else ""]
-        for name, f1 in result.development_f1.items()
-    ]
-    show_table(
-        ["", "Development F1, out of fold", "Test ΔF1 of compiled over it"], rows, bold=result.strongest_baseline
-    )
-    show_details(compiled, ", compiled")
-    say(usage_line(result.usage))
-    say()
-    rival = result.strongest_baseline
-    say(verdict_on(result.gains[rival], f"{rival}, the strongest on the development rows,"), "bold")
-    if rival == "calibrated" and result.finalists[0].chosen and not result.screen:
-        rival = max(("always-act", "tfidf", "untuned"), key=result.development_f1.__getitem__)
-        say(f"The incoming prompt was kept, so those two are one program. {verdict_on(result.gains[rival], rival)}")
-    goal = f" under {result.goal}" if result.goal else ""
-    say(f"Saved to {path}. It acts when P(ACT) is at least {result.threshold:.3f}{goal}{_band(result)}.")
+    say(headline, "bold")
+    for sentence in sentences:
+        say(f"- {sentence}")
+
+
+def show_compile(subject: Subject, result: Result, path: Path, *, verbose: bool) -> None:
+    show_advice(subject)
     for advice in result.advice:
-        say(advice)
-    show_notes(result.warnings, [HIDDEN_STATE] * result.reads_hidden_state + result.notices)
+        say(f"- {advice}")
+    if verbose:
+        _show_methods(subject)
+        show_details(result.test["compiled"], ", compiled")
+    say()
+    if result.optimiser != "none":
+        say(_search_line(result.search))
+        if verbose:
+            _show_finalists(result)
+    say(usage_line(result.usage))
+    say(f"Saved to {path}: {subject.title}, {', '.join(subject.facts)}.{'' if verbose else MORE}")
+    show_notes(subject.warnings, subject.notices)
 
 
 def show_estimate(estimate: Estimate) -> None:
@@ -61,27 +55,48 @@ def show_estimate(estimate: Estimate) -> None:
         say("A teacher or a gate model has its own, in --teacher-price or --gate-price.")
 
 
-def _show_search(result: Result) -> None:
-    if result.optimiser == "none":
-        return
-    search = result.search
-    heading(
-        f"Mistakes found: {search.mistakes_found:,}. Shown to the teacher: {search.mistakes_shown:,}. "
-        f"Candidates tried: {search.tried:,}. The search ended because {search.ended}."
-    )
+def _show_methods(subject: Subject) -> None:
+    heading("On the test rows, with 95% intervals")
     rows = [
         [
             one.name,
+            "breaks the goal" * bool(one.breaks),
+            figure(one.development_f1),
+            *(figure(getattr(test, rate), test.intervals[rate]) for rate in RATES),
+            test.bad_replies,
+        ]
+        for one in (*subject.ranked, *subject.baselines)
+        if (test := one.test)
+    ]
+    show_table(["", "", "Dev F1", *RATES.values(), "Bad"], rows, words=2, bold="compiled")
+    say()
+    say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
+    say("Dev F1 is on the development rows, which choose. Bad replies held no verdict, and score as wrong.")
+    if band := subject.details[0].stored.band:
+        say(f"It deliberates when the first look gives {band[0]:.3f} to {band[1]:.3f}." * (band[0] < band[1]))
+
+
+def _search_line(search: SearchSummary) -> str:
+    counts = {"Mistakes found": search.mistakes_found, "Shown to the teacher": search.mistakes_shown}
+    known = "".join(f"{name}: {count:,}. " for name, count in counts.items() if count is not None)
+    return f"{known}Candidates tried: {search.tried:,}. The search ended because {search.ended}."
+
+
+def _show_finalists(result: Result) -> None:
+    rows = [
+        [
+            one.name if place else "starting prompt",
             "chosen" if one.chosen else "" if one.meets_goal else "misses the goal",
             figure(one.f1),
             f"{one.rows:,}",
             f"{one.tokens:,.0f}",
         ]
-        for one in result.finalists
+        for place, one in enumerate(result.finalists)
     ]
     show_table(["Finalist", "", "F1", "Rows not tuned on", "Tokens a decision"], rows, words=2)
     for change in result.changes:
         _show_change(change)
+    say()
 
 
 def _show_change(change: StageChange) -> None:
@@ -93,12 +108,3 @@ def _show_change(change: StageChange) -> None:
         for line in difflib.ndiff(before, after):
             if line[0] in "+-" and line[1:].strip():
                 indented(plain(line, "green" if line[0] == "+" else "red"))
-
-
-def _band(result: Result) -> str:
-    if result.band is None:
-        return ""
-    low, high = result.band
-    if low == high:
-        return ", and never deliberates: the first look did as well alone"
-    return f", and deliberates when the first look gives {low:.3f} to {high:.3f}"

@@ -1,7 +1,11 @@
 """How a figure is written, in a terminal and on a page alike."""
 
+import math
+
 from ise_dspy.models.meter import Usage
 from ise_dspy.stats.intervals import Gain, Interval
+
+RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
 
 
 def figure(value: float | None, interval: Interval | None = None) -> str:
@@ -14,10 +18,15 @@ def difference(gain: Gain) -> str:
     return f"{gain.delta_f1:+.3f} [{gain.interval[0]:+.3f}, {gain.interval[1]:+.3f}]"
 
 
+def p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
 def dollars(cost: float | None) -> str:
+    """To the cent, or to three figures where that is finer, so that small costs stay apart."""
     if cost is None:
         return "unknown"
-    return f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.5f}"
+    return f"${cost:,.{max(2, 2 - math.floor(math.log10(cost))) if cost > 0 else 2}f}"
 
 
 def verdict_on(gain: Gain, rival: str) -> str:

@@ -7,14 +7,18 @@ from ise_dspy.data.profile import Counts, Profile
 from ise_dspy.reporting.console import say, show_notes, show_table
 
 MOST_CATEGORIES = 30
+MAIN_VARIANTS = ("direct", "ise-internalized", "ise-full")
 
 
 def show_variants(variants: Sequence[Mapping[str, Any]]) -> None:
     def calls(variant: Mapping[str, Any]) -> str:
         return " to ".join(map(str, sorted({variant["min_calls"], variant["max_calls"]})))
 
-    rows = [[one["name"], calls(one), ", ".join(one["exports"]), one["summary"]] for one in variants]
-    show_table(["Variant", "Calls", "Exports", "What it does"], rows, words=4)
+    rows = {one["name"]: [one["name"], calls(one), ", ".join(one["exports"]), one["summary"]] for one in variants}
+    main = [rows.pop(name) for name in MAIN_VARIANTS]
+    show_table(["Start with", "Calls", "Exports", "What it does"], main, words=4)
+    say()
+    show_table(["Ablations and others", "Calls", "Exports", "What it does"], rows.values(), words=4)
 
 
 def show_profile(profile: Profile) -> None:

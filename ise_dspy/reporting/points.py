@@ -8,9 +8,7 @@ from ise_dspy.fitting.figures import Figures
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.moving import OperatingPoint
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import figure
-
-_RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
+from ise_dspy.reporting.figures import RATES, figure
 
 
 def show_points(points: Sequence[OperatingPoint], path: Path) -> None:
@@ -20,12 +18,12 @@ def show_points(points: Sequence[OperatingPoint], path: Path) -> None:
         [
             "now" if point.current else "",
             f"{point.threshold:.3f}",
-            *(figure(getattr(point, rate)) for rate in _RATES),
+            *(figure(getattr(point, rate)) for rate in RATES),
             f"{point.calls:.2f}",
         ]
         for point in points
     ]
-    show_table(["", "Threshold", *_RATES.values(), "Calls"], rows, bold="now")
+    show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="now")
     say()
     say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
     say(f"To move it, give a goal or --threshold: ise threshold {shlex.quote(str(path))} --max-fpr 0.05 --out NEW.json")
@@ -41,7 +39,7 @@ def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
         [
             name,
             f"{figures.threshold:.3f}",
-            *(figure(getattr(test, rate), test.intervals[rate]) for rate in _RATES),
+            *(figure(getattr(test, rate), test.intervals[rate]) for rate in RATES),
             f"{test.per_decision.calls:.2f}",
         ]
         for name, figures, test in (
@@ -49,7 +47,7 @@ def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
             ("after", after, after.test["compiled"]),
         )
     ]
-    show_table(["", "Threshold", *_RATES.values(), "Calls"], rows, bold="after")
+    show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="after")
     say()
     say(f"Saved to {out}." if out else "Nothing was saved. To keep this point, add --out FILE.")
     notices = new.results.get("notices")

@@ -7,11 +7,13 @@ from typing import Any
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.evaluation.retest import retest
 from ise_dspy.files import check_writable, write_whole
-from ise_dspy.programs.program import Source
+from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.program import Program, Source, file_of
 from ise_dspy.reporting.leaderboard import as_latex, as_markdown
 from ise_dspy.reporting.page.html import as_html
-from ise_dspy.reporting.subjects import Subject, program_subject, sweep_subject
+from ise_dspy.reporting.subjects import Subject, program_subject, results_of, sweep_subject
 from ise_dspy.sweeps.folder import Folder
 from ise_dspy.sweeps.sweep import result_of
 
@@ -38,6 +40,11 @@ def write_report(source: Source, out: Path, data: Any, options: BatchOptions, pr
         folder = Folder(Path(source))
         subject = sweep_subject(folder, result_of(folder))
     else:
-        subject = program_subject(source, data, options, progress)
+        path = Path("PROGRAM.json" if isinstance(source, Program) else source)
+        stored = results_of(file_of(source) if isinstance(source, Program) else ProgramFile.read(path))
+        again = (
+            None if data is None else retest(source if isinstance(source, Program) else path, data, options, progress)
+        )
+        subject = program_subject(stored, path, again)
     write_whole(out, _FORMS[out.suffix.lower()](subject))
     return subject

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from ise_dspy.evaluation.evaluate import Evaluation
 from ise_dspy.evaluation.solve import MethodScores
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import dollars, figure, usage_line, verdict_on
+from ise_dspy.reporting.figures import RATES, dollars, figure, usage_line, verdict_on
 from ise_dspy.stats.score import Score
-
-_RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
 
 
 def show_evaluation(result: Evaluation) -> None:
@@ -25,12 +23,12 @@ def show_evaluation(result: Evaluation) -> None:
     show_notes(result.warnings, result.notices)
 
 
-def show_rates(scores: Mapping[str, Score], bold: str = "") -> None:
+def show_rates(scores: Mapping[str, Score]) -> None:
     rows = [
-        [name, *(figure(getattr(score, rate), score.intervals[rate]) for rate in _RATES), score.bad_replies]
+        [name, *(figure(getattr(score, rate), score.intervals[rate]) for rate in RATES), score.bad_replies]
         for name, score in scores.items()
     ]
-    show_table(["", *_RATES.values(), "Bad replies"], rows, bold=bold)
+    show_table(["", *RATES.values(), "Bad replies"], rows)
 
 
 def show_details(score: Score, whose: str = "") -> None:
@@ -52,7 +50,7 @@ def show_details(score: Score, whose: str = "") -> None:
     latency = f"; {score.latency.median:.2f} s median, {score.latency.p95:.2f} s at p95" if score.latency else ""
     say(
         f"A decision, uncached: {each.calls:.2f} calls; {each.input_tokens:,.0f} tokens in and "
-        f"{each.output_tokens:,.0f} out; cost {dollars(each.cost)}{latency}."
+        f"{each.output_tokens:,.0f} out{latency}. The cost of 1,000 is {dollars(each.cost and 1000 * each.cost)}."
     )
 
 

@@ -64,7 +64,7 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
             elif name == "related" and name in call["given"]:
                 rest += [f"Recalled ({case['label']}): {case['scenario']}" for case in value]
             elif name != "probability":
-                stated = f", with P(ACT) {said['probability']}" if name == "decision" else ""
+                stated = f", with the model's own P(ACT) {said['probability']}" if name == "decision" else ""
                 rest.append(f"{name.replace('_', ' ').capitalize()}: {value}{stated}")
         if rest:
             deciding = call["stage"] == "decide" and questions

@@ -1,90 +1,87 @@
 """What a report is about. A sweep and a single program come down to the same parts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from ise_dspy.data.load import load
-from ise_dspy.data.rows import about, rows_of
 from ise_dspy.errors import InputError
-from ise_dspy.evaluation.batch import BatchOptions
-from ise_dspy.evaluation.evaluate import misfits
-from ise_dspy.evaluation.outcomes import Outcome, run_rows
-from ise_dspy.evaluation.progress import Progress
+from ise_dspy.evaluation.retest import Retest
 from ise_dspy.fitting.figures import Histogram
+from ise_dspy.fitting.goal import Goal
 from ise_dspy.fitting.table import Labels
-from ise_dspy.optimise.result import Result, StageChange
-from ise_dspy.programs.file import ProgramFile
-from ise_dspy.programs.program import Program, Source, file_of, models_of, open_program
-from ise_dspy.reporting.advice import program_advice, sweep_advice
-from ise_dspy.reporting.compiles import HIDDEN_STATE
-from ise_dspy.stats.score import Score
+from ise_dspy.optimise.result import Result
+from ise_dspy.optimise.stored import Stored
+from ise_dspy.programs.file import SCORES, ProgramFile
+from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.reporting.details import MOST_DETAILS, Detail, Errors
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
-from ise_dspy.sweeps.folder import Entry, Folder
-from ise_dspy.sweeps.standings import CellStanding, Spread, Standing
+from ise_dspy.sweeps.folder import Folder
+from ise_dspy.sweeps.ranking import BASELINES
+from ise_dspy.sweeps.standings import CellStanding, Standing, beats, broken_caps, strongest
 from ise_dspy.sweeps.sweep import SweepResult
 
-# These bound a page's size, and the page says when they have left something out.
-MOST_DETAILS = 16
-MOST_ERRORS = 200
-ERROR_CHARACTERS = 4_000_000
-
-
-@dataclass(frozen=True)
-class Detail:
-    """A closer look at one program. `errors` are the surest of its `wrong` rows, which is `None` if none were run."""
-
-    name: str
-    score: Score
-    histogram: Histogram
-    thresholds: Sequence[float]
-    changes: Sequence[StageChange]
-    errors: Sequence[Outcome] = ()
-    wrong: int | None = None
+HIDDEN_STATE = (
+    "The verdict is read from the model's hidden state over its input, so the generated words barely affect it. "
+    "This says nothing about which variant deliberates best."
+)
+RANKED_APART = "Cells from release 0.1 hold no scores, so each is ranked on its own development rows: {}."
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`ranked` begins with the one to ship. `advice` begins with the sentence that says so."""
+    """`ranked` and `details` begin with the best. `rival` is the baseline that it has to beat."""
 
     title: str
     facts: list[str]
-    advice: list[str]
+    goal: Goal
     ranked: Sequence[Standing]
     baselines: Sequence[Standing]
+    rival: Standing | None
     details: list[Detail]
     warnings: list[str]
     notices: list[str]
-    cheapest_tied: str | None = None
-    unfinished: Sequence[Entry] = ()
-    spread: Sequence[Spread] = ()
-    findings: list[Findings] = field(default_factory=list)
+    sweep: SweepResult | None = None
 
-    def remark(self, standing: Standing) -> str:
+    @property
+    def findings(self) -> list[Findings]:
+        return self.sweep.findings if self.sweep else []
+
+    @property
+    def beats_rival(self) -> bool:
+        return bool(self.rival and beats(self.ranked[0], self.rival))
+
+    @property
+    def behind_rival(self) -> bool:
+        """On the test rows, by more than chance."""
+        return bool(self.rival and (versus := self.rival.versus) and versus.significant and versus.delta_f1 > 0)
+
+    def remarks(self, standing: Standing) -> list[str]:
+        """Nothing is recommended, or offered as cheaper, unless it beats the baselines and keeps the goal."""
+        if standing.breaks:
+            return ["breaks the goal"]
+        if not (self.rival and beats(standing, self.rival)):
+            return ["no better than a baseline"] if standing is self.ranked[0] else []
         if standing is self.ranked[0]:
-            return "recommended"
-        if standing.name == self.cheapest_tied:
-            return "cheapest tied"
-        return "tied" if standing.tied else ""
+            return ["behind a baseline" if self.behind_rival else "recommended"]
+        return ["cheapest"] if self.sweep and standing.name == self.sweep.cheapest_tied else []
 
 
-def sweep_subject(folder: Folder, standings: SweepResult) -> Subject:
-    manifest, ranked = folder.manifest(), standings.ranked
+def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
+    manifest, ranked = folder.manifest(), result.ranked
     summaries = {cell.name: folder.summary(cell) for cell in ranked}
-    shown = [cell for place, cell in enumerate(ranked) if place < MOST_DETAILS or cell.name == standings.cheapest_tied]
+    shown = [cell for place, cell in enumerate(ranked) if place < MOST_DETAILS or cell.name == result.cheapest_tied]
 
     def detail(cell: CellStanding) -> Detail:
         assert cell.test is not None
-        outcomes, summary = folder.outcomes(cell), summaries[cell.name]
-        errors = _errors(outcomes, ERROR_CHARACTERS // len(shown))
+        outcomes, summary, stored = folder.outcomes(cell), summaries[cell.name], folder.results(cell)[0]
         probability = np.array([outcome.probability for outcome in outcomes], float)
         histogram = Histogram.of(Labels.of([outcome.row for outcome in outcomes]), probability)
-        return Detail(cell.name, cell.test, histogram, summary.thresholds, summary.changes, *errors)
+        path, errors = None if manifest.folds else folder.program(cell), Errors.among(outcomes, len(shown))
+        return Detail(cell.name, cell.test, histogram, summary.thresholds, summary.changes, stored, path, errors)
 
     details, models = [*map(detail, shown)], list(dict.fromkeys(cell.model for cell in manifest.cells))
     warned: dict[str, list[str]] = {}
@@ -93,75 +90,69 @@ def sweep_subject(folder: Folder, standings: SweepResult) -> Subject:
             warned.setdefault(warning, []).append(name)
     rows = f"rows in {manifest.folds} folds" if manifest.folds else "test rows"
     hidden = any(summary.reads_hidden_state for summary in summaries.values())
+    apart = [RANKED_APART.format(_some(result.ranked_apart))] if result.ranked_apart else []
     return Subject(
         title=manifest.name,
         facts=[*models, manifest.data, *(f"{one.score.rows:,} {rows}" for one in details[:1])],
-        advice=sweep_advice(standings, manifest.folds, summaries[ranked[0].name].goal if ranked else None),
+        goal=summaries[ranked[0].name].goal if ranked else Goal(),
         ranked=ranked,
-        baselines=standings.baselines,
+        baselines=result.baselines,
+        rival=next((one for one in result.baselines if one.name == result.strongest_baseline), None),
         details=details,
         warnings=[f"{_some(names)}: {warning}" for warning, names in warned.items()],
-        notices=[HIDDEN_STATE] * hidden + manifest.notices,
-        cheapest_tied=standings.cheapest_tied,
-        unfinished=[cell for cell in manifest.cells if cell.status != "done"],
-        spread=standings.spread,
-        findings=standings.findings,
+        notices=[HIDDEN_STATE] * hidden + manifest.notices + apart,
+        sweep=result,
     )
 
 
-def program_subject(source: Source, data: Any, options: BatchOptions, progress: Progress) -> Subject:
-    file = file_of(source) if isinstance(source, Program) else ProgramFile.read(Path(source))
+def results_of(file: ProgramFile) -> Stored:
     try:
         result = Result.model_validate(file.results)
     except ValidationError:
         raise InputError("This program holds no results to report. Make one that does with `ise compile`.") from None
-    errors: tuple[Sequence[Outcome], int | None] = (), None
-    warnings, notices = list(result.warnings), [HIDDEN_STATE] * result.reads_hidden_state + result.notices
-    if data is not None:
-        program = open_program(source if isinstance(source, Program) else Path(source), options)
-        seed = options.split_seed if "split_seed" in options.model_fields_set else file.seeds.get("split_seed", 0)
-        splits = load(data, options.model_copy(update={"split_seed": seed}))
-        rows = rows_of(splits["test"])
-        outcomes = run_rows(program.module, rows, models_of(program), progress=progress, traces=True)
-        errors = _errors(outcomes, ERROR_CHARACTERS)
-        warnings += misfits(file, rows, about(splits))
-        notices.append(f"The errors are from a new run on the {len(rows):,} test rows of {about(splits).name}.")
+    return Stored(**dict(result), scores=scorebook_of(file) if SCORES in file.results else None)
+
+
+def program_subject(stored: Stored, path: Path, again: Retest | None = None) -> Subject:
+    goal, compiled, merits = stored.goal, stored.test["compiled"], stored.development_f1
+    if stored.scores and goal.false_alarm_cost:
+        merits = {name: point.merit for name, point in stored.scores.points(goal).items()}
 
     def standing(name: str) -> Standing:
-        over = result.gains.get(name)
+        over = stored.gains.get(name)
         return Standing(
             name=name,
-            development_f1=result.development_f1[name],
-            test=result.test[name],
+            development_f1=stored.development_f1[name],
+            development_merit=merits[name],
+            test=stored.test[name],
+            breaks=broken_caps(goal, stored.test[name]),
             versus=over and reversed_gain(over),
             tied=bool(over and not over.significant),
         )
 
-    compiled = result.test["compiled"]
+    warnings, notices = list(stored.warnings), [HIDDEN_STATE] * stored.reads_hidden_state + stored.notices
+    if again:
+        warnings += again.warnings
+        acts = sum(outcome.row.act for outcome in again.outcomes)
+        if (len(again.outcomes), acts) != (compiled.rows, compiled.tp + compiled.fn):
+            warnings.append(
+                f"The errors are from {len(again.outcomes):,} test rows of {again.data}, which are not the rows behind "
+                "the tables. Give the data, and the options for reading it, that the compile had."
+            )
+    baselines, errors = [*map(standing, BASELINES)], Errors.among(again.outcomes) if again else None
     return Subject(
-        title=f"{result.variant} + {result.optimiser}",
-        facts=[result.model, result.data, f"{compiled.rows:,} test rows"],
-        advice=program_advice(result),
-        ranked=[*map(standing, (name for name in ("compiled", "calibrated", "untuned") if name in result.test))],
-        baselines=[*map(standing, ("always-act", "tfidf"))],
-        details=[Detail("compiled", compiled, result.histogram, [result.threshold], result.changes, *errors)],
+        title=f"{stored.variant} + {stored.optimiser}{' + screen' * stored.screen}",
+        facts=[stored.model, stored.data, f"{compiled.rows:,} test rows"],
+        goal=goal,
+        ranked=[*map(standing, stored.programs)],
+        baselines=baselines,
+        rival=strongest(baselines, calls_model=stored.calls_model),
+        details=[
+            Detail("compiled", compiled, stored.histogram, [stored.threshold], stored.changes, stored, path, errors)
+        ],
         warnings=warnings,
         notices=notices,
     )
-
-
-def _errors(outcomes: Sequence[Outcome], characters: int) -> tuple[Sequence[Outcome], int | None]:
-    wrong = [outcome for outcome in outcomes if outcome.acts != outcome.row.act]
-    wrong.sort(key=lambda one: -1 if one.probability is None else -abs(one.probability - one.row.act))
-    return list(_fitting(wrong[:MOST_ERRORS], characters)), len(wrong)
-
-
-def _fitting(outcomes: Sequence[Outcome], characters: int) -> Iterator[Outcome]:
-    """Whole rows or none, so that no inner speech is ever cut short."""
-    for outcome in outcomes:
-        if (size := len(outcome.row.scenario) + len(str(outcome.trace))) <= characters:
-            characters -= size
-            yield outcome
 
 
 def _some(names: Sequence[str]) -> str:

@@ -113,6 +113,9 @@ class Folder:
     def summary(self, entry: Entry) -> Summary:
         return _read(self.path / entry.folder / "cell.json", Summary)
 
+    def program(self, entry: Entry) -> Path:
+        return self.path / entry.folder / _programs(0)[0]
+
     def results(self, entry: Entry) -> list[Stored]:
         """Of its program, or of each fold's."""
         paths = (self.path / entry.folder / name for name in _programs(len(self.summary(entry).thresholds)))

@@ -16,7 +16,7 @@ from ise_dspy.deliberators.deliberator import label_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.table import Labels
-from ise_dspy.reporting import subjects
+from ise_dspy.reporting import details
 from ise_dspy.reporting.page.charts import frontier
 from ise_dspy.reporting.page.curves import curves_of, reliability_of
 from ise_dspy.sweeps.folder import Folder
@@ -41,7 +41,7 @@ def test_a_stored_sweep_gives_a_page_that_opens_with_its_recommendation(stored_s
     assert ise_cli("report", stored_sweep, "--out", tmp_path / "page.html").exit_code == 0
     page, best = (tmp_path / "page.html").read_text("utf-8"), standings_of(Folder(stored_sweep)).ranked[0]
     assert re.search(rf"<h1>[^<]*{best.name}[^<]*F1 {best.test.f1:.3f}", page)
-    sections = ["leaderboard", "cost", "findings", "curves", "categories", "instructions", "errors"]
+    sections = ["leaderboard", "cost", "findings", "curves", "categories", "instructions", "errors", "terms"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     assert "rows without a bad reply" in page
     assert "http" not in page.replace("http-equiv", "")
@@ -94,26 +94,36 @@ def test_a_rewritten_instruction_shows_what_went_and_what_came(edited, tmp_path)
     assert "Decide. <ins>深夜不要打扰。</ins>" in page
 
 
+def test_equal_cells_share_a_label_on_the_cost_plot(edited, tmp_path):
+    folder = edited(lambda manifest: manifest["cells"].append(manifest["cells"][0] | {"name": "孪生"}))
+    page = ise.report(folder, tmp_path / "page.html").read_text("utf-8")
+    assert re.findall(r"font-weight: 700[^>]*>([^<]*)</text>", page) == ["1, 2", "3"]
+    assert "each is ranked on its own development rows" in page
+
+
 def test_a_page_says_what_it_left_out(stored_sweep, tmp_path, monkeypatch):
-    monkeypatch.setattr(subjects, "MOST_ERRORS", 1)
+    monkeypatch.setattr(details, "MOST_ERRORS", 1)
     page = ise.report(stored_sweep, tmp_path / "page.html").read_text("utf-8")
     assert page.count('<details class="error"') == page.count("it holds 1 of these") == 2
 
 
 def test_a_program_is_reported_with_no_call_and_its_errors_come_with_its_data(serve, sim_file, ise_cli, tmp_path):
     server, data = serve(), sim_file(60)
-    program = ise.compile("direct", data, optimiser="none", split_seed=3, **server.options)
+    program = ise.compile("direct", data, optimiser="none", split_seed=3, limit=40, **server.options)
     program.save(tmp_path / "program.json")
     sent, command = server.count, ["report", tmp_path / "program.json", "--out", tmp_path / "page.html"]
     assert ise_cli(*command).exit_code == 0
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert re.findall('class="name">([^<]*)', page) == ["compiled", "calibrated", "untuned", "always-act", "tfidf"]
+    assert re.findall('class="name">([^<]*)', page) == ["compiled", "untuned", "always-act", "tfidf"]
     assert "holds no test rows" in page
 
     assert ise_cli(*command, "--data", data, *server.flags).exit_code == 0
     test = program.results["test"]["compiled"]
     assert (tmp_path / "page.html").read_text("utf-8").count('<details class="error"') == test["fp"] + test["fn"]
     assert server.count == sent
+    assert "not the rows behind the tables" not in (tmp_path / "page.html").read_text("utf-8")
+    assert ise_cli(*command, "--data", data, "--limit", 60, *server.flags).exit_code == 0
+    assert "not the rows behind the tables" in (tmp_path / "page.html").read_text("utf-8")
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -122,9 +132,9 @@ def test_curves_agree_with_scikit_learn(rows, threshold):
     acts, percents, weights = map(np.array, zip(*rows, strict=True))
     outcomes = [Outcome(Row("id", "text", label_of(act), weight=weight), "ACT", p / 100) for act, p, weight in rows]
     histogram, decided = Histogram.of(Labels.of([one.row for one in outcomes]), percents / 100), percents >= threshold
-    curves, how = curves_of(histogram), {"sample_weight": weights, "zero_division": 0}
-    assert curves.f1[threshold] == pytest.approx(f1_score(acts, decided, **how))
-    assert curves.fpr[threshold] == pytest.approx(recall_score(~acts, decided, **how))
+    curves, how = curves_of(histogram, []), {"sample_weight": weights, "zero_division": 0}
+    assert curves.rate("f1")[threshold] == pytest.approx(f1_score(acts, decided, **how))
+    assert curves.rate("fpr")[threshold] == pytest.approx(recall_score(~acts, decided, **how))
     _, acted, share = reliability_of(histogram)
     assert acted @ share == pytest.approx(np.average(acts, weights=weights))
 

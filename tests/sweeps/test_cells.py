@@ -20,7 +20,7 @@ def lines_of(path):
 def test_a_cell_is_the_compile_of_its_variant(serve, recipe, ise_cli, tmp_path):
     server = serve()
     result = ise_cli("sweep", recipe(server, variants="direct", optimisers="labeled"), "--out", tmp_path / "out")
-    assert "recommended" in result.stdout
+    assert "Out of 100 events" in result.stdout
     assert "always-act" in result.stdout
     ise.compile("direct", tmp_path / "rows.jsonl", optimiser="labeled", **server.options).save(tmp_path / "alone.json")
     (program,) = (tmp_path / "out").glob("cells/*/program.json")

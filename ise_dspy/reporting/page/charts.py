@@ -1,65 +1,22 @@
-"""Charts as inline SVG. Their text stays text, in the page's own font, and holds none of the user's words."""
+"""The page's charts. They hold none of the user's words."""
 
-import io
-import re
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import matplotlib
-from markupsafe import Markup
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
-from ise_dspy.reporting.page.curves import curves_of, reliability_of
-from ise_dspy.reporting.subjects import Detail, Subject
+from ise_dspy.fitting.figures import Histogram
+from ise_dspy.reporting.leaderboard import cost_column
+from ise_dspy.reporting.page.curves import Choices, Curves, reliability_of
+from ise_dspy.reporting.page.svg import BLUE, CURSOR, GREEN, INK, ORANGE, PAPER, SOFT, chart
+from ise_dspy.reporting.subjects import Subject
 from ise_dspy.sweeps.standings import Standing, cost_measure, priced
 
-INK, SOFT, RULE, BLUE, GREEN, ORANGE = "#1b2430", "#667085", "#e4e7ec", "#2f5fd0", "#0b7a55", "#c2570c"
-NUMBERED = 40
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "ise",
-    "text.parse_math": False,
-    "text.usetex": False,
-    "font.size": 9,
-    "text.color": SOFT,
-    "axes.labelcolor": INK,
-    "axes.edgecolor": RULE,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "grid.color": RULE,
-    "legend.frameon": False,
-    **{f"{axis}tick.{name}": value for axis in "xy" for name, value in {"color": RULE, "labelcolor": SOFT}.items()},
-}
-_styling = threading.Lock()  # Matplotlib's style belongs to the process.
-
-
-def _chart(width: float, height: float) -> Callable[[Callable[[Axes, Any], None]], Callable[[Any], Markup]]:
-    """Make a function that draws on axes into one that gives SVG. Its docstring is what a screen reader says."""
-
-    def decorate(draw: Callable[[Axes, Any], None]) -> Callable[[Any], Markup]:
-        @wraps(draw)
-        def svg(about: Any) -> Markup:
-            text = io.StringIO()
-            with _styling, matplotlib.rc_context(_STYLE):
-                figure = Figure((width, height))
-                figure.subplots_adjust(0.62 / width, 0.5 / height, 1 - 0.15 / width, 1 - 0.12 / height)
-                draw(figure.subplots(), about)
-                figure.savefig(text, format="svg", transparent=True)
-            body = text.getvalue().partition("</metadata>")[2]
-            # Several charts share a page, so the ids that only number their parts would clash.
-            body = re.sub(r'(?<=<g) id="[^"]*"|font-family: [^;"]*;?|(?<=\n) +', "", body)
-            opening = Markup('<svg role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
-            return opening.format(draw.__doc__, width * 72, height * 72) + Markup(body)
-
-        return svg
-
-    return decorate
+LINEAR_RANGE = 30  # Costs that differ by more than this many times get a log scale.
+LABEL_ROOM = (26, 12)  # Points across and up. Dots that are nearer than this share a label.
+MOST_NAMED = 4
+_DASHED = (0, (4, 3))
 
 
 def frontier(ranked: Sequence[Standing]) -> Iterator[Standing]:
@@ -71,63 +28,90 @@ def frontier(ranked: Sequence[Standing]) -> Iterator[Standing]:
             yield one
 
 
-@_chart(5.4, 3.5)
+@chart(4, 2.9)
 def cost_chart(axes: Axes, subject: Subject) -> None:
-    """Test F1 against the cost of a decision, with the frontier."""
-    ranked, in_dollars = subject.ranked, priced(subject.ranked)
-    measure, edge = cost_measure(ranked), list(frontier(ranked))
-    costs = {one.name: measure(one) * 1000 if in_dollars else max(measure(one), 1) for one in ranked}
-    left, right = min(costs.values()) / 1.3, max(costs.values()) * 1.5
-    steps = [*(costs[one.name] for one in edge), right], [*map(_f1, edge), _f1(edge[-1])]
-    axes.step(*steps, where="post", color=BLUE, linewidth=1.2)
-    for one, (x, side) in zip(subject.baselines, ((right, "right"), (left * 1.02, "left")), strict=True):
-        axes.axhline(_f1(one), color=SOFT, linewidth=0.9, linestyle=(0, (4, 3)))
-        axes.text(x, _f1(one), one.name, ha=side, va="bottom", fontsize=8)
-    for place, one in reversed(list(enumerate(ranked, start=1))):
+    """Test F1 against cost, with the frontier."""
+    ranked, edge, (_, cost, _) = subject.ranked, list(frontier(subject.ranked)), cost_column(subject)
+    paid = [cost(one) for one in ranked if cost(one)] or [1.0]
+    logarithmic = max(paid) / min(paid) > LINEAR_RANGE
+    right = max(paid) * (2.5 if logarithmic else 1.2)
+    if logarithmic:
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(min(paid))), linscale=0.5)
+    axes.step([*map(cost, edge), right], [*map(_f1, edge), _f1(edge[-1])], where="post", color=BLUE, linewidth=1.2)
+    for one, side in zip(sorted(subject.baselines, key=_f1), ("top", "bottom"), strict=True):
+        axes.axhline(_f1(one), color=SOFT, linewidth=0.9, linestyle=_DASHED)
+        shift = {"xytext": (0, -2 if side == "top" else 1), "textcoords": "offset points"}
+        axes.annotate(one.name, (right, _f1(one)), ha="right", va=side, **shift)  # type: ignore[arg-type]
+    for one in reversed(ranked):
         assert one.test is not None
-        colour = GREEN if place == 1 else BLUE if one in edge else SOFT
-        point, layer = (costs[one.name], _f1(one)), 3 + 1 / place + (colour != SOFT)
-        axes.vlines(point[0], *(one.test.intervals["f1"] or point[1:] * 2), color=colour, alpha=0.3, linewidth=1.2)
-        axes.plot(*point, "o", color=colour, markersize=13 if place <= NUMBERED else 6, mec="white", zorder=layer)
-        if place <= NUMBERED:
-            axes.text(*point, str(place), color="white", fontsize=7, ha="center", va="center_baseline", zorder=layer)
-    unit = "US dollars a thousand decisions" if in_dollars else "Tokens a decision"
-    axes.set(xscale="log", xlim=(left, right), xlabel=f"{unit} (log scale)", ylabel="Test F1")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if right / left > 6 else (1, 1.5, 2, 3, 4, 5, 7)))
+        colour = GREEN if "recommended" in subject.remarks(one) else BLUE if one in edge else SOFT
+        axes.vlines(cost(one), *(one.test.intervals["f1"] or [_f1(one)] * 2), color=colour, alpha=0.3, linewidth=1.2)
+        axes.plot(cost(one), _f1(one), "o", color=colour, markersize=7, mec=PAPER, zorder=3, clip_on=False)
+    unit = "US dollars for 1,000 decisions" if priced(ranked) else "Tokens a decision"
+    axes.margins(y=0.1)
+    axes.set(xlim=(0, right), xlabel=unit + " (log scale)" * logarithmic, ylabel="Test F1")
+    axes.set_ylim(max(axes.get_ylim()[0], -0.08), min(axes.get_ylim()[1], 1.04))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    if not logarithmic:
+        axes.locator_params(nbins=5)
+    _number(axes, [(cost(one), _f1(one)) for one in ranked])
 
 
-@_chart(3.3, 2.9)
-def precision_chart(axes: Axes, detail: Detail) -> None:
+@chart(3.3, 2.7)
+def threshold_chart(axes: Axes, curves: Curves) -> None:
+    """F1, recall and the false-positive rate at each threshold, with the chosen one."""
+    axes.plot(curves.thresholds, curves.rate("f1"), color=BLUE, label="F1")
+    axes.plot(curves.thresholds, curves.rate("recall"), color=SOFT, linestyle=":", label="Recall")
+    axes.plot(curves.thresholds, curves.rate("fpr"), color=ORANGE, label="FPR")
+    axes.vlines(curves.chosen, 0, 1, color=GREEN, linewidth=1, linestyle="--", label="chosen")
+    axes.legend(loc="upper center", ncols=4, handlelength=1, handletextpad=0.3, columnspacing=0.7, borderaxespad=0)
+    axes.plot([0, 0], [0, 1], color=INK, linewidth=1.2, gid=CURSOR, clip_on=False)
+    _unit_square(axes, "Threshold", "Rate")
+    axes.set_ylim(top=1.16)
+
+
+@chart(3.3, 2.7)
+def precision_chart(axes: Axes, curves: Curves) -> None:
     """Precision against recall, with the chosen point."""
-    curves = curves_of(detail.histogram)
-    axes.plot(curves.recall, curves.precision, color=BLUE)
-    chosen = detail.score.recall or 0, detail.score.precision
-    axes.plot(*chosen, "o", color=GREEN, mec="white", ms=9)
-    axes.annotate("chosen", chosen, (-4, -13), textcoords="offset points", ha="right", color=GREEN)
+    recall, precision = curves.rate("recall"), curves.rate("precision")
+    chosen = [np.abs(curves.thresholds - threshold).argmin() for threshold in curves.chosen]
+    axes.plot(recall, precision, color=BLUE)
+    axes.plot(recall[chosen], precision[chosen], "o", color=GREEN, mec=PAPER, ms=9, label="chosen")
+    axes.legend(loc="lower left", handlelength=1)
     _unit_square(axes, "Recall", "Precision")
 
 
-@_chart(3.3, 2.9)
-def threshold_chart(axes: Axes, detail: Detail) -> None:
-    """F1 and the false-positive rate at each threshold, with the chosen one."""
-    curves = curves_of(detail.histogram)
-    axes.plot(curves.thresholds, curves.f1, color=BLUE, label="F1")
-    axes.plot(curves.thresholds, curves.fpr, color=ORANGE, label="FPR")
-    axes.vlines(detail.thresholds, 0, 1, color=GREEN, linewidth=1, linestyle="--", label="chosen")
-    _unit_square(axes, "Threshold", "Rate")
-    axes.legend(loc="best", handlelength=1.2)
+@chart(3.3, 2.7)
+def calls_chart(axes: Axes, choices: Choices) -> None:
+    """F1 against the calls that a decision takes, with the chosen point."""
+    calls, f1 = zip(*sorted((rung.calls, rung.rate("f1")) for rung in choices.rungs), strict=True)
+    axes.plot(calls, f1, ".-", color=BLUE, linewidth=1.2)
+    axes.plot(choices.now.calls, choices.now.rate("f1"), "o", color=GREEN, mec=PAPER, ms=9, label="chosen")
+    axes.legend(loc="lower right", handlelength=1)
+    axes.set(xlabel="Calls a decision", ylabel="F1", ylim=(max(min(f1) - 0.05, -0.01), min(max(f1) + 0.05, 1.03)))
+    axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
 
 
-@_chart(3.3, 2.9)
-def reliability_chart(axes: Axes, detail: Detail) -> None:
+@chart(3.3, 2.7)
+def reliability_chart(axes: Axes, histogram: Histogram) -> None:
     """The share of rows that are ACT against the probability that the program gave them."""
-    stated, acted, share = reliability_of(detail.histogram)
-    axes.plot([0, 1], [0, 1], color=SOFT, linewidth=0.9, linestyle=(0, (4, 3)))
+    stated, acted, share = reliability_of(histogram)
+    axes.plot([0, 1], [0, 1], color=SOFT, linewidth=0.9, linestyle=_DASHED)
     axes.plot(stated, acted, color=BLUE, linewidth=1, alpha=0.4)
-    axes.scatter(stated, acted, s=14 + 260 * share, color=BLUE, edgecolors="white", zorder=3, clip_on=False)
-    _unit_square(axes, "P(ACT) given", "Share that are ACT")
+    axes.scatter(stated, acted, s=14 + 260 * share, color=BLUE, edgecolors=PAPER, zorder=3, clip_on=False)
+    _unit_square(axes, "The program's P(ACT)", "Share that are ACT")
+
+
+def _number(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
+    """Label each dot with its place. Those that would hide each other share one label."""
+    spots, crowds = axes.transData.transform(points), dict[int, list[str]]()
+    for place, spot in enumerate(spots):
+        near = (first for first in crowds if (np.abs(spots[first] - spot) < LABEL_ROOM).all())
+        crowds.setdefault(next(near, place), []).append(str(place + 1))
+    for first, places in crowds.items():
+        label = ", ".join(places[:MOST_NAMED]) + f" +{len(places) - MOST_NAMED}" * (len(places) > MOST_NAMED)
+        side = "left" if spots[first][0] < axes.bbox.x0 + 25 else "center"
+        axes.annotate(label, points[first], (0, 5), textcoords="offset points", ha=side, color=INK, weight="bold")
 
 
 def _unit_square(axes: Axes, across: str, up: str) -> None:

@@ -27,9 +27,10 @@ function filterErrors() {
   if (!byId("count")) return;
   const [kind, category, search] = ["kind", "category", "search"].map((id) => byId(id).value);
   const words = search.toLowerCase().split(/\s+/);
-  const errors = all("[data-cell]:not([hidden]) .error");
+  const list = document.querySelector("[data-errors]:not([hidden])");
+  const errors = all(".error", list);
   for (const error of errors) {
-    const text = error.textContent.toLowerCase();
+    const text = all(".words", error).map((part) => part.textContent.toLowerCase()).join("\n");
     error.hidden = Boolean(
       (kind && error.dataset.kind !== kind) ||
         (category && error.dataset.category !== category) ||
@@ -37,9 +38,33 @@ function filterErrors() {
     );
   }
   const shown = errors.filter((error) => !error.hidden).length;
-  byId("count").textContent = errors.length ? `Showing ${shown} of ${errors.length}.` : "No errors to show.";
+  const total = Number(list.dataset.errors);
+  byId("count").textContent = total ? `Showing ${shown} of ${total.toLocaleString("en")}.` : "No errors to show.";
 }
 
+function slide(mover) {
+  const stops = JSON.parse(mover.dataset.stops);
+  const slider = mover.querySelector("input");
+  const distance = (stop) => Math.abs(stop.threshold - slider.value);
+  const show = () => {
+    const stop = stops.reduce((nearest, other) => (distance(other) < distance(nearest) ? other : nearest));
+    for (const part of all("[data-shows]", mover)) part.textContent = stop[part.dataset.shows];
+    slider.setAttribute("aria-valuetext", `${stop.threshold}: recall ${stop.recall}, FPR ${stop.fpr}`);
+    mover.parentElement.style.setProperty("--threshold", stop.threshold);
+  };
+  slider.addEventListener("input", show);
+  mover.querySelector("button").addEventListener("click", () => {
+    slider.value = slider.defaultValue;
+    show();
+  });
+  addEventListener("pageshow", show);
+}
+
+all(".mover").forEach(slide);
+// A browser takes a heading for visible when it lies under the table's fixed first column.
+for (const heading of all("th:not(:first-child) button")) {
+  heading.addEventListener("focus", () => heading.scrollIntoView({ block: "nearest", inline: "nearest" }));
+}
 for (const button of all(".sortable th button")) button.addEventListener("click", () => sortBy(button.parentElement));
 for (const chooser of all("[data-chooser]")) chooser.addEventListener("change", () => choose(chooser.value));
 for (const filter of all("#kind, #category, #search")) filter.addEventListener("input", filterErrors);

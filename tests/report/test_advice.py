@@ -1,0 +1,101 @@
+"""The sentences that the terminal and the page lead with."""
+
+import html
+import json
+import re
+
+import pytest
+
+import ise_dspy as ise
+from ise_dspy.reporting.figures import dollars
+from tests.simulated.world import scenarios
+
+
+@pytest.fixture
+def compiled(serve, sim_file, ise_cli, tmp_path):
+    """Compile on 30 development and 40 test rows, a quarter ACT, with a model that `acts(number, label)`."""
+    rows = scenarios("exception", 30, act_share=0.5) + scenarios("exception", 40, seed=1, act_share=0.25)
+    data = sim_file([row | {"split": "train" if number < 30 else "test"} for number, row in enumerate(rows)])
+
+    def run(acts, *flags):
+        def reply(request):
+            number = next(n for n, row in enumerate(rows) if row["scenario"] in request["messages"][-1]["content"])
+            act = acts(number, rows[number]["label"] == "ACT")
+            return json.dumps({"decision": "ACT" if act else "ABSTAIN", "probability": float(act)})
+
+        options = ["--optimiser", "none", "--data", data, "--out", tmp_path / "p.json", *serve(reply).flags]
+        shown = ise_cli("compile", "direct", *options, *flags).stdout
+        return shown, html.unescape(ise.report(tmp_path / "p.json", tmp_path / "p.html").read_text("utf-8"))
+
+    return run
+
+
+def test_the_terminal_and_the_page_lead_with_the_same_sentences(compiled, tmp_path):
+    shown, page = compiled(lambda number, act: act != (number in (30, 31)), "--price", "1,2")
+    headline, *sentences = shown.strip().split("\n\n")[0].replace("`", "").split("\n- ")
+    assert headline.startswith("Ship this program") and f"<h1>{headline}</h1>" in page
+    lead = [" ".join(re.sub("<.*?>", "", text).split()) for text in re.findall(r"(?s)<dd>(.*?)</dd>", page)]
+    assert lead[: len(sentences)] == sentences
+
+    results = ise.load(tmp_path / "p.json").results
+    test = results["test"]["compiled"]
+    assert f"interrupts {(test['tp'] + test['fp']) * 2.5:.0f} times, {test['fp'] * 2.5:.0f} of them wrongly" in shown
+    assert f"misses {test['fn'] * 2.5:.0f} of the 25" in shown
+    assert f"1,000 calls and cost {dollars(1000 * test['per_decision']['cost'])}" in shown
+    assert f"at least {results['threshold']:.3f}" in shown
+    assert "calibrated" not in shown and "Dev F1" not in shown
+
+
+def test_a_cap_that_breaks_on_the_test_rows_is_in_the_headline_and_on_each_row(compiled, tmp_path):
+    shown, page = compiled(lambda number, act: act or (number >= 30 and number % 2), "--max-fpr", 0.1, "--verbose")
+    assert re.search(r"breaks the goal on the test rows: FPR is 0\.\d+, against --max-fpr 0.1", shown)
+    assert "Ship" not in shown and 'class="tag recommended"' not in page
+    for name, test in ise.load(tmp_path / "p.json").results["test"].items():
+        if name != "calibrated":
+            assert bool(re.search(rf"(?m)^{name} +breaks the goal", shown)) == (test["fpr"] > 0.1)
+            assert (f'{name}</span> <span class="tag breaks">' in page) == (test["fpr"] > 0.1)
+
+
+def test_a_program_that_always_acts_is_never_recommended(compiled):
+    shown, page = compiled(lambda number, act: True)
+    assert shown.strip().startswith("Do not ship this program")
+    assert "Warning: This program never abstains" in shown
+    assert "recommended" not in page.partition("</style>")[2]
+
+
+def test_nor_is_such_a_cell(serve, sim_file, ise_cli, tmp_path):
+    server = serve(lambda request: json.dumps({"decision": "ACT", "probability": 1}))
+    flags = ["--variant", "direct", "--optimiser", "none", "--data", sim_file(30), "--out", tmp_path / "out"]
+    shown = ise_cli("sweep", "quickstart", *flags, *server.flags).stdout
+    assert shown.strip().startswith("Ship none of these")
+    assert "recommended" not in shown + (tmp_path / "out" / "leaderboard.md").read_text("utf-8")
+
+
+def test_a_program_with_no_model_is_set_against_always_acting(sim_file, ise_cli, tmp_path):
+    flags = ["--screen", "--max-mean-calls", 0, "--data", sim_file(200), "--out", tmp_path / "p.json"]
+    shown = ise_cli("compile", "direct", *flags).stdout
+    assert "ΔF1 over always acting" in shown and "take no call" in shown
+    assert 'type="range"' in ise.report(tmp_path / "p.json", tmp_path / "p.html").read_text("utf-8")
+
+
+def test_a_sweep_leads_with_its_findings_and_its_tables_show_what_they_tested(varied_sweep):
+    header = (varied_sweep / "report.html").read_text("utf-8").partition("</header>")[0]
+    assert "1 consistent, 1 inconsistent, 1 not tested, 1 undecided" in header
+    assert "| Untuned F1 | Untuned FPR |" in (varied_sweep / "leaderboard.md").read_text("utf-8")
+    assert "& Untuned F1 & Untuned FPR &" in (varied_sweep / "leaderboard.tex").read_text("utf-8")
+
+
+def test_small_costs_stay_apart():
+    assert [*map(dollars, (0, 0.0000121, 0.0000124, 0.5, 1234.5))] == [
+        *("$0.00", "$0.0000121", "$0.0000124", "$0.500", "$1,234.50")
+    ]
+
+
+def test_help_and_the_list_of_variants_lead_with_the_everyday_ones(ise_cli):
+    for verb in ("compile", "sweep"):
+        shown = ise_cli(verb, "--help").stdout
+        assert re.findall(r"(?m)^(\w[\w ]+):$", shown)[:2] == ["Arguments", "Everyday options"]
+        assert shown.index("  --screen") < shown.index("The goal:") and "Other options" not in shown
+    first, rest = ise_cli("variants").stdout.split("\n\n")
+    assert re.findall(r"(?m)^[a-z-]+", first) == ["direct", "ise-internalized", "ise-full"]
+    assert "ise-no-challenge" in rest
