@@ -82,7 +82,7 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
 def _tune(job: Job, bench: Bench, journal: Journal) -> Contest:
     contest = Contest(job, bench)
     with journal.step("calibrate"):
-        incoming = contest.enter(bench.run(job.state, bench.rows, "Running the incoming prompt"))
+        incoming = contest.enter(bench.run(job.state, bench.rows, "Running the starting prompt"))
     for warning in without_verdict(contest.heard.values()):
         journal.warn(warning)
     with journal.step("search"):

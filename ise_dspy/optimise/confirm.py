@@ -30,7 +30,7 @@ def confirm(job: Job, bench: Bench, programs: dict[str, tuple[State, Cascade]]) 
             outcomes[name] = outcomes["calibrated"]
         else:
             module = through_every_exit(state.but(calibration=cascade.model_copy(update={"screen": None})).build())
-            title = "Testing the compiled program" if name == "compiled" else "Testing the incoming prompt"
+            title = "Testing the compiled program" if name == "compiled" else "Testing the starting prompt"
             outcomes[name] = run_rows(
                 module, rows, bench.models, title=title, progress=bench.progress, traces=True, evidence=True
             )

@@ -163,14 +163,14 @@ def test_a_program_file_moves_to_a_new_model_with_its_tuned_state_and_goal(serve
 
 def test_the_result_shows_instructions_demos_finalists_and_why_the_search_ended(serve, ise_cli, sim_file, tmp_path):
     flags = ["--data", sim_file(120), "--out", tmp_path / "p.json", *serve().flags]
-    rewritten = ise_cli("compile", "direct", "--optimiser", "gepa", *flags).stdout
+    rewritten = ise_cli("compile", "direct", "--optimiser", "gepa", "--verbose", *flags).stdout
     assert re.search(r"Instructions of `decide`:\n +\+ ", rewritten)
-    assert re.search(r"incoming +0\.\d+.*\ncandidate 1 ", rewritten)
+    assert re.search(r"starting prompt +0\.\d+.*\ncandidate 1 ", rewritten)
 
     starved = ise_cli("compile", "direct", "--optimiser", "gepa", "--set", "max_metric_calls=1", *flags).stdout
     assert "Candidates tried: 0. The search ended because its budget of 1 judged rows was spent." in starved
 
-    shown = ise_cli("compile", "direct", "--optimiser", "labeled", "--require-demos", *flags).stdout
+    shown = ise_cli("compile", "direct", "--optimiser", "labeled", "--require-demos", "--verbose", *flags).stdout
     assert re.search(r"Demos of `decide`: rows exception-0-\d+ \(A", shown)
 
 
