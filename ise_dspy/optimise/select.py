@@ -30,7 +30,7 @@ def select(bench: Bench, incoming: State, proposal: Proposal, warn: Callable[[st
     entrants = [place for place, state in enumerate(states) if not bench.options.require_demos or has_demos(state)]
     rows = proposal.tried_on or outside(bench.rows, proposal.seen | demo_groups(states, bench.rows)) or bench.rows
     if proposal.replies:  # The search has already tried each of its steps on rows that it had not yet seen.
-        heard = bench.run(incoming, rows, "Running the incoming prompt"), proposal.replies
+        heard = bench.run(incoming, rows, "Running the starting prompt"), proposal.replies
         trials = {place: Trial.of(bench, incoming, replies, rows) for place, replies in enumerate(heard)}
     else:
         trials = _race(bench, states, entrants, rows, warn)
