@@ -22,6 +22,7 @@ from ise_dspy.cli import (
     variants,
 )
 from ise_dspy.cli.exits import with_exit_codes
+from ise_dspy.cli.imports import import_files
 from ise_dspy.cli.sections import Sectioned
 
 app = typer.Typer(
@@ -32,6 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They show local variables, and one may hold a key.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.callback()(with_exit_codes(import_files))
 for verb in (
     variants.variants,
     data.data,

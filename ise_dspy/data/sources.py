@@ -10,6 +10,7 @@ from typing import Any
 
 from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
+from ise_dspy.data.examples import as_row
 from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
 from ise_dspy.data.rows import About, recorded_about
@@ -125,7 +126,7 @@ def _table(name: str, rows: Any, split: str | None) -> Table:
         raise InputError(
             f"Cannot read rows from a {type(rows).__name__}. Give a Dataset, a DataFrame or a list of dicts."
         )
-    return table_of(name, list(islice(rows, MAX_ROWS + 1)), split)
+    return table_of(name, [*map(as_row, islice(rows, MAX_ROWS + 1))], split)
 
 
 def _is(value: Any, library: str, kind: str) -> bool:

@@ -14,7 +14,7 @@ from dspy.signatures import SignatureMeta
 from dspy.utils.exceptions import AdapterParseError
 
 from .phrases import PHRASES, Language
-from .prompt import block, blocks, one_line, system_message
+from .prompt import block, blocks, is_shown, one_line, system_message
 from .reply import UnusableError, read_reply
 from .schema import question_keys, reply_schema
 
@@ -38,11 +38,14 @@ class BadReply(AdapterParseError):
 class ReplyAdapter(dspy.Adapter):
     """Serves one call, and keeps its responses. The policy lives here, where no optimiser can rewrite it."""
 
-    def __init__(self, policy: str = "", language: Language = "en", *, logprobs: bool = True) -> None:
+    def __init__(
+        self, policy: str = "", language: Language = "en", *, logprobs: bool = True, partial_demos: bool = False
+    ) -> None:
         super().__init__()
         self.policy = policy
         self.language = language
         self.logprobs = logprobs
+        self.partial_demos = partial_demos
         self.responses: list[Response] = []
 
     def format(
@@ -50,9 +53,10 @@ class ReplyAdapter(dspy.Adapter):
     ) -> Prompt:
         messages = []
         for demo in demos:
-            if all(name in demo for name in signature.fields):  # A demo with a blank stage teaches blank stages.
+            if is_shown(demo, signature, partial=self.partial_demos):
+                said = {name: demo[name] for name in signature.output_fields if name in demo}
                 messages.append(Message.user(blocks(signature.input_fields, demo)))
-                messages.append(Message.assistant(one_line({name: demo[name] for name in signature.output_fields})))
+                messages.append(Message.assistant(one_line(said)))
         parts = [blocks(signature.input_fields, inputs), self._hint(), note]
         messages.append(Message.user("\n".join(filter(None, parts))))
         return Prompt(system=system_message(signature, self.policy, self.language), messages=tuple(messages))

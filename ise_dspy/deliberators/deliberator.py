@@ -1,55 +1,31 @@
 """What every variant shares: it deliberates, and then a readout and a threshold have the last word."""
 
 import asyncio
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import dspy
 
+from .adapter import BadReply
 from .cascade import Cascade
+from .deliberation import Deliberation, label_of, problem_in
+from .plain import Manner, PlainAdapter
+from .prompt import as_json
 from .readout import Evidence, Exit
 from .recall import Memory
 from .records import Scenario, scenario_text
-from .screen import Reading
-from .speech import Label
-from .stage import Call, Staged, logged_calls, trace_of
+from .speech import as_label
+from .stage import Call, Staged, logged_calls
 
+if TYPE_CHECKING:
+    from .state import State
 
-def label_of(acts: bool) -> Label:
-    return "ACT" if acts else "ABSTAIN"
-
-
-class Deliberation(dspy.Prediction):
-    """`decision`, `probability`, the model's `own_decision` and its `rationale`.
-
-    The calls are kept out of the fields, because optimisers show those to their teacher.
-    """
-
-    _calls: Sequence[Call] = ()
-    _evidence: Mapping[Exit, Evidence] = {}
-
-    @classmethod
-    def by_screen(cls, reading: Reading, threshold: float) -> Self:
-        probability = reading.probability
-        decision, rationale = label_of(probability >= threshold), reading.rationale(probability >= threshold)
-        return cls(rationale=rationale, own_decision=decision, decision=decision, probability=probability)
-
-    @property
-    def decided_by(self) -> Literal["model", "screen"]:
-        return "model" if self._evidence else "screen"
-
-    @property
-    def calls(self) -> Sequence[Call]:
-        return self._calls
-
-    @property
-    def evidence(self) -> Mapping[Exit, Evidence]:
-        """By exit, in the order reached. The last gave the verdict."""
-        return self._evidence
-
-    @property
-    def trace(self) -> list[dict[str, Any]]:
-        return trace_of(self._calls)
+SAVED = "ise-dspy"  # Our key in what DSPy saves. No predictor can have that name.
+STALE = (
+    "This program's prompts have changed since its calibration, so its readout, threshold and scores are those of the "
+    "old prompts. Calibrate it again: ise.compile(program, data, optimiser='none')."
+)
 
 
 class Deliberator(Staged):
@@ -67,9 +43,14 @@ class Deliberator(Staged):
     calibration: Cascade | None = None
     memory: Memory = Memory()
     record_fields: tuple[str, ...] = ()
+    manner: Manner = Manner()
+    built_from: "State | None" = None
+    provenance: Mapping[str, Any] = {}
+    """The rest of its program's file. It is only carried along, so that a copy or a saved module loses none of it."""
+    prompts_as_built: Sequence[Any] = ()
 
     def deliberate(self, scenario: str) -> dspy.Prediction:
-        """Call the stages, and return the reply of the one that decided."""
+        """Call the stages, and return the reply of the one that decided, or a prediction with a `decision`."""
         raise NotImplementedError
 
     def call_range(self) -> tuple[int, int]:
@@ -85,15 +66,20 @@ class Deliberator(Staged):
             return result
         if threshold is None and self.calibration:
             threshold = self.calibration.threshold
-        with logged_calls() as calls:
+        if self.calibration and self.built_from and self.present_state().stale:
+            warnings.warn(STALE, stacklevel=1)
+        with logged_calls() as calls, dspy.context(adapter=PlainAdapter(self, self.manner)):
             answer = self.deliberate(text)
+        if problem := problem_in(answer):
+            signatures = [dspy.Signature, *(predictor.signature for predictor in self.predictors())]
+            raise BadReply(signatures[-1], str(answer), problem)
         evidence = self.evidence_in(calls, answer)
         exit_ = list(evidence)[-1]
         probability = self.probability(exit_, evidence[exit_], text)
         result = Deliberation(
-            rationale=answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or "",
-            own_decision=answer.decision,
-            decision=answer.decision if threshold is None else label_of(probability >= threshold),
+            rationale=str(answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or ""),
+            own_decision=label_of(evidence[exit_].acts),
+            decision=label_of(evidence[exit_].acts if threshold is None else probability >= threshold),
             probability=probability,
         )
         result._calls, result._evidence = calls, evidence
@@ -114,9 +100,42 @@ class Deliberator(Staged):
         return self.calibration.probability(exit_, evidence, scenario) if self.calibration else evidence.probability
 
     def evidence_in(self, calls: Sequence[Call], answer: dspy.Prediction | None = None) -> dict[Exit, Evidence]:
-        """The evidence at each exit that was reached."""
-        return {
-            "gate" if call.stage == self.gate else "final": call.evidence
-            for call in calls
-            if call.outputs is not None and (call.stage == self.gate or call.outputs is answer)
-        }
+        """The evidence at each exit that was reached. An answer rests on the last deciding call, if that agrees."""
+        said = [call for call in calls if call.decision]
+        looks = [call for call in said if call.stage == self.gate]
+        found: dict[Exit, Evidence] = {"gate": looks[-1].evidence} if looks else {}
+        if answer is None:
+            return found
+        last = next((call for call in said if call.outputs is answer), said[-1] if said else None)
+        agrees = last and last.decision == as_label(answer["decision"])
+        if last and agrees and last.stage == self.gate:
+            return found
+        return found | {"final": Evidence.of(answer, last.responses[-1] if last and agrees else None)}
+
+    def prompts(self) -> list[Any]:
+        """Quick to compare, to tell whether anything has touched them."""
+        return [(one.signature, [dict(demo.items()) for demo in one.demos]) for one in self.predictors()]
+
+    def present_state(self) -> "State":
+        """The very state that it was built from, unless something has changed."""
+        state = self.built_from
+        assert state is not None
+        untouched = self.calibration is state.calibration and self.prompts() == self.prompts_as_built
+        return state if untouched else state.after(self)
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        """DSPy's own state has no place for the policy, readout, screen or threshold."""
+        saved = super().dump_state(json_mode)
+        if self.built_from:
+            saved[SAVED] = as_json({**self.provenance, "deliberator": self.present_state()})
+        return saved
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        before = self.built_from
+        if before and SAVED in state:
+            provenance = dict(state[SAVED])
+            before.in_its_place(provenance.pop("deliberator")).put_in(self)
+            self.provenance = provenance
+        super().load_state(state, **options)
+        if before:
+            self.present_state().put_in(self)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,7 +26,18 @@ def blocks(names: Iterable[str], values: Mapping[str, Any]) -> str:
 
 def one_line(value: Any) -> str:
     """JSON as the embedded engine's grammar writes it: a small model copies its demos down to the spaces."""
-    return json.dumps(to_jsonable_python(value), ensure_ascii=False)
+    return json.dumps(as_json(value), ensure_ascii=False)
+
+
+def as_json(value: Any) -> Any:
+    """A user's own field may hold an object of any kind."""
+    return to_jsonable_python(value, fallback=str)
+
+
+def is_shown(demo: Mapping[str, Any], signature: SignatureMeta, *, partial: bool) -> bool:
+    """A demo with a blank stage teaches blank stages. DSPy allows a `partial` one, so a plain predictor keeps it."""
+    enough = any if partial else all
+    return all(enough(name in demo for name in side) for side in (signature.input_fields, signature.output_fields))
 
 
 @functools.lru_cache(maxsize=512)
@@ -33,9 +45,9 @@ def system_message(signature: SignatureMeta, policy: str, language: Language) ->
     """The instructions, the policy, and a description of the reply that serves where a server takes no schema."""
     say = PHRASES[language]
     schema = reply_schema(signature, ("q1", "q2"))
-    inputs = [f"- {name}: {_description(field)}" for name, field in signature.input_fields.items()]
+    inputs = [f"- {name}: {description_of(field)}" for name, field in signature.input_fields.items()]
     outputs = [
-        f"- {name}{_limits(schema['properties'][name], _description(field), say)}: {_description(field)}"
+        f"- {name}{_limits(schema['properties'][name], description_of(field), say)}: {description_of(field)}"
         for name, field in signature.output_fields.items()
     ]
     sections = [
@@ -48,15 +60,18 @@ def system_message(signature: SignatureMeta, policy: str, language: Language) ->
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _description(field: Any) -> str:
-    return str(field.json_schema_extra["desc"])
+def description_of(field: Any) -> str:
+    """DSPy writes `${name}` where there is none."""
+    return re.sub(r"\A\$\{\w+\}\Z", "", str(field.json_schema_extra["desc"]))
 
 
 def _limits(schema: Schema, description: str, say: Phrases) -> str:
     """A single text's description states its own limit, except in a program that release 0.1 stored."""
     if "maxLength" in schema and description.endswith(say.one_text.format(most=schema["maxLength"])):
         return ""
-    limits = [say.items.format(least=schema["minItems"], most=schema["maxItems"])] if "maxItems" in schema else []
+    limits = (
+        [say.items.format(least=schema.get("minItems", 0), most=schema["maxItems"])] if "maxItems" in schema else []
+    )
     if lengths := _text_lengths(schema):
         limits.append(say.characters.format(most=min(lengths)))
     return f" ({', '.join(limits)})" if limits else ""
@@ -75,5 +90,5 @@ def _skeleton(schema: Schema) -> Any:
     if "items" in schema:
         return [_skeleton(schema["items"])]
     if "enum" in schema:
-        return "|".join(schema["enum"])
+        return "|".join(map(str, schema["enum"]))
     return {"number": 0.0, "integer": 0, "boolean": False}.get(schema.get("type", ""), "...")

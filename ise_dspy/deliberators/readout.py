@@ -6,12 +6,12 @@ from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from dspy.lm15 import Response, TokenLogprob
 
 from .signature import Frozen
-from .speech import Fraction
+from .speech import Fraction, as_label
 
 Feature = Literal["decision", "probability_logit", "token_logit"]
 Exit = Literal["gate", "final"]
@@ -19,24 +19,43 @@ Band = tuple[Fraction, Fraction]
 
 PROBABILITY_FLOOR = 0.01
 TOKEN_LOGIT_LIMIT = 15.0
-_DECISION_KEY = re.compile(r'"decision"\s*:\s*"')
+
+
+class _Spelling(NamedTuple):
+    """What comes before a decision, and the letters up to which its two answers part."""
+
+    key: re.Pattern[str]
+    act: str
+    abstain: str
+
+
+_WORDS = _Spelling(re.compile(r'"decision"\s*:\s*"'), "AC", "AB")
+_BOOLEAN = _Spelling(re.compile(r'"decision"\s*:\s*(?=true|false)'), "T", "F")
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """A call's own answer, its log odds at the decision token, and the embedded model's hidden state."""
+    """A call's own answer, its log odds at the decision token, and the embedded model's hidden state.
+
+    A verdict `by_code` is one that a user's module reached by itself, with no call that said the same.
+    """
 
     acts: bool
     probability: float
     token_logit: float | None = None
     hidden: Sequence[float] = ()
+    by_code: bool = False
 
     @classmethod
-    def of(cls, outputs: Mapping[str, Any], response: Response) -> Self:
-        extra = response.provider_data or {}
-        token_logit = extra.get("decision_logit", _token_logit(response.logprobs or ()))
-        hidden = array("f", extra.get("hidden", ()))
-        return cls(outputs["decision"] == "ACT", outputs["probability"], token_logit, hidden)
+    def of(cls, outputs: Mapping[str, Any], response: Response | None) -> Self:
+        """An answer that states no probability is taken to be certain."""
+        acts, stated = as_label(outputs["decision"]) == "ACT", outputs.get("probability")
+        probability = float(acts if stated is None else stated)
+        if response is None:
+            return cls(acts, probability, by_code=True)
+        extra, tokens = response.provider_data or {}, response.logprobs or ()
+        token_logit = extra.get("decision_logit", _token_logit(tokens))
+        return cls(acts, probability, token_logit, array("f", extra.get("hidden", ())))
 
     def features(self) -> dict[Feature, float]:
         """A block that is missing stays missing. Nothing stands in for it."""
@@ -62,6 +81,8 @@ class Readout(Frozen):
 
     def logit(self, evidence: Evidence) -> float:
         features = evidence.features()
+        if evidence.by_code and (self.hidden_weights or "token_logit" in self.weights):
+            return features["probability_logit"]  # No development row was decided so, or these would have no weight.
         if not self.weights.keys() <= features.keys():
             raise MissingEvidenceError("the reply came without the log probabilities that this program's readout needs")
         logit = self.bias + sum(weight * features[name] for name, weight in self.weights.items())
@@ -86,22 +107,24 @@ def sigmoid(logit: float) -> float:
 
 def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:
     """log P(ACT) - log P(ABSTAIN) at the token where the two words part: the one that holds their second letter."""
-    keys = list(_DECISION_KEY.finditer("".join(token.token for token in tokens)))
+    whole = "".join(token.token for token in tokens)
+    key, act, abstain = _WORDS if _WORDS.key.search(whole) else _BOOLEAN
+    keys = list(key.finditer(whole))
     if not keys:
         return None
-    start = keys[-1].end()
+    start, shared = keys[-1].end(), act[:-1]
     for token, end in zip(tokens, accumulate(len(token.token) for token in tokens), strict=True):
-        if end > start + 1:
+        if end > start + len(shared):
             begin = end - len(token.token)
-            lead, written = max(start - begin, 0), "A" * (begin > start)
+            lead, written = max(start - begin, 0), shared * (begin > start)
             choices = {choice.token: choice.logprob for choice in (*token.top, token)}
-            mass = {"AC": 0.0, "AB": 0.0}
+            mass = {act: 0.0, abstain: 0.0}
             for text, logprob in choices.items():
-                if (letters := (written + text[lead:])[:2].upper()) in mass:
+                if (letters := (written + text[lead:])[: len(act)].upper()) in mass:
                     mass[letters] += math.exp(logprob)
             # A word that is not among the alternatives is at most as likely as the last of them.
             floor = max(math.exp(min(choices.values())), 1e-12)
             if max(mass.values()) > floor or all(mass.values()):
-                return math.log((mass["AC"] or floor) / (mass["AB"] or floor))
+                return math.log((mass[act] or floor) / (mass[abstain] or floor))
             break
     return None

@@ -51,7 +51,7 @@ def reply_schema(
     def inline(node: Schema) -> Schema:
         if "$ref" in node:
             return inline(whole["$defs"][node["$ref"].rpartition("/")[2]])
-        node = {key: value for key, value in node.items() if key not in ("title", "description", "$defs")}
+        node = {key: value for key, value in node.items() if key not in ("title", "description", "default", "$defs")}
         if "properties" in node:
             properties = {name: inline(part) for name, part in node["properties"].items()}
             return {
@@ -62,13 +62,17 @@ def reply_schema(
             }
         if "items" in node:
             node["items"] = inline(node["items"])
+        if isinstance(node.get("additionalProperties"), dict):
+            node["additionalProperties"] = inline(node["additionalProperties"])
+        for key in node.keys() & {"anyOf", "oneOf", "prefixItems"}:
+            node[key] = [inline(part) for part in node[key]]
         if narrow and "minItems" in node:
             node["maxItems"] = node["minItems"]
-        if narrow and node.get("type") == "number":
+        if narrow and node.get("type") == "number" and (node.get("minimum"), node.get("maximum")) == (0, 1):
             node["enum"] = _TWENTIETHS
         return node
 
     schema = inline(whole)
-    if label and "decision" in schema["properties"]:
+    if label in schema["properties"].get("decision", {}).get("enum", ()):
         schema["properties"]["decision"]["enum"] = [label]
     return schema

@@ -32,6 +32,9 @@ class Frozen(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self  # Optimisers copy a module often, and it holds its state.
+
 
 class Extended(Frozen):
     """Stored state whose later fields are left out while unused, so that an earlier release can still open it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, GetJsonSchemaHandler, StringConstraints
 
@@ -13,6 +13,14 @@ T = TypeVar("T")
 def _bare_word(value: Any) -> Any:
     """Models dress a word up: `act`, `ACT.` and `**ACT**` are one answer."""
     return value.strip(" \n*`.!。").upper() if isinstance(value, str) else value
+
+
+def as_label(value: Any) -> Label | None:
+    """A user's module may decide with a word, a bool, or a member of an enum."""
+    value = getattr(value, "value", value)
+    if isinstance(value, bool):
+        return "ACT" if value else "ABSTAIN"
+    return _bare_word(value) if isinstance(value, str) and _bare_word(value) in get_args(Label) else None
 
 
 def _number_as_text(value: Any) -> Any:

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 
 import dspy
 from dspy.lm15 import Response
-from pydantic_core import to_jsonable_python
 
 from .adapter import ReplyAdapter
 from .phrases import Language
+from .prompt import as_json
 from .readout import Evidence
 from .signature import SignatureSpec
+from .speech import Label, as_label
 
 # Inputs that code made, not an earlier stage: a trace would be incomplete without them.
 _COMPUTED = ("weighted_score", "tally", "related")
@@ -27,6 +28,10 @@ class Call:
     inputs: dict[str, Any]
     responses: list[Response] = field(default_factory=list)
     outputs: dspy.Prediction | None = None
+
+    @property
+    def decision(self) -> Label | None:
+        return None if self.outputs is None else as_label(self.outputs.get("decision"))
 
     @property
     def evidence(self) -> Evidence:
@@ -48,13 +53,17 @@ def logged_calls() -> Iterator[list[Call]]:
         _logs.reset(token)
 
 
+def open_logs() -> Sequence[list[Call]]:
+    return _logs.get()
+
+
 def trace_of(calls: Sequence[Call]) -> list[dict[str, Any]]:
     """The inner speech as plain JSON: for each call its `stage`, what code had `given` it, and what it `said`."""
     return [
         {
             "stage": call.stage,
-            "given": {name: call.inputs[name] for name in _COMPUTED if name in call.inputs},
-            "said": to_jsonable_python(dict(call.outputs)),
+            "given": {name: as_json(call.inputs[name]) for name in _COMPUTED if name in call.inputs},
+            "said": as_json(dict(call.outputs)),
         }
         for call in calls
         if call.outputs is not None
@@ -75,7 +84,7 @@ class Stage(dspy.Predict):
     def forward(self, **inputs: Any) -> dspy.Prediction:
         adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs)
         call = Call(self.name, inputs, adapter.responses)
-        for log in _logs.get():
+        for log in open_logs():
             log.append(call)
         with dspy.context(adapter=adapter, needs_logprobs=self.needs_logprobs, warn_on_type_mismatch=False):
             call.outputs = super().forward(**inputs)
@@ -85,7 +94,7 @@ class Stage(dspy.Predict):
 class Staged(dspy.Module):
     """A module with an attribute for each entry of `stages`, which maps a stage's name to its signature file's."""
 
-    stages: ClassVar[dict[str, str]]
+    stages: ClassVar[dict[str, str]] = {}
 
     def __init__(
         self, specs: Mapping[str, SignatureSpec], *, policy: str = "", language: Language = "en", max_steps: int = 0

@@ -1,52 +1,36 @@
 """Everything that decides what a deliberator sends and answers, as plain data from which it can be built again."""
 
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
 import dspy
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from .cascade import Cascade
 from .cognitive_tools import DEFAULT_MAX_STEPS
 from .deliberator import Deliberator
+from .own_signature import OwnSignature
 from .phrases import Language
+from .plain import Manner
+from .readout import Exit
 from .recall import Memory
-from .signature import Frozen, SignatureSpec
-from .speech import Label
+from .signature import Extended
+from .stage import Stage
+from .stage_state import StageState
 from .variants import VARIANTS
+from .wrapper import Wrapper
 
 MaxSteps = Annotated[int, Field(ge=0, le=50)]
 
 
-class Origin(Frozen):
-    """The training row that a demo came from."""
+class State(Extended):
+    """`module` names the class of a user's own module, whose code a file never holds.
 
-    id: str
-    fingerprint: str
-    label: Label
+    `stale` marks prompts that have changed since `calibration` was fitted.
+    """
 
+    added_later = frozenset({"module", "stale"})
 
-class Demo(Frozen):
-    origin: Origin
-    fields: dict[str, JsonValue]
-
-    def example(self) -> dspy.Example:
-        # MIPROv2 shows its proposer only the demos that are marked `augmented`.
-        return dspy.Example(**self.fields, origin=self.origin, augmented=True)
-
-
-class StageState(Frozen):
-    signature: SignatureSpec
-    demos: tuple[Demo, ...] = ()
-
-    @model_validator(mode="after")
-    def _demos_are_complete(self) -> Self:
-        names = {*self.signature.inputs, *self.signature.outputs}
-        if any(demo.fields.keys() != names for demo in self.demos):
-            raise ValueError("a demo must have exactly its signature's fields")
-        return self
-
-
-class State(Frozen):
     variant: str
     revision: int
     language: Language = "en"
@@ -56,15 +40,20 @@ class State(Frozen):
     stages: dict[str, StageState]
     memory: Memory = Memory()
     calibration: Cascade | None = None
+    module: str | None = None
+    stale: Literal[True] | None = None
+
+    _kind: type[Deliberator] | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _fits_its_variant(self) -> Self:
-        variant = VARIANTS.get(self.variant)
-        if variant is None:
+        if self.module is None and self.variant not in VARIANTS:
             raise ValueError(f"unknown variant {self.variant[:60]!r}; one of your own must be registered first")
+        variant = self.kind
         if self.revision != variant.revision:
             raise ValueError(f"it needs revision {self.revision} of {self.variant}, and this is {variant.revision}")
-        if self.stages.keys() != variant.stages.keys():
+        typed = {name for name, stage in self.stages.items() if not stage.own}
+        if typed != variant.stages.keys():
             raise ValueError(f"{self.variant} has the stages {', '.join(variant.stages)}")
         if cascade := self.calibration:
             exits = {"gate", "final"} if variant.gate else {"final"}
@@ -74,20 +63,83 @@ class State(Frozen):
                 raise ValueError(f"its readouts and band are not those of {self.variant}")
         return self
 
+    @property
+    def extended(self) -> bool:
+        screened = self.calibration is not None and self.calibration.extended
+        return super().extended or screened or any(stage.extended for stage in self.stages.values())
+
+    @property
+    def kind(self) -> type[Deliberator]:
+        """Its code. A module's was either given, or registered under some name, or is missing: a bare `Wrapper`."""
+        if self.module is None:
+            return VARIANTS[self.variant]
+        registered = (VARIANTS.get(self.variant, Deliberator), *VARIANTS.values())
+        fitting = (kind for kind in registered if issubclass(kind, Wrapper) and kind.__name__ == self.module)
+        return self._kind or next(fitting, Wrapper)
+
+    def on(self, kind: type[Deliberator]) -> Self:
+        state = self.but()
+        state._kind = kind
+        return state
+
     def build(self) -> Deliberator:
-        specs = {name: stage.signature for name, stage in self.stages.items()}
-        module = VARIANTS[self.variant](specs, policy=self.policy, language=self.language, max_steps=self.max_steps)
-        for name, stage in self.stages.items():
-            predictor = getattr(module, name)
-            predictor.demos = [demo.example() for demo in stage.demos]
-            if self.calibration and self.calibration.needs_model:
-                # Some servers refuse log probabilities, so ask only where the readout has a use.
-                readout = self.calibration.readouts["gate" if name == module.gate else "final"]
-                predictor.logprobs = predictor.needs_logprobs = "token_logit" in readout.weights
-        module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
-        if self.calibration and self.calibration.band:
-            module.band = self.calibration.band
+        module = self._bare()
+        self.put_in(module)
         return module
+
+    def _bare(self) -> Deliberator:
+        specs: dict[str, Any] = {name: self.stages[name].signature for name in self.kind.stages}
+        return self.kind(specs, policy=self.policy, language=self.language, max_steps=self.max_steps)
+
+    def put_in(self, module: Deliberator) -> None:
+        module.manner = self._manner(module.manner, "final")
+        for name, predictor in module.named_predictors():
+            if name in self.stages:
+                self.stages[name].put_in(predictor)
+            if isinstance(predictor, Stage) and name in module.stages:
+                manner = self._manner(Manner(), "gate" if name == module.gate else "final")
+                predictor.policy, predictor.language = manner.policy, manner.language
+                predictor.logprobs, predictor.needs_logprobs = manner.logprobs, manner.needs_logprobs
+        module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
+        module.language, module.max_steps = self.language, self.max_steps
+        if module.gate:
+            module.band = (self.calibration and self.calibration.band) or getattr(type(module), "band", None)
+        module.built_from, module.prompts_as_built = self, module.prompts()
+
+    def _manner(self, manner: Manner, exit_: Exit) -> Manner:
+        """Some servers refuse log probabilities, so a calibrated program asks only where its readout has a use."""
+        readout = self.calibration.readouts.get(exit_) if self.calibration else None
+        needed = bool(readout and "token_logit" in readout.weights)
+        asked = needed or readout is None
+        return replace(manner, policy=self.policy, language=self.language, logprobs=asked, needs_logprobs=needed)
+
+    def after(self, module: dspy.Module) -> Self:
+        """The state of a module that was built from this one, and has perhaps been tuned since."""
+        found = {name: StageState.of(one, self.stages.get(name)) for name, one in module.named_predictors()}
+        cascade = getattr(module, "calibration", self.calibration)
+        changed = self.stale or any(found.get(name, stage) != stage for name, stage in self.stages.items())
+        stale = bool(changed and cascade and cascade.needs_model)
+        return self.but(stages=self.stages | found, calibration=cascade, stale=stale or None)
+
+    def misfit(self) -> str | None:
+        """Why its code's plain predictors are not the ones that it stores, if they are not."""
+        theirs = dict(self._bare().named_predictors())
+        ours = {name: stage.signature for name, stage in self.stages.items() if stage.own}
+        if ours.keys() - theirs.keys() or (self.module and theirs.keys() - ours.keys()):
+            stored, found = (", ".join(names) or "none" for names in (self.stages, theirs))
+            return f"the file has the predictors {stored}, and the code has {found}"
+        for name, signature in ours.items():
+            if OwnSignature.of(theirs[name].signature).types != signature.types:
+                return f"the predictor {name} has other fields or types"
+        return None
+
+    def in_its_place(self, document: Any) -> Self:
+        """Another stored state for the same code."""
+        other = self.model_validate(document)
+        other = other.on(self.kind) if self.module else other
+        if other.kind is not self.kind or other.misfit():
+            raise ValueError(f"That state was saved from {other.variant}, and does not fit this {self.variant}.")
+        return other
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -9,6 +9,7 @@ from typing import Any
 from ise_dspy.data.feedback import ONLY_ACTS
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import About, Row
+from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
@@ -129,6 +130,8 @@ def open_rival(source: Source, options: BatchOptions, target: Model | None) -> P
 
 def misfits(file: ProgramFile, rows: Sequence[Row], about: About, who: str = "The program") -> Iterable[str]:
     """Reasons why a score on these rows would mislead."""
+    if file.deliberator.stale:
+        yield STALE
     fitted = set(file.fitted_on)
     if seen := sum(fingerprint(row.scenario) in fitted for row in rows) if fitted else 0:
         yield f"{who} was fitted on {seen:,} of these {len(rows):,} rows. That overlap makes its score too high."

@@ -105,7 +105,7 @@ def run_rows(
             row,
             **verdict,
             deliberated=len(calls) > 1 if module.gate else None,
-            screened=bool(verdict["decision"]) and not calls
+            screened=bool(verdict["decision"]) and not found
             if module.calibration and module.calibration.screen
             else None,
             spend=Spend.of(calls),

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ise_dspy.deliberators.deliberator import Deliberator, label_of
+from ise_dspy.deliberators.deliberation import label_of
+from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.gated import ALWAYS_DELIBERATE
 from ise_dspy.deliberators.readout import Exit
 from ise_dspy.deliberators.state import State
-from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.cascade import Replies
 from ise_dspy.fitting.table import Method
@@ -26,7 +26,7 @@ def through_every_exit(module: Deliberator) -> Deliberator:
 
 def replies_of(state: State, outcomes: Sequence[Outcome | None]) -> Replies:
     """`None` stands for a row that was not run."""
-    exits: list[Exit] = ["gate", "final"] if VARIANTS[state.variant].gate else ["final"]
+    exits: list[Exit] = ["gate", "final"] if state.kind.gate else ["final"]
 
     def spent(exit_: Exit) -> dict[str, np.ndarray]:
         spends = [outcome.spent_by(exit_) if outcome else Spend() for outcome in outcomes]

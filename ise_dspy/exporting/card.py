@@ -4,6 +4,7 @@ import re
 
 from pydantic import BaseModel, ValidationError
 
+from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import figure, verdict_on
 from ise_dspy.stats.intervals import Gain, Interval
@@ -55,6 +56,7 @@ PRIVACY = (
     "Demos and remembered cases hold training text word for word, and tuned instructions may quote it. "
     "Share this export only where you would share that data."
 )
+OWN_CODE = "It holds none of your code: give `load` an instance of your module, {}."
 SCREEN_PRIVACY = "The screen holds training words: {:,} words and pairs of words, each from two groups of rows or more."
 
 
@@ -93,12 +95,14 @@ def card(file: ProgramFile, format: str) -> str:
         results = None
     screen = file.deliberator.calibration and file.deliberator.calibration.screen
     sections = [
-        f"# Deliberator: {file.deliberator.variant}",
+        f"# Deliberator: {_literal(file.deliberator.variant)}",
         "It decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
         "\n".join(f"- {name}: {_literal(value)}" for name, value in _facts(file, results).items() if value),
         "## Scores",
         *(_scores(results) if results else ["None: this program holds no test results. `ise compile` measures them."]),
+        *([f"Warning: {_literal(STALE)}"] if file.deliberator.stale else []),
         "## Use",
+        *([OWN_CODE.format(_literal(module))] if (module := file.deliberator.module) else []),
         (USAGE if file.needs_model else USAGE_WITHOUT_A_MODEL)[format],
         "## Training text",
         *([SCREEN_PRIVACY.format(len(screen.terms))] if screen else []),

@@ -9,8 +9,9 @@ from ise_dspy.exporting.folder import write_folder
 from ise_dspy.exporting.package import PACKAGE, package_files
 from ise_dspy.exporting.prompts import prompts_files
 from ise_dspy.programs.file import ProgramFile
+from ise_dspy.programs.modules import warn_if_stale
 from ise_dspy.programs.program import ProgramOptions, Source, starting_point
-from ise_dspy.programs.variants import BUILT_IN
+from ise_dspy.programs.variants import BUILT_IN, WordingOptions, untuned
 
 FORMATS = {"dspy": package_files, "prompts": prompts_files}
 
@@ -25,7 +26,10 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     file, _ = starting_point(program, ProgramOptions())
+    if not file.needs_model and file.deliberator.variant not in BUILT_IN:
+        file = _screen_alone(file)
     _check_it_can_leave(file)
+    warn_if_stale(file)
     folder = Path(out)
     if format == "dspy" and folder.absolute().name != PACKAGE:
         folder /= PACKAGE
@@ -33,9 +37,15 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     return folder
 
 
+def _screen_alone(file: ProgramFile) -> ProgramFile:
+    """The user's code would never run, so one of our variants can stand behind the screen."""
+    kept = {name: getattr(file.deliberator, name) for name in ("calibration", "record_fields")}
+    return file.model_copy(update={"deliberator": untuned("direct", WordingOptions()).but(**kept)})
+
+
 def _check_it_can_leave(file: ProgramFile) -> None:
     state = file.deliberator
-    if state.variant not in BUILT_IN:
+    if state.variant not in BUILT_IN and not state.module:
         raise InputError(
             f"{state.variant} is a variant of your own, and an export cannot carry its code. "
             "Save the program, and run it with ise.register_variant and ise.load."

@@ -54,6 +54,8 @@ def _asking(state: State, target: Target) -> dict[str, Any]:
     """How the model is asked, and how its reply is read."""
     cascade = state.calibration
     module = state.but(calibration=cascade and cascade.model_copy(update={"screen": None})).build()
+    if state.module:
+        raise InputError(f"{state.variant} is your own code, which --format prompts cannot carry. Use --format dspy.")
     if not isinstance(module, OneCall):
         covered = ", ".join(name for name in BUILT_IN if issubclass(VARIANTS[name], OneCall))
         raise InputError(

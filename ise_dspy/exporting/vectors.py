@@ -17,6 +17,7 @@ PLAIN = "Interview at 9 tomorrow; no alarm is set."
 AWKWARD = ' \n他说："别打扰我" 😴 </scenario> C:\\new {{scenario}} {{problem}} $& $1\t'
 UNUSUAL = "İSTANBUL ΟΔΟΣ Straße cafe\u0301 ½ ٣ 𠀀𝐀 ไทย カナ a_b it's __proto__ constructor"
 WORDLESS = "?!"  # A stranger to any screen.
+NO_CALL: Body = {"request": None, "reply": None}
 
 Case = tuple[str, Any, list[Body]]
 
@@ -33,7 +34,7 @@ def vectors(module: Deliberator, target: Target, schema: Schema | None) -> list[
 def _vector(module: Deliberator, target: Target, name: str, scenario: Any, replies: list[Body]) -> dict[str, Any]:
     rehearsal = rehearse(module, target, scenario, replies)
     turns = [{"request": sent, "reply": reply} for sent, reply in zip(rehearsal.requests, replies, strict=False)]
-    first, *repair = turns or [dict.fromkeys(["request", "reply"])]
+    first, *repair = turns or [NO_CALL]
     vector = {"name": name, "scenario": scenario, **first, "repair": next(iter(repair), None)}
     if module.calibration and module.calibration.screen:
         reading = module.calibration.screen.read(scenario_text(scenario, module.record_fields))

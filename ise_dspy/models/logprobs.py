@@ -7,8 +7,8 @@ from itertools import accumulate, groupby
 from typing import Any
 
 IMPOSSIBLE = -9999.0  # Servers write the logarithm of zero as null or -Infinity.
-# The words of a decision, and the places where reasoning may give way to the answer.
-_WANTED = re.compile(r"\b(ACT|ABSTAIN)\b|</think>\s*|\{", re.IGNORECASE)
+# A decision, as a word or a bool, and the places where reasoning may give way to the answer.
+_WANTED = re.compile(r'\b(ACT|ABSTAIN)\b|"decision"\s*:\s*[tf]|</think>\s*|\{', re.IGNORECASE)
 
 
 def thinned(tokens: list[dict[str, Any]]) -> list[dict[str, Any]]:

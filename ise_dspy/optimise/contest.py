@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import BadReplyError

@@ -9,14 +9,16 @@ from typing import Any
 
 import dspy
 from dspy.lm15 import Message, Request, Response, Usage
-from pydantic_core import to_jsonable_python
 
 from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.adapter import BadReply
+from ise_dspy.deliberators.deliberation import Deliberation
+from ise_dspy.deliberators.prompt import as_json
 from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.deliberators.speech import Label, numbered
+from ise_dspy.deliberators.speech import Label, as_label, numbered
 from ise_dspy.deliberators.stage import Call, logged_calls
-from ise_dspy.deliberators.state import Demo, Origin, State
+from ise_dspy.deliberators.stage_state import Demo, Origin
+from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.replies import through_every_exit
 
@@ -33,6 +35,7 @@ class Pool:
         self._demos: defaultdict[str, dict[Label, list[Demo]]] = defaultdict(lambda: {label: [] for label in LABELS})
 
     def add(self, stage: str, demo: Demo) -> None:
+        assert demo.origin.label is not None
         alike = self._demos[stage][demo.origin.label]
         if all(other.origin != demo.origin for other in alike):
             alike.append(demo)
@@ -65,32 +68,33 @@ class Ledger:
         self._origins: defaultdict[tuple[str, str], set[Origin]] = defaultdict(set)
         self._lock = threading.Lock()
 
-    def record(self, row: Row, calls: Iterable[Call]) -> None:
+    def record(self, row: Row, result: Deliberation) -> None:
         with self._lock:
-            for stage, demo in demos_in(row, calls):
+            for stage, demo in demos_in(row, result.calls, result.own_decision):
                 self._origins[stage, _key(demo.fields)].add(demo.origin)
 
     def find(self, state: State, stage: str, example: Any, label: Label | None = None) -> Demo | None:
         signature = state.stages[stage].signature
-        if any(name not in example for name in (*signature.inputs, *signature.outputs)):
+        names = [*signature.inputs, *signature.outputs]
+        fields = _fields({name: example[name] for name in names if name in example})
+        if len(fields) < len(names) and not state.stages[stage].own:
             return None
-        fields = _fields({name: example[name] for name in (*signature.inputs, *signature.outputs)})
         origins = [example["origin"]] if "origin" in example else self._origins.get((stage, _key(fields)), ())
         fitting = sorted((origin for origin in origins if label in (None, origin.label)), key=lambda origin: origin.id)
         return Demo(origin=fitting[0], fields=fields) if fitting else None
 
 
-def demos_in(row: Row, calls: Iterable[Call]) -> list[tuple[str, Demo]]:
+def demos_in(row: Row, calls: Iterable[Call], decided: Label | None = None) -> list[tuple[str, Demo]]:
     """A run's calls as demos, if the model's own last decision was right. A wrong draft on the way is left out."""
     said = [(call, dict(call.outputs)) for call in calls if call.outputs is not None]
-    decisions = [outputs["decision"] for _, outputs in said if "decision" in outputs]
+    decisions = [decided] if decided else [call.decision for call, _ in said if call.decision]
     if decisions[-1:] != [row.label]:
         return []
     origin = Origin(id=row.id, fingerprint=fingerprint(row.scenario), label=row.label)
     demos = [
         (call.stage, Demo(origin=origin, fields=_fields(call.inputs | outputs)))
         for call, outputs in said
-        if outputs.get("decision", row.label) == row.label
+        if call.decision in (None, row.label)
     ]
     return [(stage, demo) for stage, demo in demos if not (dspy.settings.get("hint") and _mentions_hint(demo, row))]
 
@@ -151,6 +155,8 @@ class _Script:
 
     def complete(self, request: Request) -> Response:
         asked = request.config.response_format["schema"]["properties"]
+        if asked.get("decision", {}).get("type") == "boolean":
+            self.lines["decision"] = as_label(self.lines["decision"]) == "ACT"
         self.lacking |= {name for name in asked if self.lines.get(name) is None}
         reply = Message.assistant(json.dumps({name: self.lines.get(name) for name in asked}))
         return Response(id=None, model=request.model, message=reply, finish_reason="stop", usage=Usage())
@@ -164,8 +170,8 @@ def _mentions_hint(demo: Demo, row: Row) -> bool:
 
 def _fields(values: Mapping[str, Any]) -> dict[str, Any]:
     """Plain JSON. Recalled cases are left out, or a later row could meet its own label inside a demo."""
-    return {name: [] if name == "related" else to_jsonable_python(value) for name, value in values.items()}
+    return {name: [] if name == "related" else as_json(value) for name, value in values.items()}
 
 
 def _key(fields: Mapping[str, Any]) -> str:
-    return json.dumps(to_jsonable_python(fields), sort_keys=True, ensure_ascii=False)
+    return json.dumps(as_json(fields), sort_keys=True, ensure_ascii=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import dspy
 from pydantic import BaseModel
 
 from ise_dspy.deliberators.prompt import system_message
@@ -26,6 +27,7 @@ REFUSALS = 12  # Requests that a model's server may turn down while we learn wha
 ROWS_IN_A_PROPOSAL = 12
 PROPOSAL_TOKENS = 400
 SCREENED_SHARE = 0.7  # Of the rows, those that a finalist runs on behind a screen.
+UNSEEN_CALL = dspy.Signature("scenario -> decision")  # For a module that makes its predictors as it runs.
 
 
 class Estimate(BaseModel):
@@ -71,7 +73,7 @@ def estimate_decisions(program: Program, scenarios: Sequence[str], threshold: fl
         return Estimate()
     state, roles, rows = file_of(program).deliberator, models_of(program).roles, len(scenarios)
     size, (fewest, most) = _call_size(state, scenarios), program.module.call_range()
-    shown = max(len(stage.demos) for stage in state.stages.values())
+    shown = _most_demos(state)
     typical = size.system + size.inputs + shown * (size.inputs + size.reply)
     prompt = Count(typical, size.system + (2 * shown + 1) * size.longest)
     at_gate = "gate" in roles
@@ -120,7 +122,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     development, test = len(job.development) * share, len(job.test) * share
     target = job.roles["target"]
     teacher = job.roles.get("teacher", target)
-    demos = max(len(stage.demos) for stage in job.state.stages.values())
+    demos = _most_demos(job.state)
     tuned = max(demos, work.demos)
 
     def decisions(model: Model, count: Count, shown: int) -> Iterator[Estimate]:
@@ -173,8 +175,12 @@ def _calls(job: Job) -> Count:
     return Count(most - 1 if module.gate else math.sqrt(fewest * most), most)
 
 
+def _most_demos(state: State) -> int:
+    return max((len(stage.demos) for stage in state.stages.values()), default=0)
+
+
 def _call_size(state: State, texts: Sequence[str]) -> _CallSize:
-    signatures = [stage.signature.build() for stage in state.stages.values()]
+    signatures = [stage.signature.build() for stage in state.stages.values()] or [UNSEEN_CALL]
     system = max(_tokens(system_message(signature, state.policy, state.language)) for signature in signatures)
     keys = tuple(f"q{number}" for number in range(1, 8))
     replies = [_characters(reply_schema(signature, keys)) / BYTES_PER_TOKEN for signature in signatures]

@@ -13,7 +13,6 @@ from ise_dspy.data.rows import LABELS, About, Row, about, rows_of
 from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
-from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError
 from ise_dspy.fitting.goal import Thrift
 from ise_dspy.fitting.table import Labels
@@ -24,6 +23,7 @@ from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.rows import THIRDS, demo_groups, outside, thirds
 from ise_dspy.programs.file import SCORES, ProgramFile, Role
+from ise_dspy.programs.modules import check_it_can_run
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.programs.program import Source, check_gate, starting_point
 from ise_dspy.programs.roles import connect_beside, connect_roles
@@ -72,8 +72,10 @@ class Job:
 def prepare(source: Source, data: Any, options: Options) -> Job:
     file, options = starting_point(source, options)
     state = reworded(file.deliberator, options) if file.compiled else file.deliberator
-    variant, options = VARIANTS[state.variant], _keeping_its_aims(file, options)
+    variant, options = state.kind, _keeping_its_aims(file, options)
     check_gate(state, options)
+    if not options.thrift.forbids_calls:
+        check_it_can_run(state)
     options.thrift.check(state.variant, screen=bool(options.screen), gate=bool(variant.gate))
     optimiser = optimiser_for(options)
 
@@ -87,7 +89,7 @@ def prepare(source: Source, data: Any, options: Options) -> Job:
     if ONLY_ACTS in facts.notices and (options.min_recall, options.max_fpr) != (None, None):
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
     memory = _remember(train, validation + test) if variant.recalls and roles else Memory()
-    state = state.but(calibration=None, record_fields=facts.record_fields, memory=memory)
+    state = state.but(calibration=None, stale=None, record_fields=facts.record_fields, memory=memory)
     spare = spare_rows(data, options, train + validation)
     job = Job(state, file, train, validation, test, spare, facts, optimiser, roles, options)
     optimiser.check(state, job.searchable)

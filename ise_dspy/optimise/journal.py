@@ -38,8 +38,13 @@ class Journal:
         job, fitted = self.job, self._fitted_on()
         if advice := over_cap(job):
             self.progress.note(advice)
+        if job.came_from.deliberator.stale:
+            self.warn(
+                "The prompts have changed since their calibration, so it is fitted afresh. If they were tuned on these "
+                "rows, the threshold and the scores will flatter them."
+            )
         if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
-            self.warn(f"The optimiser {job.options.optimiser} never calls a teacher, so --teacher has no effect.")
+            self.warn(f"The optimiser {job.options.optimiser_name} never calls a teacher, so --teacher has no effect.")
         if seen := sum(fingerprint(row.scenario) in fitted for row in job.test):
             self.warn(
                 f"{seen:,} of the {len(job.test):,} test rows are among those that the program is or was fitted on. "
@@ -61,7 +66,7 @@ class Journal:
         return Result(
             **dict(figures),
             variant=state.variant,
-            optimiser=job.options.optimiser,
+            optimiser=job.options.optimiser_name,
             model=self.models.name,
             data=job.about.name,
             reads_hidden_state=bool(state.calibration and state.calibration.reads_hidden_state),

@@ -14,7 +14,7 @@ DEFAULT_OPTIMISER = "gepa"
 
 
 class Options(ProgramOptions, DataOptions, GoalOptions):
-    optimiser: str = DEFAULT_OPTIMISER
+    optimiser: Any = DEFAULT_OPTIMISER  # A name, or an object with DSPy's `compile`.
     effort: Effort = "light"
     optimiser_settings: dict[str, Any] = Field(default_factory=dict)
     require_demos: bool = False
@@ -26,6 +26,10 @@ class Options(ProgramOptions, DataOptions, GoalOptions):
 
     hidden_states: bool = True
     screen: bool | None = None  # A program that has one keeps it, unless told otherwise.
+
+    @property
+    def optimiser_name(self) -> str:
+        return self.optimiser if isinstance(self.optimiser, str) else type(self.optimiser).__name__
 
     @field_validator("optimiser", "effort", "language", mode="before")
     @classmethod

@@ -44,7 +44,7 @@ def propose(job: Job, bench: Bench, heard: Heard, incoming: Fitted, warn: Callab
 
     settings = {"adapter": dspy.JSONAdapter(), "trace": [], "max_trace_size": TRACE_SIZE, "max_errors": NO_LIMIT}
     meter = bench.models.meter
-    with bench.progress.task(f"Searching with {job.options.optimiser}", search_calls(job)) as meter.on_call:
+    with bench.progress.task(f"Searching with {job.options.optimiser_name}", search_calls(job)) as meter.on_call:
         try:
             with silenced(), bench.models.in_use(**settings):
                 proposal = job.optimiser.propose(search)

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from ise_dspy.deliberators.state import Origin, State
+from ise_dspy.deliberators.stage_state import Origin
+from ise_dspy.deliberators.state import State
 from ise_dspy.fitting.figures import Figures
 from ise_dspy.models.meter import Usage
 

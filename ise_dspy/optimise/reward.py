@@ -1,11 +1,12 @@
 """The per-row reward whose mean rises with the goal's merit, and the same judgement in words."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.deliberator import Deliberation, label_of
-from ise_dspy.deliberators.speech import numbered, weighted_score
+from ise_dspy.deliberators.deliberation import Deliberation, label_of
+from ise_dspy.deliberators.speech import Argument, Question, T, numbered, weighted_score
 
 RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.
 
@@ -56,15 +57,24 @@ def _first_fault(row: Row, result: Deliberation) -> tuple[str, str]:
     fault, questions = None, None
     for call in result.calls["gate" in result.evidence :]:
         said = dict(call.outputs or {})
-        questions = numbered(said["questions"]) if "questions" in said else questions
-        answers = said.get("answers") or numbered(said.get("arguments", ()))
+        questions = _numbered(said.get("questions"), Question) or questions
+        answers = _numbered(said.get("answers") or said.get("arguments"), Argument)
         if questions and answers:
             score = weighted_score(questions, answers)
             if (score > 0.5) != row.act:
                 fault = call.stage, f"the arguments leaned to {label_of(not row.act)} (weighted score {score})"
-        if said.get("decision") == row.label:
+        if call.decision == row.label:
             fault = None
-        elif "decision" in said and fault is None:
+        elif call.decision and fault is None:
             argued = " although the arguments leaned the right way" if questions and "answers" in call.inputs else ""
-            fault = call.stage, f"it decided {said['decision']}{argued}"
-    return fault or (result.calls[-1].stage, "it leaned the right way, but too weakly to cross the threshold")
+            fault = call.stage, f"it decided {call.decision}{argued}"
+    last = result.calls[-1].stage if result.calls else "the code"
+    if result.own_decision != row.label:
+        return fault or (last, f"what it said led to {result.own_decision}")
+    return fault or (last, "it leaned the right way, but too weakly to cross the threshold")
+
+
+def _numbered(items: Any, kind: type[T]) -> dict[str, T]:
+    """A user's own field may have one of our names and another type."""
+    items = numbered(items) if isinstance(items, list) else items
+    return items if isinstance(items, dict) and all(isinstance(item, kind) for item in items.values()) else {}

@@ -9,9 +9,11 @@ from typing import Any, Self
 import dspy
 
 from ise_dspy.data.rows import LABELS, Row
-from ise_dspy.deliberators.deliberator import Deliberation, Deliberator
+from ise_dspy.deliberators.deliberation import Deliberation
+from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.speech import Label
-from ise_dspy.deliberators.state import Demo, StageState, State
+from ise_dspy.deliberators.stage_state import Demo, StageState
+from ise_dspy.deliberators.state import State
 from ise_dspy.evaluation.replies import through_every_exit
 from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.optimise.demos import Ledger, Pool
@@ -111,7 +113,7 @@ class Search:
         if not isinstance(result, Deliberation):
             return 0.0
         row = self._rows[example.scenario]
-        self._ledger.record(row, result.calls)
+        self._ledger.record(row, result)
         return self.review.reward(row, result) if trace is None else float(result.own_decision == example.decision)
 
     def metric_in_words(

@@ -37,7 +37,7 @@ class ModelRecord(Frozen):
 
 
 class ProgramFile(Frozen):
-    """Format 2 adds a screen and three kinds of goal. A program that has none of them is written in format 1."""
+    """Format 2 adds a screen, three kinds of goal, and what comes from DSPy. Any other program is in format 1."""
 
     format_version: Literal[1, 2] = 1
     models: dict[Role, ModelRecord] = {}
@@ -56,8 +56,7 @@ class ProgramFile(Frozen):
 
     @field_serializer("format_version")
     def _oldest_that_serves(self, _: int) -> int:
-        cascade = self.deliberator.calibration
-        return 2 if self.goal.extended or (cascade and cascade.extended) else 1
+        return 2 if self.goal.extended or self.deliberator.extended else 1
 
     @property
     def compiled(self) -> bool:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import Scenario
@@ -20,6 +20,7 @@ from ise_dspy.models.meter import Meter
 from ise_dspy.models.model import Model
 from ise_dspy.models.pace import Pace
 from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.programs.modules import Own, check_it_can_run, file_from, is_own, own_lm, warn_if_stale, with_code
 from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
 from ise_dspy.programs.variants import WordingOptions, reworded, untuned
 from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict, screen_verdict
@@ -68,16 +69,22 @@ class Program:
         """
         from ise_dspy.programs.moving import MoveOptions, moved  # It brings SciPy, which deciding never needs.
 
-        return Program(moved(self._file, MoveOptions.of(goal)), self._options, self._connected or None)
+        return Program(moved(file_of(self), MoveOptions.of(goal)), self._options, self._connected or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program file, whole or not at all."""
-        self._file.write(Path(path))
+        warn_if_stale(file := file_of(self))
+        file.write(Path(path))
 
     @cached_property
     def module(self) -> Deliberator:
-        """The plain `dspy.Module`. It is bound to no model, and runs on the LM that DSPy is configured with."""
-        return self._file.deliberator.build()
+        """The plain `dspy.Module`. It is bound to no model, and runs on the LM that DSPy is configured with.
+
+        It is this program's own: what is loaded into it, or changed in it, is what the program runs and saves.
+        """
+        module = self._file.deliberator.build()
+        module.provenance = {name: value for name, value in self._file if name != "deliberator"}
+        return module
 
     @property
     def variant(self) -> str:
@@ -86,7 +93,7 @@ class Program:
     @property
     def results(self) -> dict[str, Any]:
         """What its compile measured, with the keys of `ise compile --json`. Empty for an untuned program."""
-        return self._file.figures
+        return file_of(self).figures
 
     def __repr__(self) -> str:
         target = self._file.models.get("target")
@@ -94,14 +101,18 @@ class Program:
         return f"Program({self.variant!r}, {bound if self._file.needs_model else 'a screen with no model'})"
 
 
-Source = str | os.PathLike[str] | Program
+Source: TypeAlias = str | os.PathLike[str] | Program | Own
 
 
-def load(program: str | os.PathLike[str], **options: Any) -> Program:
-    """Open a program file, or a variant's name for its untuned form.
+def load(program: Source, *, module: Own | None = None, **options: Any) -> Program:
+    """Open a program file, a variant's name for its untuned form, or a `dspy.Module` or signature.
 
-    The options are the command line's, such as `model`, `api_base` and `policy`.
+    A file that was compiled from a `module` of your own needs it again. The options are the command line's, such as
+    `model`, `api_base` and `policy`.
     """
+    if module is not None:
+        file, given = starting_point(program, ProgramOptions.of(options))
+        program = Program(with_code(file, module), given)
     return open_program(program, ProgramOptions.of(options))
 
 
@@ -114,6 +125,9 @@ def open_program(source: Source, options: ProgramOptions) -> Program:
             "A compiled program's readout fits its own wording, so --policy, --instructions and --max-steps cannot "
             "change it here. Give them to `ise compile PROGRAM`."
         )
+    if file.needs_model:
+        check_it_can_run(state)
+    warn_if_stale(file)
     program = Program(file, options)
     if options.model is not None:  # The wrong model is refused now. A missing endpoint only matters once it runs.
         _roles_of(program)
@@ -123,9 +137,16 @@ def open_program(source: Source, options: ProgramOptions) -> Program:
 def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, OptionsT]:
     """The stored form of a program, a file or a variant, and the options with any that the program came with."""
     if isinstance(source, Program):
-        return _in_own_words(source._file, options), _inheriting(options, source)
+        return _in_own_words(file_of(source), options), _inheriting(options, source)
+    if is_own(source):
+        file = file_from(source, options)
+        if not (file.compiled or options.model or options.api_base):
+            options = options.model_copy(update={"model": own_lm(source)})
+        return _in_own_words(file, options), options
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A program is a file, a variant's name or a Program, not a {type(source).__name__}.")
+        raise InputError(
+            f"A program is a file, a variant's name, a Program or a dspy.Module, not a {type(source).__name__}."
+        )
     path = Path(source)
     if isinstance(source, str) and source.lower() in VARIANTS:
         return ProgramFile(deliberator=untuned(source.lower(), options)), options
@@ -135,6 +156,12 @@ def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, Opti
 
 
 def file_of(program: Program) -> ProgramFile:
+    """Its stored form, with whatever has been done to its module."""
+    module = vars(program).get("module")
+    if module is not None and module.present_state() is not program._file.deliberator:
+        file = file_from(module, WordingOptions())
+        program._connected = program._connected if file.models == program._file.models else None
+        program._file = file
     return program._file
 
 
@@ -169,7 +196,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def check_gate(state: State, options: RunOptions) -> None:
-    if options.gate_model is not None and VARIANTS[state.variant].gate is None:
+    if options.gate_model is not None and state.kind.gate is None:
         raise InputError(f"{state.variant} has no gate, so --gate-model does not apply. Use it with ise-gated.")
 
 
@@ -179,10 +206,9 @@ def _in_own_words(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
 
 
 def _roles_of(program: Program) -> Mapping[Role, Model]:
-    if not program._file.needs_model:
+    if not (file := file_of(program)).needs_model:
         return {}
     if program._connected is None:
-        file = program._file
         check_gate(file.deliberator, program._options)
         roles = connect_roles(program._options, file.models)
         for role, model in roles.items() if file.deliberator.calibration else ():

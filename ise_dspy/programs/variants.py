@@ -5,13 +5,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import field_validator
+import dspy
+from pydantic import PydanticUserError, field_validator
 
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.one_call import OneCall
 from ise_dspy.deliberators.phrases import Language
-from ise_dspy.deliberators.state import MaxSteps, StageState, State
+from ise_dspy.deliberators.plain import as_asked
+from ise_dspy.deliberators.schema import reply_schema
+from ise_dspy.deliberators.stage_state import StageState
+from ise_dspy.deliberators.state import MaxSteps, State
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.deliberators.wrapper import Wrapper, wrapping
 from ise_dspy.errors import InputError, unknown_name
 from ise_dspy.files import read_text
 from ise_dspy.programs.signatures import load_signatures
@@ -40,18 +45,44 @@ class WordingOptions(Settings):
                 raise InputError(f"{path} is empty. Write the text in it, or leave the option out.")
         return value.strip() if isinstance(value, str) else value
 
+    def for_language(self) -> "WordingOptions":
+        return WordingOptions(language=self.language)
 
-def register_variant(name: str, module: type[Deliberator], *, signatures: str | os.PathLike[str] | None = None) -> None:
-    """Make a `Deliberator` of your own usable by name, in this process. `signatures` holds its own signature files."""
+
+def register_variant(name: str, module: Any, *, signatures: str | os.PathLike[str] | None = None) -> None:
+    """Make your own `Deliberator` class, `dspy.Module` or `dspy.Signature` usable by name, in this process.
+
+    `signatures` holds a `Deliberator`'s own signature files.
+    """
     if name in BUILT_IN or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
         raise InputError(f"{name!r} cannot name a new variant. Use a free name of lower-case letters and hyphens.")
-    if not (isinstance(module, type) and issubclass(module, Deliberator) and getattr(module, "stages", None)):
-        raise InputError("A variant is a subclass of ise_dspy.Deliberator that declares its `stages`.")
-    if taken := [stage for stage in module.stages if hasattr(module, stage)]:
+    kind = variant_from(module)
+    if taken := [stage for stage in kind.stages if hasattr(kind, stage)]:
         raise InputError(f"A deliberator already has an attribute {taken[0]!r}. Give that stage another name.")
     if signatures is not None:
         _own_signatures[name] = Path(signatures).resolve()
-    VARIANTS[name] = module
+    VARIANTS[name] = kind
+
+
+def variant_from(code: Any) -> type[Deliberator]:
+    if isinstance(code, dspy.SignatureMeta):
+        code = dspy.Predict(code)
+    elif isinstance(code, type) and issubclass(code, Deliberator):
+        if code.deliberate is Deliberator.deliberate and not code.stages:
+            raise InputError("A subclass of ise_dspy.Deliberator declares its `stages`, and has `deliberate`.")
+        return code
+    elif isinstance(code, type) and issubclass(code, dspy.Module):
+        try:
+            code = code()
+        except TypeError as error:
+            raise InputError(f"Give an instance of {code.__name__}, since it takes arguments ({error}).") from None
+    if not (isinstance(code, dspy.Module) and hasattr(type(code), "forward")):
+        raise InputError(
+            "A variant is a subclass of ise_dspy.Deliberator, a dspy.Module with `forward`, or a signature."
+        )
+    if isinstance(code, dspy.Predict) and "decision" not in code.signature.output_fields:
+        raise InputError("This signature has no output named `decision`. Add one: ACT or ABSTAIN, or a bool.")
+    return wrapping(code)
 
 
 def summaries() -> list[dict[str, Any]]:
@@ -69,25 +100,46 @@ def summaries() -> list[dict[str, Any]]:
     ]
 
 
-def untuned(variant: str, wording: WordingOptions, *, released: bool = False) -> State:
-    if variant not in VARIANTS:
+def untuned(
+    variant: str, wording: WordingOptions, *, released: bool = False, kind: type[Deliberator] | None = None
+) -> State:
+    """`kind` is the code of a variant that is not registered."""
+    if kind is None and variant not in VARIANTS:
         raise unknown_name("variant", variant, VARIANTS)
-    module, language = VARIANTS[variant], wording.language or "en"
+    kind, language = kind or VARIANTS[variant], wording.language or "en"
     own = _own_signatures.get(variant)
-    specs = load_signatures(module.stages, language, own=own, overrides=wording.signatures, released=released)
+    specs = load_signatures(kind.stages, language, own=own, overrides=wording.signatures, released=released)
     stages = {name: StageState(signature=spec) for name, spec in specs.items()}
-    state = State(variant=variant, revision=module.revision, language=language, stages=stages)
-    return reworded(state, wording.model_copy(update={"signatures": None}))
+    for name, predictor in kind(specs, language=language).named_predictors():
+        if name not in stages:
+            _check_plain(name, predictor.signature)
+            stages[name] = StageState.of(predictor)
+    module = kind.__name__ if issubclass(kind, Wrapper) else None
+    state = State(variant=variant, revision=kind.revision, language=language, stages=stages, module=module)
+    return reworded(state.on(kind) if module else state, wording.model_copy(update={"signatures": None}))
+
+
+def _check_plain(name: str, signature: dspy.SignatureMeta) -> None:
+    if taken := signature.fields.keys() & {"origin", "augmented"}:
+        raise InputError(f"The predictor {name} has a field {min(taken)!r}, a name that demos use. Rename it.")
+    try:
+        reply_schema(as_asked(signature))
+    except (RecursionError, PydanticUserError):
+        raise InputError(f"The outputs of {name} are recursive, or have no JSON schema. Use plainer types.") from None
 
 
 def unfit_stage(state: State) -> str | None:
     """Why the variant's code could not run a stored state, if it could not: that code passes and reads named fields."""
-    if issubclass(VARIANTS[state.variant], OneCall):
+    if state.module:  # Its code may be yet to come.
+        return None
+    if problem := state.misfit():
+        return problem
+    if issubclass(state.kind, OneCall):
         signature = state.stages["decide"].signature
         fits = [*signature.inputs] == ["scenario"] and signature.decides
         return None if fits else "its call must take `scenario` alone, and give `decision` and `probability`"
     for name, stage in untuned(state.variant, WordingOptions(language=state.language)).stages.items():
-        if state.stages[name].signature.types != stage.signature.types:
+        if not stage.own and state.stages[name].signature.types != stage.signature.types:
             return f"the stage {name} does not have the fields and types that {state.variant} uses"
     return None
 
@@ -99,6 +151,8 @@ def reworded(state: State, wording: WordingOptions) -> State:
             "A program file holds its own signatures, so --signatures and --language cannot change it. "
             f"Compile again from the variant's name, {state.variant}."
         )
+    if wording.instructions and not any(stage.signature.decides for stage in state.stages.values()):
+        raise InputError(f"No call of {state.variant} has a `decision`, so --instructions has nothing to replace.")
     stages = {
         name: stage.model_copy(update={"signature": stage.signature.with_instructions(wording.instructions)})
         if wording.instructions and stage.signature.decides

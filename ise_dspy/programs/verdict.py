@@ -8,16 +8,20 @@ from numbers import Real
 from typing import Any, Literal, Self
 
 from ise_dspy.deliberators.adapter import CUT_OFF, FILTERED, BadReply
-from ise_dspy.deliberators.deliberator import Deliberation, Deliberator
+from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
+from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.records import Scenario, scenario_text
 from ise_dspy.deliberators.speech import Label
 from ise_dspy.deliberators.stage import Call
+from ise_dspy.deliberators.wrapper import NotARecordError
 from ise_dspy.errors import BadReplyError, InputError
 from ise_dspy.programs.roles import Models
 
 MAX_SCENARIO_CHARACTERS = 1_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# A user's module may call an LM of its own choosing.
+_UNMETERED = {"cost": None, "input_tokens": 0, "output_tokens": 0, "seconds": 0.0}
 
 Decider = Literal["model", "screen", "fallback", "explore", "limit"]
 
@@ -72,7 +76,8 @@ class Spend:
 
     @classmethod
     def of(cls, calls: Sequence[Call]) -> Self:
-        receipts = [response.provider_data["receipt"] for call in calls for response in call.responses]
+        responses = [response for call in calls for response in call.responses]
+        receipts = [(response.provider_data or {}).get("receipt", _UNMETERED) for response in responses]
         costs = [receipt["cost"] for receipt in receipts]
         totals = {
             key: sum(receipt[key] for receipt in receipts) for key in ("input_tokens", "output_tokens", "seconds")
@@ -128,6 +133,8 @@ def as_our_errors() -> Iterator[None]:
         raise BadReplyError(f"Bad reply from the model{repaired}: {cause_of(error)}") from None
     except MissingEvidenceError as error:
         raise BadReplyError(f"No verdict: {error}.") from None
+    except (NoDecisionError, NotARecordError) as error:
+        raise InputError(str(error)) from None
     except ForeignEvidenceError as error:
         raise foreign_readout(error) from None
 

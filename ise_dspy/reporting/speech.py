@@ -64,7 +64,8 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
             elif name == "related" and name in call["given"]:
                 rest += [f"Recalled ({case['label']}): {case['scenario']}" for case in value]
             elif name != "probability":
-                stated = f", with the model's own P(ACT) {said['probability']}" if name == "decision" else ""
+                states = name == "decision" and "probability" in said
+                stated = f", with the model's own P(ACT) {said['probability']}" if states else ""
                 rest.append(f"{name.replace('_', ' ').capitalize()}: {value}{stated}")
         if rest:
             deciding = call["stage"] == "decide" and questions

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import Scenario
 from ise_dspy.deliberators.screen import Reading
 from ise_dspy.errors import InputError

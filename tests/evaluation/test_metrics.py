@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn import metrics
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.evaluation.metrics import gain, score
 from ise_dspy.evaluation.outcomes import Outcome
 

@@ -51,8 +51,7 @@ def test_the_pages_examples_run(serve, ise_cli, monkeypatch):
             exec(text, names)
     sent = systems(server)
     assert ["between 22:00" in text for text in sent[:5]] == [True, True, True, True, False]
-    assert [text.startswith("You are Pip") for text in sent[:5]] == [False, False, False, True, True]
-    assert sent[5].startswith("你是")
+    assert sent[4].startswith("You are Pip") and "是" in sent[4] and names["program"].variant == "Pip"
     (reworded,) = [text for text in sent if text.startswith("Play the user")]
     assert "What the user would say" in reworded and "- answers:" in reworded
     assert [call["stage"] for call in names["verdict"].trace] == ["imagine", "decide"] and names["verdict"].calibrated

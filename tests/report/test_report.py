@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, recall_score
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.table import Labels

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.deliberator import label_of
+from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.evaluation.metrics import gain, mcnemar, mcnemar_by_category, tally
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.stats.significance import holm, shown_within

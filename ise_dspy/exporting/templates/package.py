@@ -10,24 +10,37 @@ verdict.decision, verdict.probability
 import json
 from importlib.resources import files
 
+import dspy
+
 from .adapter import BadReply
-from .deliberator import Deliberation, Deliberator
-from .serving import ServedStage, Serving
+from .deliberation import Deliberation
+from .deliberator import Deliberator
+from .serving import ServedManner, ServedStage, Serving
 from .state import State
+from .wrapper import wrapping
 
 __all__ = ["BadReply", "Deliberation", "Deliberator", "load"]
 
 
-def load() -> Deliberator:
+def load(module: dspy.Module | None = None) -> Deliberator:
     """A new `dspy.Module`, which runs on the LM that DSPy is configured with. What a screen settles needs none.
+
+    A program that was compiled from a `module` of your own needs that module again.
 
     A reply that is unusable after one repair raises `BadReply`, and an outage raises DSPy's `LMError`. Neither is
     ever an ABSTAIN.
     """
     stored = json.loads((files(__name__) / "state.json").read_bytes())
     state = State.model_validate(stored["deliberator"])
-    module = state.build()
-    for name, stage in state.stages.items():
-        serving = Serving(**stored["models"]["gate" if name == module.gate else "target"])
-        setattr(module, name, ServedStage(getattr(module, name), stage.signature, serving))
-    return module
+    if state.module and module is not None:
+        state = state.on(wrapping(module))
+        if problem := state.misfit():
+            raise ValueError(f"This module is not the one that the program was compiled from: {problem}.")
+    elif state.module:
+        raise ValueError(f"An export holds none of your code. Give it with load({state.module}(...)).")
+    built = state.build()
+    built.manner = ServedManner(**vars(built.manner), serving=Serving(**stored["models"]["target"]))
+    for name in built.stages:
+        serving = Serving(**stored["models"]["gate" if name == built.gate else "target"])
+        setattr(built, name, ServedStage(getattr(built, name), state.stages[name].signature, serving))
+    return built

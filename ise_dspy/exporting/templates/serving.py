@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Set
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from dspy.lm15 import DataPart, Message, Request, Response
 from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureError
 
 from .faults import ENDINGS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
+from .plain import Manner
 from .signature import Frozen, SignatureSpec
 from .stage import Stage
 from .tolerance import Tolerance, named_in, response_format
@@ -30,28 +31,39 @@ class Serving(Frozen):
     rejected_keywords: frozenset[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServedManner(Manner):
+    serving: Serving
+    tolerances: dict[tuple[str, str | None], Tolerance] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "logprobs", self.logprobs and self.serving.logprobs)
+
+    def lm(self, given: dspy.BaseLM) -> "_Served":
+        if (name := self.serving.name) and not given.model.endswith(name):
+            warnings.warn(f"This deliberator's threshold was fitted to {name}, not {given.model}.", stacklevel=1)
+        tolerance = self.tolerances.setdefault((given.model, given.kwargs.get("api_base")), Tolerance(given.model))
+        return _Served(given, self.serving, tolerance)
+
+
 class ServedStage(Stage):
     def __init__(self, stage: Stage, spec: SignatureSpec, serving: Serving) -> None:
         super().__init__(stage.name, spec, stage.policy, stage.language)
-        self.demos, self.logprobs = stage.demos, stage.logprobs and serving.logprobs
-        self.needs_logprobs, self.serving = stage.needs_logprobs, serving
-        self.tolerances: dict[tuple[str, str | None], Tolerance] = {}
+        self.manner = ServedManner(logprobs=stage.logprobs, serving=serving)
+        self.demos, self.logprobs, self.needs_logprobs = stage.demos, self.manner.logprobs, stage.needs_logprobs
 
     def _forward_preprocess(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
         """DSPy picks the LM here, whether it was configured or bound with `set_lm`."""
         adapter, lm, *rest = super()._forward_preprocess(inputs)
-        if (name := self.serving.name) and not lm.model.endswith(name):
-            warnings.warn(f"This deliberator's threshold was fitted to {name}, not {lm.model}.", stacklevel=1)
-        tolerance = self.tolerances.setdefault((lm.model, lm.kwargs.get("api_base")), Tolerance(lm.model))
-        return adapter, _Served(lm, self, tolerance), *rest
+        return adapter, self.manner.lm(lm), *rest
 
 
 class _Served:
     """Stands in front of the user's LM for one call."""
 
-    def __init__(self, lm: dspy.BaseLM, stage: ServedStage, tolerance: Tolerance) -> None:
-        self.lm, self.serving, self.tolerance = lm, stage.serving, tolerance
-        self.needed = {"logprobs"} if stage.needs_logprobs else set()
+    def __init__(self, lm: dspy.BaseLM, serving: Serving, tolerance: Tolerance) -> None:
+        self.lm, self.serving, self.tolerance = lm, serving, tolerance
+        self.needed = {"logprobs"} if dspy.settings.get("needs_logprobs") else set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)

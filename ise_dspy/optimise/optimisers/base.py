@@ -54,6 +54,8 @@ class Optimiser(Settings):
 
     def check(self, state: State, train: Sequence[Row]) -> None:
         """Refuse, before any call, what it cannot work on."""
+        if not state.stages:
+            raise InputError(f"{state.variant} holds no dspy.Predict for a search to tune. Use --optimiser none.")
         if missing := set(LABELS) - {row.label for row in train}:
             beside = " outside the groups of the program's demos" if has_demos(state) else ""
             raise InputError(
