@@ -27,9 +27,11 @@ class Wrapper(Deliberator):
 
     def deliberate(self, scenario: str) -> dspy.Prediction:
         assert self.wrapped is not None
-        if len(self.inputs) == 1:
-            return self.wrapped(**{self.inputs[0]: scenario})
-        return self.wrapped(**_fields_in(scenario, self.inputs, self.record_fields))
+        several = len(self.inputs) > 1
+        inputs = _fields_in(scenario, self.inputs, self.record_fields) if several else {self.inputs[0]: scenario}
+        trace = dspy.settings.trace
+        with dspy.context(trace=[] if trace is None else trace):  # BestOfN and Refine need one.
+            return self.wrapped(**inputs)
 
 
 def wrapping(module: dspy.Module) -> type[Wrapper]:
@@ -49,13 +51,13 @@ def wrapping(module: dspy.Module) -> type[Wrapper]:
 
 
 def inputs_of(module: dspy.Module) -> tuple[str, ...]:
-    """What `forward` needs. One that takes only `**kwargs` is taken to hand them to its first predictor."""
+    """What `forward` needs. One that takes only `**kwargs` is taken at its signature, or its first predictor's."""
     _, *parameters = inspect.signature(type(module).forward).parameters.values()
     named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
     if named or not (predictors := module.predictors()):
         needed = [one.name for one in named if one.default is one.empty or one.name == "scenario"]
         return tuple(needed or [one.name for one in named[:1]] or ["scenario"])
-    fields = predictors[0].signature.input_fields
+    fields = getattr(module, "signature", predictors[0].signature).input_fields
     return tuple(name for name, field in fields.items() if field.is_required()) or tuple(fields)[:1]
 
 

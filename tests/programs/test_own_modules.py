@@ -141,6 +141,13 @@ def test_a_signature_of_plain_types_needs_no_code(model, tmp_path):
     assert ise.load(tmp_path / "p.json", module=Speak, **model).decide(TEXTS[0]).calibrated
 
 
+def test_dspys_own_composite_modules_run(serve):
+    server = serve(scripted(decision="ACT", probability=0.9))
+    best = dspy.BestOfN(dspy.Predict(Speak), N=2, reward_fn=lambda inputs, said: 0.0, threshold=1.0)
+    assert ise.load(best, **server.options).decide("Rain.").calls == 2
+    assert ise.load(dspy.ReAct(Speak, tools=[]), **server.options).module.inputs == ("scenario",)
+
+
 def test_a_record_fills_several_inputs(serve):
     server, module = serve(scripted(decision=True)), dspy.Predict("app, event -> decision: bool")
     rows = [dspy.Example(event="Rain\nat noon", app="Weather", decision=True).with_inputs("app", "event")]
