@@ -30,7 +30,7 @@ def threshold(
     file = ProgramFile.read(program)
     if not options:
         points = operating_points(file)
-        print_json({"points": points}) if as_json else show_points(points, program)
+        print_json({"points": points, "notices": file.notices}) if as_json else show_points(points, file, program)
         return
     new = moved(file, MoveOptions.of(options))
     if out:

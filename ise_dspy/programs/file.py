@@ -71,6 +71,12 @@ class ProgramFile(Frozen):
         """Its results, without the tables that they were worked out from."""
         return {name: value for name, value in self.results.items() if name != SCORES}
 
+    @property
+    def notices(self) -> list[str]:
+        """What must be said beside any of its figures."""
+        notices = self.results.get("notices")
+        return [*map(str, notices)] if isinstance(notices, list) else []
+
     @classmethod
     def read(cls, path: Path) -> Self:
         fix = "Restore it from a copy, or compile it again."

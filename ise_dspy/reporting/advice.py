@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ise_dspy.fitting.goal import CAPS
 from ise_dspy.optimise.stored import Stored
-from ise_dspy.reporting.figures import RATES, dollars, figure, verdict_on
+from ise_dspy.reporting.figures import RATES, difference, dollars, figure, verdict_on
 from ise_dspy.reporting.subjects import Subject
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import PerDecision, Score
@@ -40,7 +40,7 @@ def advice_on(subject: Subject) -> Advice:
         "Mistakes": _mistakes(best.score, needs=always.precision),
         "Cost": _cost(best.score.per_decision),
         "Without a model": _without_a_model(best.stored, gain, rival),
-        "Tuning": "" if sweep else _tuning(best.stored),
+        "What it adds": "" if sweep else _tuning(best.stored),
         "Threshold": _threshold(subject),
         "Other cells": " ".join(_other_cells(subject, sweep)) if sweep else "",
         "Findings": _findings(subject),
@@ -96,6 +96,9 @@ def _cost(each: PerDecision) -> str:
 def _without_a_model(stored: Stored, gain: Gain, rival: str) -> str:
     stands = "is not shown to beat" if not gain.significant else "beats" if gain.delta_f1 > 0 else "is behind"
     plainly = f"It {stands} doing without a model." if stored.calls_model else "It uses no model."
+    over_acting = stored.gains.get("always-act")
+    if over_acting and over_acting.significant and over_acting.delta_f1 > 0 and rival != _IN_WORDS["always-act"]:
+        plainly = f"It beats always acting, by ΔF1 {difference(over_acting)}. {plainly}"
     return f"{plainly} {verdict_on(gain, rival)}"
 
 

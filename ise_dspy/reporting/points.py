@@ -11,7 +11,7 @@ from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import RATES, figure
 
 
-def show_points(points: Sequence[OperatingPoint], path: Path) -> None:
+def show_points(points: Sequence[OperatingPoint], file: ProgramFile, path: Path) -> None:
     say("The program acts when P(ACT) is at least its threshold. On the development rows:")
     say()
     rows = [
@@ -27,6 +27,7 @@ def show_points(points: Sequence[OperatingPoint], path: Path) -> None:
     say()
     say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
     say(f"To move it, give a goal or --threshold: ise threshold {shlex.quote(str(path))} --max-fpr 0.05 --out NEW.json")
+    show_notes([], file.notices)
 
 
 def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
@@ -50,5 +51,4 @@ def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
     show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="after")
     say()
     say(f"Saved to {out}." if out else "Nothing was saved. To keep this point, add --out FILE.")
-    notices = new.results.get("notices")
-    show_notes(after.cautions, [*map(str, notices)] if isinstance(notices, list) else [])
+    show_notes(after.cautions, new.notices)
