@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits
 from ise_dspy.data.split import SHARES, lot
@@ -39,6 +40,24 @@ def sample_rows(rows: Sequence[Row], size: int, seed: int, *, keep_worked: bool 
             scale = size * sum(row.weight for row in members) / total / sum(row.weight for row in drawn)
             weights |= {row.id: row.weight * scale for row in drawn}
     return [replace(row, weight=weights[row.id]) for row in rows if row.id in weights]
+
+
+def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
+    """A sample and then the rows that it left, on one scale of weights that gives each label its true share.
+
+    As they are, the sample has most of the rare label and weighs it down, and the rest lack it.
+    """
+    if not spare:
+        return list(sampled)
+    rows, total = [*sampled, *spare], sum(row.weight for row in sampled)
+    weights = {}
+    for label in LABELS:
+        parts = [[row for row in part if row.label == label] for part in (sampled, spare)]
+        share = sum(row.weight for row in parts[0]) / total
+        for part in filter(None, parts if share else ()):
+            scale = share * len(rows) / sum(map(len, parts)) / fmean(row.weight for row in part)
+            weights |= {row.id: row.weight * scale for row in part}
+    return [replace(row, weight=weights.get(row.id, row.weight)) for row in rows]
 
 
 def sampled_notice(size: int, of: int) -> str:

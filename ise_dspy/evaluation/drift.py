@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.stats import wasserstein_distance
 
-from ise_dspy.fitting.table import Tier
 from ise_dspy.programs.file import SCORES, ProgramFile
-from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.programs.moving import position_of, scorebook_of
 
 WINDOW, FEWEST = 500, 30  # A program's newest decisions are compared, once it has made enough.
 MATTERS = 0.05  # A shift in P(ACT), or in the share of strangers, must be this much more than chance explains.
@@ -47,8 +45,7 @@ def expected_of(file: ProgramFile) -> Expected | None:
         return None
     book = scorebook_of(file)
     method = book.method(book.development, "compiled")
-    bands: dict[Tier, Any] = {"screen": cascade.screen and cascade.screen.band, "gate": cascade.band}
-    scores = method.column("out_of_fold", method.stops({tier: band for tier, band in bands.items() if band}))
+    scores = method.column("out_of_fold", method.stops(position_of(file)[1]))
     weight = method.judges(book.development.labels, unseen=False).weight * ~np.isnan(scores)
     places = np.rint(np.nan_to_num(scores) * (len(GRID) - 1)).astype(int)
     marks = method.stranger if cascade.screen else None

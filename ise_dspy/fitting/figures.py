@@ -71,8 +71,8 @@ class Scorebook(BaseModel):
     @model_validator(mode="after")
     def _has_its_methods(self) -> Self:
         ours, theirs = ({name: one.order for name, one in t.methods.items()} for t in (self.development, self.test))
-        if "tfidf" not in ours or ours != theirs:
-            raise ValueError("its two tables do not hold the same methods")
+        if ours != theirs or not ours.keys() >= {"tfidf", "tfidf" if self.thrift.forbids_calls else "calibrated"}:
+            raise ValueError("a method is missing from one of its tables")
         return self
 
     def method(self, table: Table, name: str) -> Method:
@@ -142,6 +142,11 @@ class Scorebook(BaseModel):
                 f"{text.rate('f1'):.3f} on the development rows, and {test.f1:.3f} against "
                 f"{figures.test['tfidf'].f1:.3f} on the test rows. To ship that, with no model, compile with "
                 "--screen --max-mean-calls 0."
+            )
+        if figures.goal.capped and self.method(self.development, "compiled").saw_all(self.development.labels):
+            yield (
+                f"{figures.goal} may not hold on new rows: the threshold was set on rows that these prompts were tuned "
+                "on, since too few others are left. Compile this program again on more rows, with --optimiser none."
             )
         if (most := self.thrift.max_mean_calls) and ours.calls > most:
             yield f"It takes {ours.calls:.2f} calls a decision at the least, which is over --max-mean-calls {most:g}."

@@ -119,9 +119,17 @@ class Method(Columns):
         return [tier for tier in TIERS if tier in self.tiers]
 
     def judges(self, labels: Labels, *, unseen: bool) -> Labels:
-        """The rows that count: those that were run and, if `unseen`, that no search saw."""
-        barred = [marks for marks in (self.left_out, self.searched if unseen else None) if marks is not None]
+        """The rows that count: those that were run and, if `unseen`, that no search saw, unless those are too few."""
+        searched = self.searched if unseen and not self.saw_all(labels) else None
+        barred = [marks for marks in (self.left_out, searched) if marks is not None]
         return labels.only(~np.any(barred, axis=0)) if barred else labels
+
+    def saw_all(self, labels: Labels) -> bool:
+        """Whether searches have seen every row of a label, which leaves no fair rows to set a threshold on."""
+        if self.searched is None:
+            return False
+        barred = self.searched if self.left_out is None else self.searched | self.left_out
+        return len(np.unique(labels.act[~barred])) < 2
 
     def stops(self, bands: Bands, by: str = "out_of_fold") -> Any:
         """The place in `order` at which each row is settled. A tier with no band passes every row on."""
@@ -129,7 +137,8 @@ class Method(Columns):
         stops = np.full(len(self.tiers[last].out_of_fold), len(early))
         for place, tier in reversed([*enumerate(early)]):
             (low, high), probability = bands.get(tier, EVERY_ROW), self.tiers[tier].column(by)
-            passes = (low <= probability) & (probability <= high)
+            # A very sure score is stored as 0, which the empty band would otherwise take in.
+            passes = (low <= probability) & (probability <= high) & (low < high)
             stops[~(passes | self.stranger if tier == "screen" and self.stranger is not None else passes)] = place
         return stops
 
@@ -163,6 +172,13 @@ class Table(Columns):
         parts = [self.labels, *self.methods.values(), *(s for m in self.methods.values() for s in m.tiers.values())]
         values = [value for part in parts for _, value in part]
         values += [column for value in values if isinstance(value, dict) for column in value.values()]
-        if len({len(value) for value in values if isinstance(value, np.ndarray | list) and len(value)}) != 1:
-            raise ValueError("its columns differ in length")
+        columns = [value for value in values if isinstance(value, np.ndarray) or (isinstance(value, list) and value)]
+        if {*map(len, columns)} != {rows := len(self.labels.act)} or not rows:
+            raise ValueError("its columns differ in length, or are empty")
+        if not ((self.labels.weight > 0).all() and np.isin(self.labels.group, range(rows)).all()):
+            raise ValueError("a row lacks its weight or its group")
+        if any(((column < 0) | np.isinf(column)).any() for column in columns if isinstance(column, np.ndarray)):
+            raise ValueError("it holds a number that is negative or infinite")
+        if any(method.left_out is not None and method.left_out.all() for method in self.methods.values()):
+            raise ValueError("every row is left out")
         return self

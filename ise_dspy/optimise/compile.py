@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ise_dspy.data.rows import Row
+from ise_dspy.data.sample import rejoined
 from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
@@ -51,7 +52,7 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
     options, models = job.options, bind(job.roles, job.options, meter)
     journal = Journal(job, models, progress)
     journal.begin()
-    text = fit_screen(job.development + job.spare, options.seed).at(range(len(job.development)))
+    text = fit_screen(rejoined(job.development, job.spare), options.seed).at(range(len(job.development)))
     bench = Bench(job.development, text, models, options, progress)
     contest = Contest(job, bench) if options.thrift.forbids_calls else _tune(job, bench, journal)
 
@@ -91,8 +92,7 @@ def _tune(job: Job, bench: Bench, journal: Journal) -> Contest:
         selection = select(bench, job.state, proposal, journal.warn)
         contest.finalists = selection.finalists
         if selection.winner:
-            state = proposal.candidates[selection.winner - 1]
-            contest.challenge(state, bench.run(state, _to_calibrate_on(proposal, bench), "Running the winner"))
+            contest.challenge(proposal.candidates[selection.winner - 1], _to_calibrate_on(proposal, bench))
     return contest
 
 

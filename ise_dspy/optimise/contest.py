@@ -1,7 +1,9 @@
 """The program that came in, and the one that is to go out, each fitted to the development rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
@@ -43,9 +45,13 @@ class Contest:
         self.winner = self._as_asked(self.incoming)
         return self.winner
 
-    def challenge(self, state: State, heard: Heard) -> None:
-        """A finalist takes over, unless it misses the goal on all the rows and the incoming program does not."""
-        fitted = self._as_asked(self._fit(state, {**heard, **self.proposal.before_lesson}, self.proposal.seen))
+    def challenge(self, state: State, rows: Sequence[Row]) -> None:
+        """A finalist takes over, unless it misses the goal on these rows and the incoming program does not."""
+        heard = {**self.bench.run(state, rows, "Running the winner"), **self.proposal.before_lesson}
+        fitted = self._as_asked(self._fit(state, heard, self._seen()))
+        # Of the other rows a screen would count only those that it settles, and so understate the calls.
+        others = ~self.bench.marks({row.group for row in rows})
+        fitted = replace(fitted, method=fitted.method.but(left_out=others | fitted.method.left_out))
         if self.winner and not self.job.options.require_demos and self._miss(fitted) > self._miss(self.winner):
             for place, finalist in enumerate(self.finalists):
                 finalist.meets_goal &= not finalist.chosen
@@ -64,7 +70,9 @@ class Contest:
         return {"tfidf": self.bench.text.alone, **own, **{name: one.method for name, one in self._fits().items()}}
 
     def taught(self) -> list[str]:
-        seen = self.proposal.seen if self.tuned else ()
+        """With the last lesson's third, since its stand-in replies do not outlive this compile."""
+        last = self.job.thirds[-1] if self.proposal.before_lesson else ()
+        seen = self._seen() | {row.group for row in last} if self.tuned else ()
         return sorted({*self.job.taught, *(fingerprint(row.scenario) for row in self.bench.rows if row.group in seen)})
 
     def unseen(self, method: Method, point: Point) -> list[Outcome]:
@@ -82,13 +90,17 @@ class Contest:
             return {}
         return {"calibrated": self.incoming} | ({} if self.winner is self.incoming else {"compiled": self.winner})
 
+    def _seen(self) -> set[str]:
+        """Behind a screen a search draws only hard rows, so the training rows that it leaves are too easy to judge."""
+        seen = self.proposal.seen
+        return seen | {row.group for row in self.job.searchable} if seen and self.job.options.screen else seen
+
     def _fit(self, state: State, heard: Heard, seen: set[str]) -> Fitted:
         """An incoming program's prompts may have been tuned on these very rows."""
         earlier = set(self.job.taught)
         seen = seen | {row.group for row in self.bench.rows if earlier and fingerprint(row.scenario) in earlier}
-        fitted, searched = self.bench.fit(state, heard), self.bench.marks(seen)
-        both_left = len(set(self.bench.labels.act[~searched])) == 2
-        return replace(fitted, method=fitted.method.but(searched=searched)) if seen and both_left else fitted
+        fitted = self.bench.fit(state, heard)
+        return replace(fitted, method=fitted.method.but(searched=self.bench.marks(seen))) if seen else fitted
 
     def _as_asked(self, fitted: Fitted) -> Fitted:
         return self.bench.screened(fitted) if self.job.options.screen else fitted

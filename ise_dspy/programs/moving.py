@@ -44,15 +44,18 @@ def scorebook_of(file: ProgramFile) -> Scorebook:
             f"the command below, which keeps its prompts and is free where its replies are still cached: {again}"
         )
     try:
-        return Scorebook.model_validate(file.results[SCORES])
-    except (ValidationError, TypeError) as error:
-        cause = first_problem(error)[:200] if isinstance(error, ValidationError) else "a column is not a list"
-        raise InputError(f"This program's scores are damaged ({cause}). Make them again with: {again}") from None
+        book = Scorebook.model_validate(file.results[SCORES])
+        if book.method(book.development, "compiled").order[:-1] == [*position_of(file)[1]]:
+            return book
+        cause = "they are not those of its screen and gate"
+    except (ValidationError, TypeError, OverflowError) as error:
+        cause = first_problem(error)[:200] if isinstance(error, ValidationError) else "a column is not of numbers"
+    raise InputError(f"This program's scores are damaged ({cause}). Make them again with: {again}")
 
 
 def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[OperatingPoint]:
     """The program's own threshold among others, at its present bands, on the rows that no search saw."""
-    book, (own, bands) = scorebook_of(file), _position(file)
+    book, (own, bands) = scorebook_of(file), position_of(file)
     method = book.method(book.development, "compiled")
     labels = method.judges(book.development.labels, unseen=True)
     return [
@@ -83,16 +86,19 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
     if options.threshold is not None:
         method = book.method(book.development, "compiled")
         labels = method.judges(book.development.labels, unseen=False)
-        points["compiled"] = point_at(labels, method, _position(file)[1], options.threshold, goal)
-    figures, state = book.figures(goal, points), file.deliberator.but(calibration=placed(cascade, points))
+        points["compiled"] = point_at(labels, method, position_of(file)[1], options.threshold, goal)
+    figures, cascade = book.figures(goal, points), placed(cascade, points)
     earlier: Any = file.results
     warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
     results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": []}
+    results["reads_hidden_state"] = cascade.reads_hidden_state
     results[SCORES] = earlier[SCORES] | {"thrift": book.thrift.model_dump()}
+    state = file.deliberator.but(calibration=cascade)
     return ProgramFile(**dict(file) | {"goal": goal, "deliberator": state, "results": results})
 
 
-def _position(file: ProgramFile) -> tuple[float, Bands]:
+def position_of(file: ProgramFile) -> tuple[float, Bands]:
+    """A compiled program's threshold, and the band of each tier that has one."""
     cascade = file.deliberator.calibration
     assert cascade is not None
     bands: dict[Tier, Any] = {"screen": cascade.screen and cascade.screen.band, "gate": cascade.band}

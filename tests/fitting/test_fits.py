@@ -17,7 +17,7 @@ from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.crossfit import CrossFit
 from ise_dspy.fitting.goal import Goal, Groups, Thrift
 from ise_dspy.fitting.readouts import fit_readout
-from ise_dspy.fitting.table import Labels, Method, Scores
+from ise_dspy.fitting.table import NO_ROW, Labels, Method, Scores
 from ise_dspy.fitting.thresholds import best_threshold, point_at
 
 graded_rows = st.lists(
@@ -173,3 +173,9 @@ def test_bands_hold_on_new_rows(thrift):
     assert np.mean([point.calls for point in later]) <= (thrift.max_mean_calls or 0.7)
     if thrift.max_mean_calls is None:
         assert np.mean([point.merit for point in later]) >= best_threshold(*fresh, {}, goal).merit - 0.02
+
+
+def test_an_empty_band_passes_on_no_row_however_sure():
+    _, method = two_tiers(np.random.default_rng(0), 3)
+    sure = method.but(tiers=method.tiers | {"screen": Scores(out_of_fold=[0, 0.5, 1])})
+    assert not sure.stops({"screen": NO_ROW}).any()

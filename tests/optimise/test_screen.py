@@ -1,7 +1,9 @@
 """A screen before the model, and moving the operating point."""
 
 import json
+from functools import reduce
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -199,3 +201,36 @@ def test_a_stored_program_of_format_2_decides_and_moves_as_it_did():
     )
     assert (verdict.decision, verdict.decided_by, round(verdict.probability, 9)) == ("ACT", "screen", 0.79641281)
     assert program.at(max_fpr=0.2).results["threshold"] == 0.551427
+
+
+def test_a_limit_does_not_teach_the_screen_that_act_is_rarer_than_it_is():
+    acts, others = ([row for row in scenarios("exception", 800) if row["label"] == one] for one in ("ACT", "ABSTAIN"))
+    rows = acts[:44] + others[:396]
+    screen = ise.compile("direct", rows, screen=True, max_mean_calls=0, limit=80).module.calibration.screen
+    assert fmean(screen.probability(row["scenario"]) for row in acts[300:310] + others[300:390]) > 0.06
+
+
+@pytest.mark.parametrize(
+    ("path", "change"),
+    [
+        ("labels.weight", lambda column: [0] * len(column)),
+        ("labels.weight", lambda column: [None, *column[1:]]),
+        ("labels.weight", lambda column: [10**400, *column[1:]]),
+        ("labels.group", lambda column: [-1, *column[1:]]),
+        ("labels.act", lambda column: []),
+        ("methods.compiled.left_out", lambda column: [1] * len(column)),
+        ("methods.compiled.tiers.final.out_of_fold", lambda column: []),
+        ("methods.compiled.tiers.final.out_of_fold", lambda column: [-1, *column[1:]]),
+        ("methods.compiled.tiers", lambda tiers: {"final": tiers["final"]}),
+        ("methods", lambda methods: {"tfidf": methods["tfidf"]}),
+    ],
+)
+def test_edited_scores_are_refused_with_the_fix(path, change, tmp_path):
+    document = json.loads((Path(__file__).parents[1] / "fixtures/program-v2.json").read_text())
+    *parents, last = path.split(".")
+    for table in ("test", "development"):
+        place = reduce(dict.get, parents, document["results"]["scores"][table])
+        place[last] = place[last] and change(place[last])
+    (tmp_path / "p.json").write_text(json.dumps(document))
+    with pytest.raises(ise.InputError, match=r"damaged.*--optimiser none"):
+        ise.load(tmp_path / "p.json").at(max_fpr=0.2)

@@ -7,6 +7,8 @@ import pytest
 import ise_dspy as ise
 from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.options import Options
+from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.programs.program import file_of
 from tests.simulated.engine import in_process
 from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy_labels, with_rare_kinds
 from tests.simulated.judge import Judge
@@ -80,3 +82,32 @@ def test_behind_a_screen_the_search_pays_only_for_rows_that_may_reach_the_model(
     plain, screened = (ise.compile("direct", rows, screen=on, **in_process(Judge())).results for on in (False, True))
     assert 0 < screened["search"]["mistakes_found"] < plain["search"]["mistakes_found"]
     assert screened["test"]["compiled"]["screened"] > 0.3
+
+
+def judged(program, *, unseen):
+    book = scorebook_of(file_of(program))
+    return book.method(book.development, "compiled").judges(book.development.labels, unseen=unseen).weight > 0
+
+
+def test_a_winner_that_ran_on_some_thirds_counts_no_easy_rows_from_the_others(monkeypatch):
+    monkeypatch.setattr("ise_dspy.optimise.compile.ENOUGH_ROWS", 10)
+    program = ise.compile("direct", scenarios("exception", 240), screen=True, **in_process(Judge()))
+    *_, winner = program.results["finalists"]
+    assert winner["chosen"] and judged(program, unseen=False).sum() == winner["rows"] < 180
+
+
+def test_behind_a_screen_the_easy_rows_that_a_search_left_do_not_set_the_threshold():
+    rows = scenarios("exception", 160)
+    options = {"optimiser": "random-search", "require_demos": True, "screen": True, **in_process(Judge())}
+    job = prepare("direct", rows, Options(**options))
+    program = ise.compile("direct", rows, max_fpr=0.2, optimiser_settings={"num_candidate_programs": 1}, **options)
+    assert judged(program, unseen=True).tolist() == [row not in job.searchable for row in job.development]
+
+
+def test_a_cap_that_is_set_on_rows_that_taught_the_prompt_says_so():
+    rows = with_noisy_labels(with_rare_kinds(200, seed=0, each=6), 0.04, seed=0)
+    options = in_process(Memorising(nearly_perfect))
+    tuned = ise.compile("direct", rows, **options)
+    assert "may not hold" not in str(tuned.at(max_fpr=0.2).results["warnings"])
+    again = ise.compile(tuned, rows, optimiser="none", max_fpr=0.2, **options)
+    assert "--max-fpr 0.2 may not hold on new rows" in str(again.results["warnings"])
