@@ -8,6 +8,7 @@ from typing import Any
 import dspy
 
 from .adapter import BadReply, ReplyAdapter
+from .native import NativeAdapter, is_native
 from .phrases import Language
 from .stage import Call, open_logs
 
@@ -49,15 +50,19 @@ class PlainAdapter(dspy.Adapter):
         demos: Sequence[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
-        manner = self.manner
-        adapter = ReplyAdapter(manner.policy, manner.language, logprobs=manner.logprobs, partial_demos=True)
+        manner, asked = self.manner, as_asked(signature)
+        adapter = (
+            NativeAdapter(manner.policy, manner.language)
+            if is_native(asked)
+            else ReplyAdapter(manner.policy, manner.language, logprobs=manner.logprobs, partial_demos=True)
+        )
         call = Call(self._caller(), {name: inputs[name] for name in signature.input_fields if name in inputs})
         call.responses = adapter.responses
         for log in self.logs:
             log.append(call)
         try:
             with dspy.context(needs_logprobs=manner.needs_logprobs and "decision" in signature.output_fields):
-                (outputs,) = adapter(manner.lm(lm), lm_kwargs, as_asked(signature), demos, inputs)
+                outputs, *_ = adapter(manner.lm(lm), lm_kwargs, asked, demos, inputs)
         except BadReply as error:
             error.signature = signature  # GEPA finds the predictor by it.
             raise

@@ -33,6 +33,8 @@ def report(source: Source, out: str | os.PathLike[str], *, data: Any = None, **o
 def write_report(source: Source, out: Path, data: Any, options: BatchOptions, progress: Progress = QUIET) -> Subject:
     if out.suffix.lower() not in _FORMS:
         raise InputError(f"Cannot tell what to write to {out}. End its name in .html, .md or .tex.")
+    if not isinstance(source, str | os.PathLike | Program):
+        raise InputError("A report is of a compiled program or a sweep's folder. Give what `ise.compile` returns.")
     check_writable(out)
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 (Path's raises on a long name)
         if data is not None:

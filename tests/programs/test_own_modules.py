@@ -13,7 +13,7 @@ import ise_dspy as ise
 from ise_dspy.deliberators.variants import VARIANTS
 from tests.programs.modules import Pip, Speak, Urgent
 from tests.simulated.judge import Judge
-from tests.simulated.replies import scripted
+from tests.simulated.replies import in_turn, scripted
 from tests.simulated.server import Reply, Server, text_of
 from tests.simulated.world import scenarios
 
@@ -141,11 +141,28 @@ def test_a_signature_of_plain_types_needs_no_code(model, tmp_path):
     assert ise.load(tmp_path / "p.json", module=Speak, **model).decide(TEXTS[0]).calibrated
 
 
-def test_dspys_own_composite_modules_run(serve):
+def test_a_module_may_sample_several_answers(serve):
     server = serve(scripted(decision="ACT", probability=0.9))
     best = dspy.BestOfN(dspy.Predict(Speak), N=2, reward_fn=lambda inputs, said: 0.0, threshold=1.0)
     assert ise.load(best, **server.options).decide("Rain.").calls == 2
-    assert ise.load(dspy.ReAct(Speak, tools=[]), **server.options).module.inputs == ("scenario",)
+
+
+def test_a_module_may_use_tools(serve):
+    asked = []
+
+    def calendar(day: str) -> str:
+        asked.append(day)
+        return "A picnic."
+
+    def turn(name, **arguments):
+        return json.dumps({"next_thought": "Next.", "tool_calls": {"tool_calls": [{"name": name, "args": arguments}]}})
+
+    server = serve(in_turn(turn("calendar", day="today"), turn("submit", decision="ACT", probability=0.9)))
+
+    verdict = ise.load(dspy.ReAct(Speak, tools=[calendar]), policy="Be kind.", **server.options).decide("Rain.")
+
+    assert (verdict.decision, verdict.calls, asked) == ("ACT", 2, ["today"]) and json.dumps(verdict.trace)
+    assert "Be kind." in text_of(server.requests[0]["messages"][0]) and "A picnic." in str(server.requests[1])
 
 
 def test_a_record_fills_several_inputs(serve):
