@@ -66,7 +66,7 @@ def test_the_pages_list_every_type_signature_and_variant():
     table = (DOCS / "variants.md").read_text(encoding="utf-8")
     for name in BUILT_IN:
         calls = " to ".join(map(str, sorted(set(ise.load(name).module.call_range()))))
-        assert f"| `{name}` | {calls} |" in table
+        assert f"| `{name}` | {calls} |" in table.replace("`*", "`")
 
 
 @pytest.mark.parametrize(
