@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
-from ise_dspy.data.rows import LABELS, Row, Splits
+from ise_dspy.data.rows import LABELS, ONLY_TEACH, Row, Splits
 from ise_dspy.data.split import join_duplicates, make_splits
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -66,7 +66,7 @@ def around_sample(
 
     test = splits["test"]
     whose = "rated decisions" if test[0].label_source == "feedback" else "people's random sample"
-    notices = [f"The {len(test):,} test rows are from {whose}, weighted by their chance. Other labels only teach."]
+    notices = [f"The {len(test):,} test rows are from {whose}, weighted by their chance. {ONLY_TEACH}"]
     if any(map(_by_model, others)):
         notices.append(
             "A model labelled development rows, so the threshold, its caps and its rates rest on those labels."

@@ -16,6 +16,7 @@ LabelSource = Literal["model", "person", "feedback"]
 LABELS: tuple[Label, ...] = ("ABSTAIN", "ACT")
 SPLITS = ("train", "validation", "test")
 ASK = "For figures against people's labels, get a random sample of them with `ise label --ask 100`."
+ONLY_TEACH = "Other labels only teach."
 
 
 @dataclass(frozen=True, slots=True)

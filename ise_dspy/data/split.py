@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits, about, dataset_dict, judged_by, rows_of
+from ise_dspy.data.rows import LABELS, ONLY_TEACH, SPLITS, Row, Splits, about, dataset_dict, judged_by, rows_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
 UNEVEN = "The split is uneven"
+ALL_JUDGE = "Folds test every row, not the random sample alone, so figures may be biased. --folds 0 tests only that."
 SIZE_SLACK = 0.05  # Of all the rows.
 BALANCE_SLACK = 0.2  # Of the rarer label's share.
 ROUNDING = 3  # Rows.
@@ -75,6 +76,7 @@ def folds(data: DatasetDict, k: int, seed: int) -> list[DatasetDict]:
         raise InputError(f"Cannot make {k} folds. Ask for at least 2.")
     rows = join_duplicates([row for split in data.values() for row in rows_of(split)])
     facts = about(data).noting(*judged_by(rows))
+    facts = replace(facts, notices=tuple(ALL_JUDGE if ONLY_TEACH in notice else notice for notice in facts.notices))
     _require_both_labels(rows, facts.name)
     groups = _groups(rows, seed)
     for label in LABELS:

@@ -93,6 +93,12 @@ class Scores(Columns):
     spent: dict[str, Numbers] = {}
     seconds: Numbers | None = Field(None, exclude=True)  # Two runs of one compile write the same file.
 
+    @model_validator(mode="after")
+    def _only_a_cost_is_unknown(self) -> Self:
+        if any(np.isnan(column).any() for name, column in self.spent.items() if name != "cost"):
+            raise ValueError("a row lacks its calls or its tokens")
+        return self
+
     def column(self, name: str) -> Floats:
         if name == "refitted":
             return self.out_of_fold if self.refitted is None else self.refitted

@@ -118,3 +118,10 @@ def test_a_partly_labelled_file_loads_with_a_flag_that_its_refusal_names(logged,
 def test_a_bad_source_or_chance_is_refused(cell):
     with pytest.raises(InputError, match=f"row 1: .*{next(iter(cell))}"):
         load_dataset([{"scenario": "Rain", "label": 1, **cell}])
+
+
+def test_folds_do_not_claim_to_test_on_the_random_sample(mixed):
+    data = load_dataset(mixed())
+    first = folds(data, 3, 0)[0]
+    assert says(data, "test rows are from people's") and not says(first, "test rows are from people's")
+    assert says(first, "not the random sample alone")

@@ -221,6 +221,7 @@ def test_a_limit_does_not_teach_the_screen_that_act_is_rarer_than_it_is():
         ("methods.compiled.left_out", lambda column: [1] * len(column)),
         ("methods.compiled.tiers.final.out_of_fold", lambda column: []),
         ("methods.compiled.tiers.final.out_of_fold", lambda column: [-1, *column[1:]]),
+        ("methods.compiled.tiers.final.spent.calls", lambda column: [None] * len(column)),
         ("methods.compiled.tiers", lambda tiers: {"final": tiers["final"]}),
         ("methods", lambda methods: {"tfidf": methods["tfidf"]}),
     ],
