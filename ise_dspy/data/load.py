@@ -35,6 +35,18 @@ def load(source: Any, options: DataOptions) -> DatasetDict:
     return dataset_dict(*divide(read_corpus(source, options), options))
 
 
+def load_with_spare(source: Any, options: DataOptions) -> tuple[DatasetDict, list[Row]]:
+    """`load`, and the development rows that `--limit` leaves out.
+
+    The source is read once: a generator is spent by then, and a log that has grown would be split another way.
+    """
+    corpus = read_corpus(source, options)
+    splits, facts = divide(corpus, options)
+    whole = splits if options.limit is None else divide(corpus, options.model_copy(update={"limit": None}))[0]
+    taken = {row.id for rows in splits.values() for row in rows}
+    return dataset_dict(splits, facts), [row for row in whole["train"] + whole["validation"] if row.id not in taken]
+
+
 def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tuple[list[Row], About]:
     """Rows to evaluate on, at most `options.limit` of them: one split, or `all`.
 

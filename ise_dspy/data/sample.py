@@ -50,7 +50,7 @@ def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
     if not spare:
         return list(sampled)
     rows, total = [*sampled, *spare], sum(row.weight for row in sampled)
-    weights = {}
+    weights: dict[str, float] = {}
     for label in LABELS:
         parts = [[row for row in part if row.label == label] for part in (sampled, spare)]
         share = sum(row.weight for row in parts[0]) / total

@@ -6,10 +6,9 @@ from pydantic import BaseModel, ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.programs.file import ProgramFile
-from ise_dspy.reporting.figures import figure, verdict_on
+from ise_dspy.reporting.figures import RATES, figure, verdict_on
 from ise_dspy.stats.intervals import Gain, Interval
 
-RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
 USAGE = {
     "dspy": """\
 It needs `pip install "dspy>=3.5.1,<3.6"`, and the folder that holds `deliberator/` on Python's path.

@@ -8,12 +8,13 @@ from itertools import zip_longest
 from typing import Any
 
 from ise_dspy.data.feedback import ONLY_ACTS
-from ise_dspy.data.load import load
+from ise_dspy.data.load import load_with_spare
 from ise_dspy.data.rows import LABELS, About, Row, about, rows_of
 from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
+from ise_dspy.fitting.figures import Scorebook
 from ise_dspy.fitting.goal import Thrift
 from ise_dspy.fitting.table import Labels
 from ise_dspy.models.model import Model
@@ -22,7 +23,7 @@ from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.rows import THIRDS, demo_groups, outside, thirds
-from ise_dspy.programs.file import SCORES, ProgramFile, Role
+from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.modules import check_it_can_run
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.programs.program import Source, check_gate, starting_point
@@ -66,13 +67,14 @@ class Job:
     @cached_property
     def taught(self) -> list[str]:
         """The fingerprints of the rows on which the incoming prompts were tuned."""
-        return scorebook_of(self.came_from).taught if SCORES in self.came_from.results else []
+        return book.taught if (book := _scores_of(self.came_from)) else []
 
 
 def prepare(source: Source, data: Any, options: Options) -> Job:
+    names_a_model = options.model is not None  # Before a `Program` lends it its own.
     file, options = starting_point(source, options)
     state = reworded(file.deliberator, options) if file.compiled else file.deliberator
-    variant, options = state.kind, _keeping_its_aims(file, options)
+    variant, options = state.kind, _keeping_its_aims(file, options, names_a_model=names_a_model)
     check_gate(state, options)
     if not options.thrift.forbids_calls:
         check_it_can_run(state)
@@ -83,14 +85,13 @@ def prepare(source: Source, data: Any, options: Options) -> Job:
     if roles and options.teacher is not None:
         roles["teacher"] = connect_beside(roles["target"], "teacher", options.teacher, options)
 
-    splits = load(data, options)
+    splits, spare = load_with_spare(data, options)
     train, validation, test = (rows_of(splits[name]) for name in ("train", "validation", "test"))
     facts = about(splits)
     if ONLY_ACTS in facts.notices and (options.min_recall, options.max_fpr) != (None, None):
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
     memory = _remember(train, validation + test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, stale=None, record_fields=facts.record_fields, memory=memory)
-    spare = spare_rows(data, options, train + validation)
     job = Job(state, file, train, validation, test, spare, facts, optimiser, roles, options)
     optimiser.check(state, job.searchable)
     searches = not isinstance(optimiser, CalibrateOnly)
@@ -100,23 +101,25 @@ def prepare(source: Source, data: Any, options: Options) -> Job:
     return job
 
 
-def spare_rows(data: Any, options: Options, sampled: Sequence[Row]) -> list[Row]:
-    if options.limit is None:
-        return []
-    whole, taken = load(data, options.model_copy(update={"limit": None})), {row.id for row in sampled}
-    return [row for name in ("train", "validation") for row in rows_of(whole[name]) if row.id not in taken]
-
-
-def _keeping_its_aims(file: ProgramFile, options: Options) -> Options:
+def _keeping_its_aims(file: ProgramFile, options: Options, *, names_a_model: bool) -> Options:
     """Moving a program to a new model or new data must not drop its goal or its screen in silence."""
     kept: dict[str, Any] = dict(options.goal_after(file.goal))
-    if options.screen is None and (cascade := file.deliberator.calibration) and cascade.screen:
+    if options.screen is not False and (cascade := file.deliberator.calibration) and cascade.screen:
         kept["screen"] = True
-        if not options.model_fields_set & Thrift.model_fields.keys() and (cascade.needs_model or not options.model):
-            kept |= dict(scorebook_of(file).thrift)
+        if not options.model_fields_set & Thrift.model_fields.keys() and (cascade.needs_model or not names_a_model):
+            book = _scores_of(file)
+            kept |= dict(book.thrift if book else Thrift(max_mean_calls=None if cascade.needs_model else 0))
     options = options.model_copy(update=kept)
     no_search = {"optimiser": "none", "optimiser_settings": {}, "require_demos": False}
     return options.model_copy(update=no_search) if options.thrift.forbids_calls else options
+
+
+def _scores_of(file: ProgramFile) -> Scorebook | None:
+    """A compile is the cure for scores that are missing or damaged, so it must not ask for them."""
+    try:
+        return scorebook_of(file)
+    except InputError:
+        return None
 
 
 def _remember(train: Sequence[Row], others: Sequence[Row]) -> Memory:

@@ -43,6 +43,8 @@ class Journal:
                 "The prompts have changed since their calibration, so it is fitted afresh. If they were tuned on these "
                 "rows, the threshold and the scores will flatter them."
             )
+        if job.options.policy and not job.roles:
+            self.warn("A screen cannot read a policy, so with no model --policy has no effect. Only the labels do.")
         if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
             self.warn(f"The optimiser {job.options.optimiser_name} never calls a teacher, so --teacher has no effect.")
         if seen := sum(fingerprint(row.scenario) in fitted for row in job.test):

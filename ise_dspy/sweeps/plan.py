@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
-from ise_dspy.data.load import load
+from ise_dspy.data.load import load_with_spare
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import SPLITS, About, Row, Splits, about, dataset_dict, rows_of
 from ise_dspy.data.split import UNEVEN, folds, join_duplicates
@@ -16,7 +16,7 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
-from ise_dspy.optimise.job import Job, prepare, spare_rows
+from ise_dspy.optimise.job import Job, prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.file import ProgramFile, Role
@@ -66,14 +66,14 @@ class Plan:
 
 def plan_of(recipe: Recipe) -> Plan:
     shared = Options.of(recipe.options)
-    data = load(recipe.data, shared)
+    data, spare = load_with_spare(recipe.data, shared)
     parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
     divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(parts[0])
     # Format 1 had no such notice, and its folders must keep their keys.
     keyed = asdict(facts) | {"notices": [notice for notice in facts.notices if not notice.startswith(UNEVEN)]}
     rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], keyed])
-    for division, spare in zip(divisions, _spares(recipe, shared, data, divisions), strict=True):
-        division["spare"] = spare
+    for division in divisions:
+        division["spare"] = _apart_from_its_test(division, spare) if recipe.folds and spare else spare
     screened_rows = _digest([rows, [[*map(_in_key, one["spare"])] for one in divisions]])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
@@ -107,14 +107,11 @@ def reach_of(roles: Mapping[Role, Model]) -> str:
     return _digest({role: model.revision if model.embedded else model.engine.identity for role, model in roles.items()})
 
 
-def _spares(recipe: Recipe, shared: Options, data: Any, divisions: list[Splits]) -> Iterator[list[Row]]:
-    """For each division, the development rows that `--limit` left out. A fold gets none of its test rows' kin."""
-    sampled = [row for split in data.values() for row in rows_of(split)]
-    spare = spare_rows(recipe.data, shared, sampled)
-    groups = {row.id: row.group for row in join_duplicates(sampled + spare)} if spare and recipe.folds else {}
-    for division in divisions:
-        tested = {groups[row.id] for row in division["test"]} if groups else set()
-        yield [row for row in spare if groups.get(row.id) not in tested]
+def _apart_from_its_test(fold: Splits, spare: list[Row]) -> list[Row]:
+    """Of the development rows that `--limit` left out, those that are no kin of the fold's test rows."""
+    groups = {row.id: row.group for row in join_duplicates([*chain.from_iterable(fold.values()), *spare])}
+    tested = {groups[row.id] for row in fold["test"]}
+    return [row for row in spare if groups[row.id] not in tested]
 
 
 def _job(state: State, options: Options, data: Any) -> Job:

@@ -235,3 +235,23 @@ def test_edited_scores_are_refused_with_the_fix(path, change, tmp_path):
     (tmp_path / "p.json").write_text(json.dumps(document))
     with pytest.raises(ise.InputError, match=r"damaged.*--optimiser none"):
         ise.load(tmp_path / "p.json").at(max_fpr=0.2)
+
+
+def test_rows_that_can_be_read_only_once_take_a_limit():
+    program = ise.compile("direct", iter(routine()), screen=True, max_mean_calls=0, limit=40)
+    assert len(file_of(program).fitted_on) == 180
+
+
+@pytest.mark.parametrize("scores", [{"scores": {"test": 1}}, {}], ids=["damaged", "missing"])
+def test_compiling_again_mends_the_scores(scores, tmp_path):
+    ise.compile("direct", routine(), screen=True, max_mean_calls=0).save(path := tmp_path / "p.json")
+    document = json.loads(path.read_text())
+    del document["results"]["scores"]
+    path.write_text(json.dumps(document | {"results": document["results"] | scores}))
+    assert ise.compile(path, routine(), optimiser="none").at(max_fpr=0.1).decide(STRANGER).decided_by == "screen"
+
+
+def test_saying_screen_again_keeps_the_cap_on_calls(screened):
+    again = ise.compile(screened.at(max_mean_calls=0), ROWS[:80], screen=True, policy="Be brief.").results
+    assert again["test"]["compiled"]["per_decision"]["calls"] == 0
+    assert "--policy has no effect" in str(again["warnings"])
