@@ -1,4 +1,4 @@
-"""Run all the variants on one scenario, for the tests that use a real model."""
+"""Run the variants on one scenario, for the tests that use a real model."""
 
 import asyncio
 
@@ -8,9 +8,9 @@ import ise_dspy as ise
 from ise_dspy.programs.variants import BUILT_IN
 
 
-def decide_with_each(model, home):
+def decide_with_each(model, home, variants=BUILT_IN):
     """All at once, so that their calls are batched. A new cache in `home` pays once for the stages that they share."""
-    programs = [ise.load(variant, model=model, max_steps=1) for variant in BUILT_IN]
+    programs = [ise.load(variant, model=model, max_steps=1) for variant in variants]
 
     async def decide_all():
         decisions = (program.adecide("Interview at 9 tomorrow; no alarm is set.") for program in programs)
@@ -18,7 +18,7 @@ def decide_with_each(model, home):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ISE_HOME", str(home))
-        return dict(zip(BUILT_IN, zip(programs, asyncio.run(decide_all()), strict=True), strict=True))
+        return dict(zip(variants, zip(programs, asyncio.run(decide_all()), strict=True), strict=True))
 
 
 def assert_finished(program, verdict):

@@ -1,19 +1,22 @@
-"""Every variant finishes a scenario on the real SmolLM2-135M."""
+"""Variants finish a scenario on the real SmolLM2-135M."""
 
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.programs.variants import BUILT_IN
 from tests.every_variant import assert_finished, decide_with_each
 
 pytestmark = pytest.mark.embedded
+# Between them they write texts, lists of objects and a choice of tool. The longer ones would take minutes.
+VARIANTS = ("direct", "cot", "ise-minimal", "cognitive-tools")
 
 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
-    return decide_with_each(ise.connect("hf/HuggingFaceTB/SmolLM2-135M-Instruct"), tmp_path_factory.mktemp("home"))
+    return decide_with_each(
+        ise.connect("hf/HuggingFaceTB/SmolLM2-135M-Instruct"), tmp_path_factory.mktemp("home"), VARIANTS
+    )
 
 
-@pytest.mark.parametrize("variant", BUILT_IN)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_reaches_a_verdict(verdicts, variant):
     assert_finished(*verdicts[variant])

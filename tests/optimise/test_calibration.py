@@ -27,10 +27,10 @@ def test_a_floor_on_precision_raises_the_threshold(serve):
     server, data = serve(), scenarios("exception", 200)
     plain, floored = (
         ise.compile("direct", data, optimiser="none", **goal, **server.options).results
-        for goal in ({}, {"min_precision": 0.7})
+        for goal in ({}, {"min_precision": 0.85})
     )
     assert floored["threshold"] > plain["threshold"]
-    assert floored["goal"]["min_precision"] == 0.7
+    assert floored["goal"]["min_precision"] == 0.85
 
 
 def test_a_goal_that_only_silence_meets_is_an_error_with_the_best_reachable(serve, ise_cli, sim_file, tmp_path):

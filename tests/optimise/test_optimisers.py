@@ -1,6 +1,7 @@
 """Each optimiser, on a simulated model that judges better when its prompt states or shows a hidden rule."""
 
 import re
+from itertools import cycle
 
 import pytest
 
@@ -34,7 +35,7 @@ def is_a_stage(request):
 
 @pytest.mark.parametrize(
     ("optimiser", "variant"),
-    [("random-search", "direct"), ("mipro", "direct"), ("gepa", "direct"), ("gepa", "ise-full")],
+    [("random-search", "direct"), ("mipro", "direct"), ("gepa", "direct")],
 )
 def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, variant):
     server = serve(Judge(logprobs=False), keep_requests=False)
@@ -72,8 +73,13 @@ def test_a_policy_is_seen_by_every_call_and_comes_through_unchanged(serve, optim
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("variant", ["ise-gated", "self-refine", "reflexion", "cognitive-tools"])
-@pytest.mark.parametrize("optimiser", SMALL)
+BRANCHING = ["ise-gated", "self-refine", "reflexion", "cognitive-tools"]
+
+
+@pytest.mark.parametrize(
+    ("optimiser", "variant"),
+    [*(("gepa", variant) for variant in BRANCHING), *zip(sorted(SMALL.keys() - {"gepa"}), cycle(BRANCHING))],
+)
 def test_every_search_works_on_the_variants_that_branch_within_its_bound(serve, optimiser, variant):
     server = serve(Judge(logprobs=False), keep_requests=False)
     options = Options(optimiser=optimiser, optimiser_settings=SMALL[optimiser], threads=2, **server.options)

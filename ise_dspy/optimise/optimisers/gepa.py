@@ -42,7 +42,7 @@ class Gepa(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        if self.max_metric_calls < 2 * min(self.reflection_minibatch_size, self.training_rows):
+        if self.max_metric_calls <= min(self.reflection_minibatch_size, self.training_rows):
             return Proposal([], 0, f"its budget of {self.max_metric_calls:,} judged rows was spent")
         longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
         limit = max(self.max_instruction_characters, 2 * longest)
