@@ -24,7 +24,7 @@ def test_compiling_beats_a_model_that_runs_high_and_its_cap_holds_on_fresh_rows(
 
 
 def test_a_floor_on_precision_raises_the_threshold(serve):
-    server, data = serve(), scenarios("exception", 200)
+    server, data = serve(Judge("house-rules")), scenarios("house-rules", 200)
     plain, floored = (
         ise.compile("direct", data, optimiser="none", **goal, **server.options).results
         for goal in ({}, {"min_precision": 0.85})
