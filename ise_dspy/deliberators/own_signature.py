@@ -7,7 +7,7 @@ from dspy.adapters.utils import get_annotation_name
 from pydantic.fields import FieldInfo
 
 from .prompt import description_of
-from .signature import Frozen
+from .signature import Frozen, Worded
 
 
 class OwnField(Frozen):
@@ -21,7 +21,7 @@ class OwnField(Frozen):
         return cls(type=get_annotation_name(field.annotation), description=description_of(field))
 
 
-class OwnSignature(Frozen):
+class OwnSignature(Worded):
     """It stands wherever a `SignatureSpec` does."""
 
     own: Literal[True] = True
@@ -36,17 +36,6 @@ class OwnSignature(Frozen):
             for side in (signature.input_fields, signature.output_fields)
         )
         return cls(instructions=signature.instructions, inputs=inputs, outputs=outputs)
-
-    @property
-    def decides(self) -> bool:
-        return "decision" in self.outputs
-
-    @property
-    def types(self) -> list[dict[str, str]]:
-        return [{name: field.type for name, field in side.items()} for side in (self.inputs, self.outputs)]
-
-    def with_instructions(self, instructions: str) -> Self:
-        return self.model_copy(update={"instructions": instructions.strip()})
 
     def build(self) -> dspy.SignatureMeta:
         """The same words with every field a text, which is enough to size a prompt."""

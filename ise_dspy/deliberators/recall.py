@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from functools import cached_property
-from typing import Any, Self
 
 from .records import fingerprint
 from .signature import Frozen
@@ -34,9 +33,6 @@ class Memory(Frozen):
             if self.cases[index].group != own_group
         )
         return [self.cases[index].model_dump(exclude={"group"}) for _, index in ranked[:NEAREST]]
-
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        return self  # It never changes, and optimisers copy a module hundreds of times.
 
     @cached_property
     def _rarity(self) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """A signature as plain data, in one language, and the `dspy.Signature` that it stands for."""
 
 import functools
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import dspy
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_serializer, model_validator
@@ -55,7 +56,28 @@ class FieldSpec(Frozen):
     description: str
 
 
-class SignatureSpec(Frozen):
+class Worded(Frozen):
+    """What every stored signature can do. Each kind declares its own fields, whose order a stored file keeps."""
+
+    if TYPE_CHECKING:
+        instructions: str
+        inputs: Mapping[str, Any]
+        outputs: Mapping[str, Any]
+
+    @property
+    def decides(self) -> bool:
+        return "decision" in self.outputs
+
+    @property
+    def types(self) -> list[dict[str, str]]:
+        """The inputs' and the outputs' types by name: all that is not wording."""
+        return [{name: field.type for name, field in side.items()} for side in (self.inputs, self.outputs)]
+
+    def with_instructions(self, instructions: str) -> Self:
+        return self.model_copy(update={"instructions": instructions.strip()})
+
+
+class SignatureSpec(Worded):
     instructions: Annotated[str, Field(min_length=1)]
     inputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
     outputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
@@ -71,18 +93,6 @@ class SignatureSpec(Frozen):
                 "fields are asked for in the order written, so their keys must not be sorted"
             )
         return self
-
-    @property
-    def decides(self) -> bool:
-        return "decision" in self.outputs
-
-    @property
-    def types(self) -> list[dict[str, str]]:
-        """The inputs' and the outputs' types by name: all that is not wording."""
-        return [{name: field.type for name, field in side.items()} for side in (self.inputs, self.outputs)]
-
-    def with_instructions(self, instructions: str) -> Self:
-        return self.model_copy(update={"instructions": instructions.strip()})
 
     def build(self) -> dspy.SignatureMeta:
         return _build(self.model_dump_json())

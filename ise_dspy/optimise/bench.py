@@ -71,8 +71,8 @@ class Bench:
         replies = replies_of(state, [heard.get(row.id) for row in self.rows])
         return Fitted.to(self.labels, replies, hidden=hidden and self.options.hidden_states, seed=self.options.seed)
 
-    def screened(self, fitted: Fitted, reach: Band | None = None) -> Fitted:
-        return fitted.behind(self.text, self.labels, reach or self.reach, seed=self.options.seed)
+    def screened(self, fitted: Fitted) -> Fitted:
+        return fitted.behind(self.text, self.labels, self.reach, seed=self.options.seed)
 
     def marks(self, groups: Collection[str]) -> np.ndarray:
         return np.array([row.group in groups for row in self.rows])

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class Review:
             {row.id for index, row in answered if own[index] != row.act} - wrong,
         )
 
-    @property
+    @cached_property
     def mistakes(self) -> set[str]:
         return self.wrong | self.rescued
 

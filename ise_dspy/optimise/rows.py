@@ -26,8 +26,11 @@ def thirds(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[l
     for name in sorted(groups, key=lambda name: (name not in training, lot(groups[name][0], f"thirds {seed}"))):
         rows = groups[name]
         label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
-        parts[0 if any(row.worked for row in rows) else dealt[label] % THIRDS] += rows
-        dealt[label] += not any(row.worked for row in rows)
+        if any(row.worked for row in rows):
+            parts[0] += rows
+        else:
+            parts[dealt[label] % THIRDS] += rows
+            dealt[label] += 1
     return parts
 
 
