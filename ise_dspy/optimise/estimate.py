@@ -17,6 +17,7 @@ from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.base import Count, Size
+from ise_dspy.optimise.optimisers.proposer import PAGE_BYTES
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.rows import rarer_count
 from ise_dspy.programs.program import Program, file_of, models_of
@@ -144,7 +145,11 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     yield from decisions(target, confirming, tuned)
     yield from decisions(target, work.runs, tuned)
     yield from decisions(teacher, work.taught, demos)
-    read = Count(size.system + ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), 4 * ROWS_IN_A_PROPOSAL * size.longest)
+    examples, page = ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), PAGE_BYTES / BYTES_PER_TOKEN
+    read = Count(
+        size.system + examples + min(work.reading.expected * size.inputs, page),
+        4 * ROWS_IN_A_PROPOSAL * size.longest + min(work.reading.most * size.longest, 2 * page),
+    )
     yield _requests(teacher, work.proposals, read, PROPOSAL_TOKENS)
     yield Estimate(max_calls=REFUSALS * sum(not model.embedded for model in job.roles.values()))
 

@@ -13,24 +13,24 @@ from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.optimise.mistakes import Lesson
 from ise_dspy.optimise.search import Proposal, Search
 from ise_dspy.optimise.trial import ENOUGH_TO_ADOPT, Trial
 
-# From a lesson and the third's other rows to better prompts than `search.state`, best first.
-Learn = Callable[[list[Row], list[Row]], Sequence[State]]
+Learn = Callable[[Lesson], Sequence[State]]  # To better prompts than `search.state`, best first.
 
 
-def in_lessons(search: Search, learn: Learn, lesson_rows: int) -> Proposal:
+def in_lessons(search: Search, learn: Learn, exercises: int) -> Proposal:
     bench, incoming = search.bench, search.state
 
     def trial(state: State, rows: Sequence[Row]) -> Trial:
         return Trial.of(bench, state, bench.run(state, rows, "Trying a candidate"), rows)
 
-    def rewrite(parent: State, rows: list[Row], *checks: list[Row]) -> tuple[State, list[Row]]:
+    def rewrite(parent: State, rows: list[Row], *checks: list[Row]) -> tuple[State, Lesson]:
         """The better of a prompt and its rewrite, and the lesson. Any change mends some mistakes by luck alone."""
         search.start_from(parent, rows)
-        lesson = search.review.lesson(rows := bench.reaching(rows), lesson_rows, search.rng)
-        for child in learn(lesson, [row for row in rows if row not in lesson]) if lesson and all(checks) else ():
+        lesson = search.review.lesson(bench.reaching(rows), exercises, search.rng)
+        for child in learn(lesson) if lesson.exercises and all(checks) else ():
             with suppress(BadReplyError):
                 better = all(trial(child, rows).loss < trial(parent, rows).loss for rows in checks)
                 return child if better else parent, lesson
@@ -58,4 +58,5 @@ def in_lessons(search: Search, learn: Learn, lesson_rows: int) -> Proposal:
         return proposal.but(ended="it had learnt from all the rows but those kept for the threshold")
     # No rows are left to try this rewrite on, and its own lesson flatters it, so it is checked on twice as many.
     final, lesson = rewrite(best, last, last, search.thirds[-2] + last)
-    return proposal.but(candidates=[final], before_lesson=bench.run(best, lesson, "") if final != best else {})
+    shown = lesson.exercises + lesson.reading if final != best else []
+    return proposal.but(candidates=[final], before_lesson=bench.run(best, shown, ""))

@@ -23,6 +23,18 @@ LEAST_OF_EACH = 8
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """Rewrites are tried on the `exercises`. The `reading` costs only the teacher's tokens, and has the other mistakes.
+
+    Both are shuffled, with typical rows beside the mistakes. `others` are all the rows that are not exercises.
+    """
+
+    exercises: list[Row]
+    reading: list[Row]
+    others: list[Row]
+
+
+@dataclass(frozen=True)
 class Review:
     """A prompt's replies, as a reward judges them. A `margin` is how far a row lies on its own side of the threshold.
 
@@ -61,15 +73,19 @@ class Review:
     def mistakes(self) -> set[str]:
         return self.wrong | self.rescued
 
-    def lesson(self, rows: list[Row], most: int, rng: random.Random) -> list[Row]:
-        """Mistakes, drawn at random so that the worst labels do not fill it, with typical rows beside them."""
-        rows = rng.sample(rows, len(rows))
-        mistakes = [row for row in rows if row.id in self.wrong]
-        mistakes += [row for row in rows if row.id in self.rescued][: max(0, LEAST_OF_EACH - len(mistakes))]
-        mistakes = mistakes[: max(1, round(most * MISTAKE_SHARE))]
-        typical = [row for row in rows if row.id in self.margins and row.id not in self.mistakes]
-        chosen = mistakes + typical[: min(max(len(mistakes), LEAST_OF_EACH), most - len(mistakes))]
-        return rng.sample(chosen, len(chosen)) if mistakes else []
+    def lesson(self, rows: list[Row], most: int, rng: random.Random) -> Lesson:
+        """At `most` so many exercises, drawn at random so that the worst labels do not fill them."""
+        shuffled = rng.sample(rows, len(rows))
+        mistakes = [row for row in shuffled if row.id in self.wrong]
+        count = min(max(len(mistakes), LEAST_OF_EACH), max(1, round(most * MISTAKE_SHARE)))
+        mistakes += [row for row in shuffled if row.id in self.rescued]
+        first, further = mistakes[:count], mistakes[count:]
+        typical = [row for row in shuffled if row.id in self.margins and row.id not in self.mistakes]
+        beside = min(max(len(first), LEAST_OF_EACH), most - len(first)) if first else 0
+        exercises, reading = first + typical[:beside], further + typical[beside : beside + len(further)]
+        rng.shuffle(exercises)
+        rng.shuffle(reading)
+        return Lesson(exercises, reading, [row for row in rows if row not in exercises])
 
 
 def at_chance(heard: Heard) -> bool:

@@ -8,6 +8,7 @@ from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.deliberation import Deliberation, label_of
 from ise_dspy.deliberators.speech import Argument, Question, T, numbered, weighted_score
 
+CORRECT = "Correct:"
 RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.
 
 
@@ -32,16 +33,13 @@ class Reward:
 
     def feedback(self, row: Row, result: Deliberation, stage: str | None) -> str:
         """For GEPA: a miss or a false alarm, the row's category, and where the deliberation went wrong."""
-        category = f" The scenario's category is {row.category}." if row.category else ""
         faults = self._faults(row, result)
         at_gate = "gate" in faults and stage == result.calls[0].stage
         if not faults["gate" if at_gate else "final"]:
-            return f"Correct: the right decision was {row.label}.{category}"
-        mistake = "A miss: it kept quiet" if row.act else "A false alarm: it spoke up"
+            return judgement(row, mistaken=False)
         blamed, why = (stage, "its first look was wrong") if at_gate else _first_fault(row, result)
         whose = "this stage" if blamed == stage else "another stage"
-        where = f"It went wrong in `{blamed}` ({whose}): {why}."
-        return f"{mistake}, and the right decision was {row.label}.{category} {where}"
+        return f"{judgement(row, mistaken=True)} It went wrong in `{blamed}` ({whose}): {why}."
 
     def _faults(self, row: Row, result: Deliberation) -> dict[str, float]:
         """Through a threshold fitted beforehand, so the search pays little to remove a bias that is removed free."""
@@ -50,6 +48,12 @@ class Reward:
             exit_: 1.0 if (readouts[exit_](said) >= threshold) != row.act else RESCUED * (said.acts != row.act)
             for exit_, said in result.evidence.items()
         }
+
+
+def judgement(row: Row, *, mistaken: bool) -> str:
+    mistake = "A miss: it kept quiet" if row.act else "A false alarm: it spoke up"
+    category = f" The scenario's category is {row.category}." if row.category else ""
+    return f"{f'{mistake}, and' if mistaken else CORRECT} the right decision was {row.label}.{category}"
 
 
 def _first_fault(row: Row, result: Deliberation) -> tuple[str, str]:

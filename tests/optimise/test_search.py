@@ -1,14 +1,17 @@
 """The default search on models with awkward habits, and the race between finalists."""
 
+import json
 import re
 
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.programs.program import file_of
+from tests.simulated.cues import read_facts
 from tests.simulated.engine import in_process
 from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy_labels, with_rare_kinds
 from tests.simulated.judge import Judge
@@ -33,6 +36,37 @@ def test_rare_mistakes_anywhere_in_the_development_rows_reach_the_teacher_beside
     assert all(kind in results["changes"][0]["after"] for kind in KINDS)
     assert results["search"]["mistakes_found"] == 15 >= results["search"]["mistakes_shown"] >= 5
     assert all("Correct" in lesson for lesson in filter(None, lessons))
+
+
+def many_mistakes(model):
+    """A third of these rows has more mistakes than a lesson has exercises, and no rewrite mends any."""
+    rows = with_noisy_labels(with_rare_kinds(150, seed=0, each=0), 0.3, seed=0)
+    rows = [row | {"split": "train"} for row in rows] + [row | {"split": "test"} for row in with_rare_kinds(20, 1, 0)]
+    settings = {"training_rows": 4, "reflection_minibatch_size": 4, "max_metric_calls": 48}
+    job = prepare("direct", rows, Options(**in_process(model), optimiser_settings=settings))
+    taught = [row for third in job.thirds[:-1] for row in third]
+    wrong = {row.scenario for row in taught if row.act != (read_facts(row.scenario).common_sense > 0)}
+    return run_compile(job).result, wrong
+
+
+def flagged(lesson):
+    return {record["Inputs"]["scenario"] for record in json.loads(lesson) if "Correct" not in record["Feedback"]}
+
+
+def test_the_teacher_reads_every_mistake_though_rewrites_are_tried_on_few():
+    lessons = []
+    result, wrong = many_mistakes(listening(nearly_perfect, lessons))
+    assert set().union(*map(flagged, filter(None, lessons))) == wrong
+    assert result.search.mistakes_shown == len(wrong) > 20
+    assert result.usage_by_step["search"].calls <= 48
+
+
+def test_reading_that_fills_a_page_goes_on_in_the_next_proposal(monkeypatch):
+    monkeypatch.setattr("ise_dspy.optimise.optimisers.proposer.PAGE_BYTES", 4000)
+    lessons = []
+    many_mistakes(listening(nearly_perfect, lessons))
+    first, second, *_ = ({record["Inputs"]["scenario"] for record in json.loads(one)} for one in filter(None, lessons))
+    assert 4 < len(first) < 16 and len(first & second) == 4 < len(second)
 
 
 def test_too_few_mistakes_are_pointed_out_before_the_search_spends(serve, ise_cli, sim_file, tmp_path):

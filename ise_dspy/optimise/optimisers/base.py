@@ -22,13 +22,17 @@ class Count(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher."""
+    """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher.
+
+    `reading` is the rows that a proposal is given beside its examples.
+    """
 
     runs: Count = Count()
     taught: Count = Count()
     proposals: Count = Count()
     finalists: Count = Count()
     demos: int = 0
+    reading: Count = Count()
 
 
 @dataclass(frozen=True)

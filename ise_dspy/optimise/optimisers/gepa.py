@@ -1,32 +1,24 @@
 """GEPA: a teacher reads mistakes, with feedback in words, and rewrites the instructions."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
 
 import dspy
-from dspy.teleprompt.gepa import InstructionProposer
 from pydantic import Field
 
-from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.errors import TooLongError
 from ise_dspy.optimise.lessons import in_lessons
+from ise_dspy.optimise.mistakes import Lesson
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
+from ise_dspy.optimise.optimisers.proposer import Proposer
 from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
-
-GUIDANCE = (
-    "State general rules that would have led to the right decisions, and keep the rules that already work. "
-    "A few labels may be wrong, so trust a pattern and not a lone example. "
-    "Do not quote the examples, and do not describe the format of the reply. Keep to the instruction's language."
-)
 
 
 class Gepa(Optimiser):
     """Every stage is rewritten at once, in a lesson on each third of the development rows.
 
-    With no `validation_rows`, a lesson's candidates are judged on its own rows. A parent's replies are then cached, and
-    a child pays for a minibatch, and for the other rows only if it wins there.
+    With no `validation_rows`, a lesson's candidates are judged on its exercises. A parent's replies are then cached,
+    and a child pays for a minibatch, and for the other rows only if it wins there.
     """
 
     efforts = {
@@ -45,19 +37,17 @@ class Gepa(Optimiser):
         if self.max_metric_calls <= min(self.reflection_minibatch_size, self.training_rows):
             return Proposal([], 0, f"its budget of {self.max_metric_calls:,} judged rows was spent")
         longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
-        limit = max(self.max_instruction_characters, 2 * longest)
-        proposer = _Proposer(additional_instructions=GUIDANCE, max_chars=limit)
-
-        def learn(lesson: list[Row], others: list[Row]) -> list[State]:
-            return self._learn(search, proposer, lesson, others[: self.validation_rows])
-
-        proposal = in_lessons(search, learn, self.training_rows)
+        proposer = Proposer(max(self.max_instruction_characters, 2 * longest))
+        proposal = in_lessons(search, partial(self._learn, search, proposer), self.training_rows)
         search.shown |= {row.id for row in search.bench.rows if row.scenario in proposer.read}
         failed = proposer.asked and not proposer.answered
         return proposal.but(tried=proposer.answered, ended=TEACHER_FAILED if failed else proposal.ended)
 
-    def _learn(self, search: Search, proposer: "_Proposer", lesson: list[Row], more: list[Row]) -> list[State]:
-        batch, judging = min(self.reflection_minibatch_size, len(lesson)), lesson + more
+    def _learn(self, search: Search, proposer: Proposer, lesson: Lesson) -> list[State]:
+        proposer.set_reading(lesson.reading, search.review.mistakes)
+        exercises = lesson.exercises
+        batch = min(self.reflection_minibatch_size, len(exercises))
+        judging = exercises + lesson.others[: self.validation_rows]
         until = proposer.asked + self._rounds
         optimiser = dspy.GEPA(
             metric=search.metric_in_words,
@@ -73,8 +63,9 @@ class Gepa(Optimiser):
             seed=search.seed,
             gepa_kwargs={"stop_callbacks": [lambda _: proposer.asked >= until]},
         )
-        best = optimiser.compile(search.student(), trainset=search.examples(lesson), valset=search.examples(judging))
-        candidates, scores = best.detailed_results.candidates, best.detailed_results.val_aggregate_scores
+        rows = {"trainset": search.examples(exercises), "valset": search.examples(judging)}
+        results = optimiser.compile(search.student(), **rows).detailed_results
+        candidates, scores = results.candidates, results.val_aggregate_scores
         # On a tie the later one goes first: it has also passed more minibatches.
         better = [index for index in range(len(candidates)) if scores[index] > scores[0]]
         order = sorted(better, key=lambda index: (-scores[index], -index))
@@ -91,39 +82,10 @@ class Gepa(Optimiser):
         third, rounds = size.development / THIRDS, THIRDS * self._rounds
         judging = min(self.training_rows + self.validation_rows, third + 1)
         batch = min(self.reflection_minibatch_size, judging)
+        halvings = int(batch).bit_length() + int(third).bit_length() / rounds
         return Work(
             runs=Count(1.2 * third + 0.6 * rounds * batch, size.development * 3 + (rounds + THIRDS) * 3 * judging),
-            proposals=Count(0.7 * rounds * size.stages, 2 * (2 + int(batch).bit_length()) * rounds * size.stages),
+            proposals=Count(0.7 * rounds * size.stages, 2 * (2 + halvings) * rounds * size.stages),
+            reading=Count(max(0, 0.4 * third - self.training_rows), third),
             finalists=Count(0.4, 1),
         )
-
-
-class _Proposer(InstructionProposer):
-    """DSPy's, counted, since GEPA swallows its failures. A teacher with a short context is shown fewer rows."""
-
-    asked = answered = 0
-    read: frozenset[str] = frozenset()
-
-    def __call__(
-        self,
-        candidate: dict[str, str],
-        reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
-        components_to_update: list[str],
-    ) -> dict[str, str]:
-        self.asked += 1
-        rewritten: dict[str, str] = {}
-        for stage in components_to_update:
-            rewritten |= self._rewrite(candidate, stage, reflective_dataset.get(stage, ()))
-        self.answered += 1
-        return rewritten
-
-    def _rewrite(self, candidate: dict[str, str], stage: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-        try:
-            rewritten = dict(super().__call__(candidate, {stage: rows} if rows else {}, [stage]))
-        except TooLongError:
-            if len(rows) == 1:
-                raise
-            mistakes_first = sorted(rows, key=lambda row: row["Feedback"].startswith("Correct"))
-            return self._rewrite(candidate, stage, mistakes_first[: len(rows) // 2])
-        self.read |= {row["Inputs"].get("scenario") for row in rows}
-        return rewritten
