@@ -62,6 +62,12 @@ def test_a_module_is_compiled_saved_without_code_and_loaded_with_it(pip, serve):
     assert ise.evaluate(loaded, ROWS, split="test").f1 == pytest.approx(program.results["test"]["compiled"]["f1"])
 
 
+def test_a_released_file_of_a_module_decides_as_it_did(model):
+    path = Path(__file__).parents[1] / "fixtures/program-v2-module.json"
+    program = ise.load(path, module=Pip(), api_base=model["api_base"])
+    assert [round(program.decide(text).probability, 4) for text in TEXTS[:3]] == [0.7214, 0.0086, 0.0115]
+
+
 def test_a_verdict_of_the_code_alone_stands(pip):
     verdict = pip[0].decide("FIRE in the kitchen.")
     assert (verdict.decision, verdict.calls) == ("ACT", 0)
