@@ -16,7 +16,7 @@ from ise_dspy.errors import BadReplyError, InputError, IseError
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.programs.program import Program, ProgramOptions, models_of
 from ise_dspy.programs.roles import Models
-from ise_dspy.programs.verdict import Verdict, checked_text, reach_verdict
+from ise_dspy.programs.verdict import Verdict, checked_text, reach_verdict, screen_verdict
 
 
 class BatchOptions(ProgramOptions, DataOptions):
@@ -60,7 +60,8 @@ def decide_each(
     def decide(item: tuple[int, tuple[str, str]]) -> int:
         index, (name, scenario) = item
         try:
-            finished[index] = name, reach_verdict(module, models, scenario, threshold)
+            settled = screen_verdict(module, scenario, threshold)
+            finished[index] = name, settled or reach_verdict(module, models, scenario, threshold)
         except (BadReplyError, InputError) as error:
             if isinstance(error, InputError):
                 models.meter.raise_if_stopped()  # A wrong model name is no fault of this row.

@@ -59,16 +59,16 @@ def _first_good(labels: Labels, method: Method, rungs: list[Point], goal: Goal, 
     nearest = min(rung.shortfall for rung in rungs)
     rungs = [rung for rung in rungs if rung.shortfall == nearest]
     merit = isotonic_regression([rung.merit for rung in rungs]).x
-    best = _by_group(labels, method, rungs[-1])
+    best = counts_by_group(labels, method, rungs[-1])
     for rung, behind in zip(rungs, merit[-1] - merit, strict=True):
         if behind <= tolerance + EPSILON:
-            error = paired_error(goal.merit, _by_group(labels, method, rung), best) if tolerance else 0
+            error = paired_error(goal.merit, counts_by_group(labels, method, rung), best) if tolerance else 0
             if behind + error <= tolerance + EPSILON:
                 return rung
     return rungs[-1]
 
 
-def _by_group(labels: Labels, method: Method, point: Point) -> Floats:
+def counts_by_group(labels: Labels, method: Method, point: Point) -> Floats:
     cells = labels.cells(method.column("out_of_fold", method.stops(point.bands)), point.threshold)
     return per_group(cells[labels.weight > 0], labels.group[labels.weight > 0])
 

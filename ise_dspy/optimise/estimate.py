@@ -77,11 +77,8 @@ def estimate_decisions(program: Program, scenarios: Sequence[str], threshold: fl
     shown = _most_demos(state)
     typical = size.system + size.inputs + shown * (size.inputs + size.reply)
     prompt = Count(typical, size.system + (2 * shown + 1) * size.longest)
-    at_gate = "gate" in roles
-    own = Count(rows * (math.sqrt(fewest * most) - at_gate), 2 * rows * (most - at_gate))
-    parts = [_requests(roles["target"], own, prompt, size.reply)]
-    if at_gate:
-        parts.append(_requests(roles["gate"], Count(rows, 2 * rows), prompt, size.reply))
+    calls = Count(math.sqrt(fewest * most), most)
+    parts = _decisions(roles["target"], roles.get("gate"), Count(rows, rows), calls, prompt, size.reply)
     return sum(parts, Estimate(max_calls=REFUSALS * sum(not model.embedded for model in roles.values())))
 
 
@@ -131,11 +128,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
             size.system + size.inputs + shown * (size.inputs + size.reply),
             size.system + (2 * shown + 1) * size.longest + (PROPOSAL_TOKENS * 4 if work.proposals.most else 0),
         )
-        at_gate = "gate" in job.roles
-        own = Count(count.expected * (calls.expected - at_gate), 2 * count.most * (calls.most - at_gate))
-        yield _requests(model, own, prompt, size.reply)
-        if at_gate:
-            yield _requests(job.roles["gate"], Count(count.expected, 2 * count.most), prompt, size.reply)
+        return _decisions(model, job.roles.get("gate"), count, calls, prompt, size.reply)
 
     yield from decisions(target, Count(development + test, development + test), demos)
     finalists = work.finalists
@@ -152,6 +145,17 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     )
     yield _requests(teacher, work.proposals, read, PROPOSAL_TOKENS)
     yield Estimate(max_calls=REFUSALS * sum(not model.embedded for model in job.roles.values()))
+
+
+def _decisions(
+    model: Model, gate: Model | None, count: Count, calls: Count, prompt: Count, reply: float
+) -> Iterator[Estimate]:
+    """`count` decisions of so many `calls` each. A `gate` model takes the first, and any call may need a repair."""
+    at_gate = gate is not None
+    own = Count(count.expected * (calls.expected - at_gate), 2 * count.most * (calls.most - at_gate))
+    yield _requests(model, own, prompt, reply)
+    if gate is not None:
+        yield _requests(gate, Count(count.expected, 2 * count.most), prompt, reply)
 
 
 def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estimate:

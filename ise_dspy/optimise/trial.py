@@ -8,12 +8,12 @@ import numpy as np
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.bands import best_point, counts_by_group
 from ise_dspy.fitting.goal import EPSILON, Goal
 from ise_dspy.fitting.thresholds import Point
 from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.stats.errors import paired_error
-from ise_dspy.stats.rates import Floats, per_group
+from ise_dspy.stats.rates import Floats
 
 # Leads, in standard errors of the paired difference.
 ENOUGH_TO_ADOPT = 0.95  # One row mended and none broken comes to about 1.
@@ -46,14 +46,11 @@ class Trial:
         goal, thrift = options.goal.model_copy(update={"confidence": None}), options.thrift
         point = best_point(bench.labels, method, goal, thrift.model_copy(update={"gate_tolerance": 0.0}))
         labels = method.judges(bench.labels, unseen=False)
-        cells = labels.cells(method.column("out_of_fold", method.stops(point.bands)), point.threshold)
         tokens = [outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in heard.values()]
-        counted = labels.weight > 0
-        by_group = per_group(cells[counted], labels.group[counted])
         errors = np.nan_to_num(method.column("out_of_fold", method.stops({"screen": bench.reach})) - labels.act, nan=1)
         return cls(
             point,
-            by_group,
+            counts_by_group(labels, method, point),
             float(np.average(errors**2, weights=labels.weight)),
             len(rows),
             float(np.mean(tokens or [0])),

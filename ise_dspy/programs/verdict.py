@@ -93,8 +93,7 @@ def screen_verdict(module: Deliberator, scenario: Scenario, threshold: float | N
 
 
 def reach_verdict(module: Deliberator, models: Models, scenario: Scenario, threshold: float | None = None) -> Verdict:
-    if verdict := screen_verdict(module, scenario, threshold):
-        return verdict
+    """For a scenario that `screen_verdict` has checked and passed on."""
     given = {} if threshold is None else {"threshold": threshold}
     with models.in_use(cache_optional=True), as_our_errors():
         return Verdict.of(module(scenario=scenario_text(scenario, module.record_fields), **given), module, threshold)
