@@ -17,5 +17,5 @@ inputs:
 outputs:
   answers:
     type: numbered_arguments
-    en: "Under each question's key, and no other: the case for acting, the case against, and a score from 0 (keep quiet) to 1 (act)."
-    zh: 以每个问题的编号为键，不多不少：支持行动的理由、反对的理由，以及 0（保持沉默）到 1（行动）的分数。
+    en: "Under each question's key, and no other: the case for acting and the case against, in a dozen words each, and a score from 0 (keep quiet) to 1 (act)."
+    zh: 以每个问题的编号为键，不多不少：支持行动的理由和反对的理由，各二十字左右，以及 0（保持沉默）到 1（行动）的分数。

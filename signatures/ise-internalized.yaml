@@ -17,8 +17,8 @@ outputs:
     zh: 针对此情此景的关键问题，要简短，每个附 0（次要）到 1（决定性）的权重。
   arguments:
     type: arguments
-    en: "For each question in order: the case for acting, the case against, and a score from 0 (keep quiet) to 1 (act)."
-    zh: 按问题顺序逐一给出：支持行动的理由、反对的理由，以及 0（保持沉默）到 1（行动）的分数。
+    en: "For each question in order: the case for acting and the case against, in a dozen words each, and a score from 0 (keep quiet) to 1 (act)."
+    zh: 按问题顺序逐一给出：支持行动的理由和反对的理由，各二十字左右，以及 0（保持沉默）到 1（行动）的分数。
   objections:
     type: objections
     en: The best objections to the way you are leaning, and what each changes.

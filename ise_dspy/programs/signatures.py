@@ -15,6 +15,7 @@ from ise_dspy.files import bundled, read_yaml
 
 _SIDES = ("inputs", "outputs")
 _RELEASED = Path(__file__).with_name("released.yaml")
+_BEFORE_LIMITS = 1  # The wording whose descriptions did not end with their limit.
 
 
 class Wording(BaseModel):
@@ -49,11 +50,11 @@ def load_signatures(
     *,
     own: Path | None = None,
     overrides: Path | None = None,
-    released: bool = False,
+    released: int | None = None,
 ) -> dict[str, SignatureSpec]:
     """Each stage's signature. `own` is a registered variant's folder; `overrides` rewords any of the files.
 
-    With `released`, they are as release 0.1 would have read them.
+    With one of the `released_wordings`, they are as that release would have read them.
     """
     ours = _files(bundled("signatures"))
     files = ours | (_files(own) if own else {})
@@ -68,12 +69,17 @@ def load_signatures(
             raise unknown_name("signature", name, files)
         spec = _whole(files[name], language)
         if released and files[name] == ours.get(name):
-            for earlier in _released_wording(name):
+            for earlier in _changes_back_to(released, name):
                 spec = _reworded(spec, earlier, _RELEASED, language)
         if name in reworded:
             spec = _reworded(spec, _read(reworded[name]), reworded[name], language)
-        specs[name] = spec if released else _with_limits(spec, language)
+        specs[name] = spec if released == _BEFORE_LIMITS else _with_limits(spec, language)
     return {stage: specs[name] for stage, name in stages.items()}
+
+
+def released_wordings() -> list[int]:
+    """The numbers of the wordings before today's, newest first."""
+    return sorted(_released(), reverse=True)
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -122,8 +128,13 @@ def _with_limits(spec: SignatureSpec, language: Language) -> SignatureSpec:
 
 
 @functools.cache
-def _released_wording(name: str) -> list[SignatureFile]:
-    return [SignatureFile.model_validate(entry["was"]) for entry in read_yaml(_RELEASED) if name in entry["in"]]
+def _released() -> dict[int, list[dict[str, Any]]]:
+    return dict(read_yaml(_RELEASED))
+
+
+def _changes_back_to(wording: int, name: str) -> list[SignatureFile]:
+    entries = [entry for number in released_wordings() if number >= wording for entry in _released()[number]]
+    return [SignatureFile.model_validate(entry["was"]) for entry in entries if name in entry["in"]]
 
 
 def _read(path: Path) -> SignatureFile:

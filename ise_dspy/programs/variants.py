@@ -101,7 +101,7 @@ def summaries() -> list[dict[str, Any]]:
 
 
 def untuned(
-    variant: str, wording: WordingOptions, *, released: bool = False, kind: type[Deliberator] | None = None
+    variant: str, wording: WordingOptions, *, released: int | None = None, kind: type[Deliberator] | None = None
 ) -> State:
     """`kind` is the code of a variant that is not registered."""
     if kind is None and variant not in VARIANTS:

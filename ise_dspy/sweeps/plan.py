@@ -22,6 +22,7 @@ from ise_dspy.optimise.options import Options
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.program import Program
 from ise_dspy.programs.roles import RunOptions, bind
+from ise_dspy.programs.signatures import released_wordings
 from ise_dspy.programs.variants import WordingOptions, untuned
 from ise_dspy.sweeps.recipe import ModelEntry, Recipe
 
@@ -42,7 +43,7 @@ class Cell:
     state: State
     options: Options
     key: str
-    released_key: str  # Its key in release 0.1's wording. A cell that was finished then is not paid for again.
+    released_keys: list[str]  # In earlier releases' wordings. A cell that was finished then is not paid for again.
     reach: str  # A hash of what answers to its models' names.
 
     def folder(self, key: str) -> str:
@@ -77,7 +78,7 @@ def plan_of(recipe: Recipe) -> Plan:
     screened_rows = _digest([rows, [[*map(_in_key, one["spare"])] for one in divisions]])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
-    released = {variant: untuned(variant, shared, released=True) for variant in recipe.variants}
+    released = {variant: [untuned(variant, shared, released=one) for one in released_wordings()] for variant in states}
 
     cells: dict[str, Cell] = {}
     labels: Counter[str] = Counter()
@@ -95,10 +96,10 @@ def plan_of(recipe: Recipe) -> Plan:
                 continue  # A screen alone is one program, whatever would have stood behind it.
             options, model = (options, label) if job.roles else (job.options, NO_MODEL)
             name, state = _name(recipe, model, variant, options), states[variant]
-            key, released_key = (
-                _key(job, one, screened_rows if screen else rows) for one in (state, released[variant])
+            key, *released_keys = (
+                _key(job, one, screened_rows if screen else rows) for one in (state, *released[variant])
             )
-            cells.setdefault(key, Cell(name, model, state, options, key, released_key, reach_of(job.roles)))
+            cells.setdefault(key, Cell(name, model, state, options, key, released_keys, reach_of(job.roles)))
     return Plan(recipe, list(cells.values()), divisions, facts, limits)
 
 

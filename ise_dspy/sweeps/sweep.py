@@ -61,7 +61,7 @@ def _run_cells(plan: Plan, folder: Folder, scheduler: str | None, progress: Prog
     cells, purse, errors = _unfinished(plan, folder), Purse(plan.limits), []
     entries = {cell.key: _finished(cell, plan, folder) or _entry(cell, cell.key) for cell in plan.cells}
     if earlier := sum(not entry.folder.endswith(key) for key, entry in entries.items()):
-        progress.note(f"Cells kept in release 0.1's wording: {earlier:,}. For today's throughout, choose a new --out.")
+        progress.note(f"Cells kept in an earlier wording: {earlier:,}. For today's throughout, choose a new --out.")
     manifest = Manifest(
         name=plan.recipe.name,
         data=plan.about.name,
@@ -107,7 +107,7 @@ def _unfinished(plan: Plan, folder: Folder | None) -> list[Cell]:
 
 
 def _finished(cell: Cell, plan: Plan, folder: Folder) -> Entry | None:
-    for key in (cell.key, cell.released_key):
+    for key in (cell.key, *cell.released_keys):
         if folder.has(entry := _entry(cell, key), plan.recipe.folds):
             return entry.model_copy(update={"status": "done"})
     return None
