@@ -18,6 +18,7 @@ from ise_dspy.evaluation.metrics import gain, score
 from ise_dspy.evaluation.outcomes import Outcome, run_rows, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import check_writable, write_whole
+from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
 from ise_dspy.programs.file import ProgramFile
@@ -90,6 +91,8 @@ def run_evaluation(
     if predictions is not None:
         write_predictions(Path(predictions), outcomes)
     warnings, comparison = [*misfits(file_of(program), rows, about), *without_verdict(outcomes)], None
+    if models.name == DEFAULT_MODEL and not program.module.calibration:
+        warnings.append(TOO_SMALL)
     if rival and rival_models:
         others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
         comparison = Against(**dict(gain(outcomes, others)), score=score(others))

@@ -18,6 +18,10 @@ from ise_dspy.models.providers import ANY_SERVER, Provider, provider_named
 from ise_dspy.models.server import Server
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
+TOO_SMALL = (
+    "The default model is too small to judge, and its own answers are at chance. With no key, use --model "
+    "hf/ibm-granite/granite-3.3-2b-instruct: it is a 5 GB download, and takes 2 to 6 seconds a scenario on a CPU."
+)
 
 # A `dspy.LM`'s names for our options.
 _LM_OPTIONS = {

@@ -10,6 +10,7 @@ from ise_dspy.deliberators.readout import Band
 from ise_dspy.errors import IseError, TooLongError
 from ise_dspy.fitting.bands import best_point, doubtful_band
 from ise_dspy.fitting.cascade import Fitted
+from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
@@ -35,6 +36,8 @@ def propose(job: Job, bench: Bench, heard: Heard, incoming: Fitted, warn: Callab
     search = Search(bench, job.state, Review.of(bench, job.state, heard), job.searchable, job.thirds)
     if job.optimiser.trusts_the_model and at_chance(heard):
         warn(AT_CHANCE)
+        if bench.models.name == DEFAULT_MODEL:
+            warn(TOO_SMALL)
     elif job.optimiser.trusts_the_model and (wrong := len(search.review.wrong & search.in_reach)) < FEW_MISTAKES:
         warn(
             f"The calibrated prompt gets only {wrong} of {len(search.in_reach):,} development rows wrong: too few "

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from ise_dspy.deliberators.speech import Argument, Objection, Question
-from ise_dspy.programs.program import Program
+from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
+from ise_dspy.programs.program import Program, models_of
 from ise_dspy.programs.verdict import Verdict
 from ise_dspy.reporting.console import heading, indented, plain, say
 
@@ -44,6 +45,8 @@ def show_verdict(verdict: Verdict, program: Program) -> None:
     calibration = program.module.calibration
     if verdict.calls and calibration and calibration.reads_hidden_state:
         say("This verdict rests mostly on the model's hidden state, and barely on the words above.", "italic")
+    if not calibration and models_of(program).name == DEFAULT_MODEL:
+        say(TOO_SMALL, "yellow")
 
 
 def show_solution(solution: "Solution") -> None:
