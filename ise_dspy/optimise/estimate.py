@@ -120,30 +120,33 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     development, test = len(job.development) * share, len(job.test) * share
     target = job.roles["target"]
     teacher = job.roles.get("teacher", target)
-    demos = _most_demos(job.state)
-    tuned = max(demos, work.demos)
+    demos, written = _most_demos(job.state), work.written / BYTES_PER_TOKEN
+    proposal = max(written, PROPOSAL_TOKENS)
 
-    def decisions(model: Model, count: Count, shown: int) -> Iterator[Estimate]:
-        prompt = Count(
-            size.system + size.inputs + shown * (size.inputs + size.reply),
-            size.system + (2 * shown + 1) * size.longest + (PROPOSAL_TOKENS * 4 if work.proposals.most else 0),
+    def prompt(shown: int, written: float = 0) -> Count:
+        return Count(
+            size.system + written + size.inputs + shown * (size.inputs + size.reply),
+            size.system + (2 * shown + 1) * size.longest + (4 * proposal if work.proposals.most else 0),
         )
+
+    def decisions(model: Model, count: Count, prompt: Count) -> Iterator[Estimate]:
         return _decisions(model, job.roles.get("gate"), count, calls, prompt, size.reply)
 
-    yield from decisions(target, Count(development + test, development + test), demos)
+    incoming, tuned = prompt(demos), prompt(max(demos, work.demos), written)
+    yield from decisions(target, Count(development + test, development + test), incoming)
     finalists = work.finalists
     confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
     raced = finalists.expected * (SCREENED_SHARE if job.options.screen else 1)
     yield from decisions(target, Count(raced * development, finalists.most * development), tuned)
     yield from decisions(target, confirming, tuned)
     yield from decisions(target, work.runs, tuned)
-    yield from decisions(teacher, work.taught, demos)
+    yield from decisions(teacher, work.taught, incoming)
     examples, page = ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), PAGE_BYTES / BYTES_PER_TOKEN
     read = Count(
         size.system + examples + min(work.reading.expected * size.inputs, page),
         4 * ROWS_IN_A_PROPOSAL * size.longest + min(work.reading.most * size.longest, 2 * page),
     )
-    yield _requests(teacher, work.proposals, read, PROPOSAL_TOKENS)
+    yield _requests(teacher, work.proposals, read, proposal)
     yield Estimate(max_calls=REFUSALS * sum(not model.embedded for model in job.roles.values()))
 
 

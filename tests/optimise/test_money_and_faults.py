@@ -11,6 +11,8 @@ import threading
 import pytest
 
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
+from tests.simulated.habits import wordy
+from tests.simulated.judge import Judge
 from tests.simulated.server import Fault
 
 
@@ -29,7 +31,7 @@ def compile_on(ise_cli, sim_file, out):
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
 def test_a_dry_run_makes_no_call_and_its_figures_hold(serve, compile_on, out, optimiser):
-    server, flags = serve(), ["--optimiser", optimiser, "--price", "1,2", "--json"]
+    server, flags = serve(wordy(Judge())), ["--optimiser", optimiser, "--price", "1,2", "--json"]
     estimate = json.loads(compile_on(server, *flags, "--dry-run").stdout)
     assert server.count == 0
     assert not out.exists()

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.simulated.cues import read_facts
@@ -42,6 +43,19 @@ class Memorising:
         if note := re.search(f"#{digest(prompt.inputs.get('scenario')) % 16**6:x}([CB])", prompt.system):
             return _says(prompt, decision="ACT" if note[1] == "C" else "ABSTAIN", probability=float(note[1] == "C"))
         return self.judge(request)
+
+
+def wordy(judge: Judge) -> Callable[[dict], Reply]:
+    """Its rewrites for GEPA are as long as a large model's, which come to about 2,600 characters."""
+
+    def answer(request: dict) -> Reply:
+        prompt, reply = read_prompt(request), judge(request)
+        if "new_instruction" not in prompt.outputs:
+            return reply
+        learnt = json.loads(reply.text)["new_instruction"]
+        return _says(prompt, new_instruction=learnt + " Take care." * ((2600 - len(learnt)) // 11))
+
+    return answer
 
 
 def nearly_perfect(request: dict) -> Reply:

@@ -24,7 +24,8 @@ class Count(NamedTuple):
 class Work(NamedTuple):
     """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher.
 
-    `reading` is the rows that a proposal is given beside its examples.
+    `reading` is the rows that a proposal is given beside its examples. `written` is the characters that a rewrite
+    adds to the instructions, and so to every call that tries it.
     """
 
     runs: Count = Count()
@@ -33,6 +34,7 @@ class Work(NamedTuple):
     finalists: Count = Count()
     demos: int = 0
     reading: Count = Count()
+    written: float = 0
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from ise_dspy.optimise.optimisers.proposer import Proposer
 from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 
+WORDINESS = 2 / 3  # How much of the limit on instructions a large model fills.
+
 
 class Gepa(Optimiser):
     """Every stage is rewritten at once, in a lesson on each third of the development rows.
@@ -88,4 +90,5 @@ class Gepa(Optimiser):
             proposals=Count(0.7 * rounds * size.stages, 2 * (2 + halvings) * rounds * size.stages),
             reading=Count(max(0, 0.4 * third - self.training_rows), third),
             finalists=Count(0.4, 1),
+            written=WORDINESS * self.max_instruction_characters,
         )
