@@ -58,6 +58,11 @@ def against_raw_dspy(seeds: int) -> Iterator[str]:
     yield _line("**ours**", [run.calls for run in plain], [run.f1 for run in plain])
     screened = [ours(VARIANT, judge, rows, judge.seed, screen=True) for judge, rows in worlds]
     yield _line("**ours, `--screen`**", [run.calls for run in screened], [run.f1 for run in screened])
+    told = [
+        ours(VARIANT, judge, rows, judge.seed, optimiser="none", policy=RULES[judge.rule].statement)
+        for judge, rows in worlds
+    ]
+    yield _line("No search, but told the hidden rule", [run.calls for run in told], [run.f1 for run in told])
     budget = round(mean(run.calls for run in plain))
     for name, peer in PEERS.items():
         splits = ({name: rows_of(split) for name, split in _split(rows).items()} for _, rows in worlds)
