@@ -61,6 +61,13 @@ class _CallSize:
     reply: float
     longest: float
 
+    def prompt(self, demos: int, written: float = 0, most_written: float = 0) -> Count:
+        """With so many demos, and so many tokens that a teacher has added to the instructions."""
+        return Count(
+            self.system + written + self.inputs + demos * (self.inputs + self.reply),
+            self.system + (2 * demos + 1) * self.longest + most_written,
+        )
+
 
 def estimate(job: Job, share: float = 1.0) -> Estimate:
     """`share` scales the data, to see what a `--limit` would do."""
@@ -74,10 +81,7 @@ def estimate_decisions(program: Program, scenarios: Sequence[str], threshold: fl
         return Estimate()
     state, roles, rows = file_of(program).deliberator, models_of(program).roles, len(scenarios)
     size, (fewest, most) = _call_size(state, scenarios), program.module.call_range()
-    shown = _most_demos(state)
-    typical = size.system + size.inputs + shown * (size.inputs + size.reply)
-    prompt = Count(typical, size.system + (2 * shown + 1) * size.longest)
-    calls = Count(math.sqrt(fewest * most), most)
+    calls, prompt = Count(math.sqrt(fewest * most), most), size.prompt(_most_demos(state))
     parts = _decisions(roles["target"], roles.get("gate"), Count(rows, rows), calls, prompt, size.reply)
     return sum(parts, Estimate(max_calls=REFUSALS * sum(not model.embedded for model in roles.values())))
 
@@ -122,17 +126,12 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     teacher = job.roles.get("teacher", target)
     demos, written = _most_demos(job.state), work.written / BYTES_PER_TOKEN
     proposal = max(written, PROPOSAL_TOKENS)
-
-    def prompt(shown: int, written: float = 0) -> Count:
-        return Count(
-            size.system + written + size.inputs + shown * (size.inputs + size.reply),
-            size.system + (2 * shown + 1) * size.longest + (4 * proposal if work.proposals.most else 0),
-        )
+    most_written = 4 * proposal if work.proposals.most else 0
+    incoming, tuned = size.prompt(demos, 0, most_written), size.prompt(max(demos, work.demos), written, most_written)
 
     def decisions(model: Model, count: Count, prompt: Count) -> Iterator[Estimate]:
         return _decisions(model, job.roles.get("gate"), count, calls, prompt, size.reply)
 
-    incoming, tuned = prompt(demos), prompt(max(demos, work.demos), written)
     yield from decisions(target, Count(development + test, development + test), incoming)
     finalists = work.finalists
     confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
