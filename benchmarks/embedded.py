@@ -21,8 +21,8 @@ from dspy.lm15 import Config, Request
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row, rows_of
-from ise_dspy.deliberators.adapter import ReplyAdapter
-from ise_dspy.deliberators.schema import reply_schema
+from ise_dspy.deliberators.stages.adapter import ReplyAdapter
+from ise_dspy.deliberators.stages.schema import reply_schema
 from ise_dspy.models.connect import DEFAULT_MODEL
 from ise_dspy.models.embedded.engine import EmbeddedEngine
 from ise_dspy.models.embedded.runtime import SMALL_STRING_SHARE

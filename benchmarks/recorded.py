@@ -14,7 +14,7 @@ from typing import Any
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row, rows_of
-from ise_dspy.deliberators.prompt import block
+from ise_dspy.deliberators.stages.prompt import block
 from tests.simulated.server import Server, text_of
 
 with Path(__file__).with_name("recorded-direct.csv").open(encoding="utf-8") as file:

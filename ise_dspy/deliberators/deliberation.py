@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 import dspy
 from pydantic import TypeAdapter, ValidationError
 
-from .readout import Evidence, Exit
-from .screen import Reading
-from .speech import Fraction, Label, as_label
-from .stage import Call, trace_of
+from .stages.speech import Fraction, Label, as_label
+from .stages.stage import Call, trace_of
+from .tiers.readout import Evidence, Exit
+from .tiers.screen import Reading
 
 _PROBABILITY: TypeAdapter[float | None] = TypeAdapter(Fraction | None)
 

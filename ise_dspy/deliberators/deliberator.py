@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import dspy
 
-from .adapter import BadReply
-from .cascade import Cascade
 from .deliberation import Deliberation, label_of, problem_in
-from .plain import Manner, PlainAdapter
-from .prompt import as_json
-from .readout import Evidence, Exit
 from .recall import Memory
 from .records import Scenario, scenario_text
-from .speech import as_label
-from .stage import Call, Staged, logged_calls
+from .stages.adapter import BadReply
+from .stages.plain import Manner, PlainAdapter
+from .stages.prompt import as_json
+from .stages.speech import as_label
+from .stages.stage import Call, Staged, logged_calls
+from .tiers.cascade import Cascade
+from .tiers.readout import Evidence, Exit
 
 if TYPE_CHECKING:
     from .state import State

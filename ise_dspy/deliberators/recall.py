@@ -5,9 +5,9 @@ from collections import Counter
 from functools import cached_property
 
 from .records import fingerprint
-from .signature import Frozen
-from .speech import Label
-from .terms import terms
+from .stages.signature import Frozen
+from .stages.speech import Label
+from .tiers.terms import terms
 
 NEAREST = 3
 

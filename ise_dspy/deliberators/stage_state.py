@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 import dspy
 from pydantic import Discriminator, JsonValue, Tag, model_validator
 
-from .own_signature import OwnSignature
-from .prompt import as_json, description_of, is_shown
 from .records import fingerprint, render_record
-from .signature import Frozen, SignatureSpec
-from .speech import Label, as_label
+from .stages.own_signature import OwnSignature
+from .stages.prompt import as_json, description_of, is_shown
+from .stages.signature import Frozen, SignatureSpec
+from .stages.speech import Label, as_label
 
 OUTSIDE = "outside"  # The id of a demo's row, where someone else's optimiser chose it.
 

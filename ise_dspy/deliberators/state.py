@@ -6,18 +6,18 @@ from typing import Annotated, Any, Literal, Self
 import dspy
 from pydantic import Field, PrivateAttr, model_validator
 
-from .cascade import Cascade
-from .cognitive_tools import DEFAULT_MAX_STEPS
 from .deliberator import Deliberator
-from .own_signature import OwnSignature
-from .phrases import Language
-from .plain import Manner
-from .readout import Exit
 from .recall import Memory
-from .signature import Extended
-from .stage import Stage
 from .stage_state import StageState
+from .stages.own_signature import OwnSignature
+from .stages.phrases import Language
+from .stages.plain import Manner
+from .stages.signature import Extended
+from .stages.stage import Stage
+from .tiers.cascade import Cascade
+from .tiers.readout import Exit
 from .variants import VARIANTS
+from .variants.cognitive_tools import DEFAULT_MAX_STEPS
 from .wrapper import Wrapper
 
 MaxSteps = Annotated[int, Field(ge=0, le=50)]

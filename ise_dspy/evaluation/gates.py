@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.settings import Settings
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import Score

@@ -7,11 +7,11 @@ from itertools import islice
 from typing import Any
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.readout import Evidence, Exit, MissingEvidenceError
-from ise_dspy.deliberators.speech import Label
-from ise_dspy.deliberators.stage import logged_calls, trace_of
+from ise_dspy.deliberators.stages.adapter import BadReply
+from ise_dspy.deliberators.stages.speech import Label
+from ise_dspy.deliberators.stages.stage import logged_calls, trace_of
+from ise_dspy.deliberators.tiers.readout import Evidence, Exit, MissingEvidenceError
 from ise_dspy.errors import TooLongError
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.evaluation.progress import QUIET, Progress

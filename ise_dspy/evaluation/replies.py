@@ -8,9 +8,9 @@ import numpy as np
 
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.gated import ALWAYS_DELIBERATE
-from ise_dspy.deliberators.readout import Exit
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.readout import Exit
+from ise_dspy.deliberators.variants.gated import ALWAYS_DELIBERATE
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.cascade import Replies
 from ise_dspy.fitting.table import Method

@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import BaseModel
 from scipy import stats
 
-from ise_dspy.deliberators.adapter import BadReply
-from ise_dspy.deliberators.cognitive_tools import DEFAULT_MAX_STEPS
-from ise_dspy.deliberators.solvers import SOLVERS
-from ise_dspy.deliberators.stage import Staged, logged_calls, trace_of
+from ise_dspy.deliberators.stages.adapter import BadReply
+from ise_dspy.deliberators.stages.stage import Staged, logged_calls, trace_of
+from ise_dspy.deliberators.variants.cognitive_tools import DEFAULT_MAX_STEPS
+from ise_dspy.deliberators.variants.solvers import SOLVERS
 from ise_dspy.errors import TooLongError, unknown_name
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.evaluation.progress import QUIET, Progress

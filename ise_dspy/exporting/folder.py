@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -18,17 +19,20 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
     manifest = {name: _digest(text.encode()) for name, text in files.items()}
     try:
         earlier = _earlier(folder / MANIFEST)
-        present = folder.iterdir() if folder.exists() else ()
-        found = {path: _digest(path.read_bytes()) for path in present if path.name in manifest | earlier}
-        for path, digest in found.items():
-            if path.name in manifest and digest not in (manifest[path.name], earlier.get(path.name)):
-                whose = "has been edited since it was exported" if path.name in earlier else "is not from an export"
-                raise InputError(f"{path} {whose}, and would be overwritten. Move it, or choose another --out.")
+        paths, found = {name: folder / name for name in manifest | earlier}, {}
+        for name, path in paths.items():
+            if name in manifest or path.resolve().is_relative_to(folder.resolve()):  # A manifest may have been edited.
+                with suppress(FileNotFoundError):
+                    found[name] = _digest(path.read_bytes())
+        for name, digest in found.items():
+            if name in manifest and digest not in (manifest[name], earlier.get(name)):
+                whose = "has been edited since it was exported" if name in earlier else "is not from an export"
+                raise InputError(f"{paths[name]} {whose}, and would be overwritten. Move it, or choose another --out.")
         for name, text in files.items():
             write_whole(folder / name, text)
-        for path, digest in found.items():
-            if path.name not in manifest and digest == earlier[path.name]:
-                path.unlink()
+        for name, digest in found.items():
+            if name not in manifest and digest == earlier[name]:
+                paths[name].unlink()
     except OSError as error:
         raise InputError(f"Cannot export to {error.filename}: {error.strerror}. Choose another --out.") from None
     write_whole(folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")

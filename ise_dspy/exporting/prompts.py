@@ -5,14 +5,14 @@ from typing import Any
 
 import dspy
 
-from ise_dspy.deliberators.adapter import CUT_OFF
-from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.one_call import OneCall
-from ise_dspy.deliberators.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
-from ise_dspy.deliberators.schema import Schema, reply_model, reply_schema
-from ise_dspy.deliberators.screen import Screen
+from ise_dspy.deliberators.stages.adapter import CUT_OFF
+from ise_dspy.deliberators.stages.schema import Schema, reply_model, reply_schema
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
+from ise_dspy.deliberators.tiers.screen import Screen
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.deliberators.variants.one_call import OneCall
 from ise_dspy.errors import InputError
 from ise_dspy.exporting.package import TEMPLATES
 from ise_dspy.exporting.rehearsal import completion, rehearse

@@ -8,9 +8,9 @@ from typing import Any
 import dspy
 from dspy import lm15
 
-from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.readout import MissingEvidenceError
+from ise_dspy.deliberators.stages.adapter import BadReply
+from ise_dspy.deliberators.tiers.readout import MissingEvidenceError
 from ise_dspy.exporting.target import Target
 from ise_dspy.models.replies import answer_only, parse
 

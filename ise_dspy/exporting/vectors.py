@@ -7,9 +7,9 @@ from typing import Any
 
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import scenario_text
-from ise_dspy.deliberators.schema import Schema
-from ise_dspy.deliberators.screen import Screen
-from ise_dspy.deliberators.terms import as_written
+from ise_dspy.deliberators.stages.schema import Schema
+from ise_dspy.deliberators.tiers.screen import Screen
+from ise_dspy.deliberators.tiers.terms import as_written
 from ise_dspy.exporting.rehearsal import Body, completion, rehearse
 from ise_dspy.exporting.target import Target
 

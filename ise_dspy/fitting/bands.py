@@ -7,7 +7,7 @@ short ladder of bands, each inside the next, and the merit along it is smoothed 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ise_dspy.deliberators.readout import Band
+from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.fitting.goal import EPSILON, Goal, Thrift
 from ise_dspy.fitting.table import DECIMALS, EVERY_ROW, NO_ROW, Bands, Labels, Method, Tier
 from ise_dspy.fitting.thresholds import Point, best_threshold

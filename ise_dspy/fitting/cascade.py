@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.gated import UNTUNED_BAND
-from ise_dspy.deliberators.readout import Band, Evidence, Exit, MissingEvidenceError
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import Band, Evidence, Exit, MissingEvidenceError
+from ise_dspy.deliberators.variants.gated import UNTUNED_BAND
 from ise_dspy.fitting.readouts import Logits, fit_blend, fit_readout
 from ise_dspy.fitting.screen import Screening
 from ise_dspy.fitting.table import DECIMALS, Labels, Method, Scores, Tier

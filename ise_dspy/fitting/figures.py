@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, model_validator
 
-from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.gated import UNTUNED_BAND
-from ise_dspy.deliberators.readout import Band
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import Band
+from ise_dspy.deliberators.variants.gated import UNTUNED_BAND
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.goal import Goal, Thrift
 from ise_dspy.fitting.table import Labels, Method, Scores, Table

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ise_dspy.deliberators.signature import Extended, Frozen
-from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.deliberators.stages.signature import Extended, Frozen
+from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError
 from ise_dspy.settings import Settings
 from ise_dspy.stats.rates import Floats, Rate, rate

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ise_dspy.deliberators.readout import Evidence, Feature, Readout
-from ise_dspy.deliberators.screen import Blend
+from ise_dspy.deliberators.tiers.readout import Evidence, Feature, Readout
+from ise_dspy.deliberators.tiers.screen import Blend
 from ise_dspy.fitting.crossfit import CrossFit
 from ise_dspy.fitting.table import DECIMALS, Labels, Scores
 from ise_dspy.stats.rates import Flags, Floats

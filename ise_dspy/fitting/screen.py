@@ -12,8 +12,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.screen import Screen
-from ise_dspy.deliberators.terms import terms
+from ise_dspy.deliberators.tiers.screen import Screen
+from ise_dspy.deliberators.tiers.terms import terms
 from ise_dspy.fitting.crossfit import CrossFit, Line
 from ise_dspy.fitting.table import DECIMALS, Labels, Method, Scores
 from ise_dspy.stats.rates import Flags, Floats

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.readout import Band
+from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.fitting.goal import Groups
 from ise_dspy.stats.rates import Flags, Floats, cells_of
 from ise_dspy.stats.score import PerDecision, Tally

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ise_dspy.deliberators.readout import Band
+from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.errors import IseError
 from ise_dspy.fitting.goal import EPSILON, Goal
 from ise_dspy.fitting.table import DECIMALS, Bands, Labels, Method, Tier

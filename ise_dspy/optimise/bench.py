@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.readout import Band
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress

@@ -6,7 +6,7 @@ from typing import Any
 
 from ise_dspy.data.rows import Row
 from ise_dspy.data.sample import rejoined
-from ise_dspy.deliberators.cascade import Cascade
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.replies import settled

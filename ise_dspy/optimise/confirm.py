@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.replies import replies_of, through_every_exit
 from ise_dspy.fitting.cascade import applied

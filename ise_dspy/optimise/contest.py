@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.bands import best_point

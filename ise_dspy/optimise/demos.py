@@ -11,13 +11,13 @@ import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
 from ise_dspy.data.rows import LABELS, Row
-from ise_dspy.deliberators.adapter import BadReply
 from ise_dspy.deliberators.deliberation import Deliberation
-from ise_dspy.deliberators.prompt import as_json
 from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.deliberators.speech import Label, as_label, numbered
-from ise_dspy.deliberators.stage import Call, logged_calls
 from ise_dspy.deliberators.stage_state import Demo, Origin
+from ise_dspy.deliberators.stages.adapter import BadReply
+from ise_dspy.deliberators.stages.prompt import as_json
+from ise_dspy.deliberators.stages.speech import Label, as_label, numbered
+from ise_dspy.deliberators.stages.stage import Call, logged_calls
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.replies import through_every_exit

@@ -8,8 +8,8 @@ from typing import Self
 import dspy
 from pydantic import BaseModel
 
-from ise_dspy.deliberators.prompt import system_message
-from ise_dspy.deliberators.schema import Schema, reply_schema
+from ise_dspy.deliberators.stages.prompt import system_message
+from ise_dspy.deliberators.stages.schema import Schema, reply_schema
 from ise_dspy.deliberators.state import State
 from ise_dspy.models.features import REPLY_TOKENS
 from ise_dspy.models.meter import cost_of

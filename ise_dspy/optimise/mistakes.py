@@ -9,9 +9,9 @@ import numpy as np
 from scipy import stats
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.readout import Readout
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import Readout
 from ise_dspy.fitting.thresholds import best_threshold
 from ise_dspy.optimise.bench import Bench, Heard
 from ise_dspy.optimise.reward import Reward

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
-from ise_dspy.deliberators.readout import Band
+from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.errors import IseError, TooLongError
 from ise_dspy.fitting.bands import best_point, doubtful_band
 from ise_dspy.fitting.cascade import Fitted

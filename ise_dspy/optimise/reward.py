@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.cascade import Cascade
 from ise_dspy.deliberators.deliberation import Deliberation, label_of
-from ise_dspy.deliberators.speech import Argument, Question, T, numbered, weighted_score
+from ise_dspy.deliberators.stages.speech import Argument, Question, T, numbered, weighted_score
+from ise_dspy.deliberators.tiers.cascade import Cascade
 
 CORRECT = "Correct:"
 RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.

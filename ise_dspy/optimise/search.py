@@ -11,8 +11,8 @@ import dspy
 from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.deliberation import Deliberation
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.speech import Label
 from ise_dspy.deliberators.stage_state import Demo, StageState
+from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.state import State
 from ise_dspy.evaluation.replies import through_every_exit
 from ise_dspy.optimise.bench import Bench, Heard

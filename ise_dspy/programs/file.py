@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, field_serializer, model_validator
 
-from ise_dspy.deliberators.signature import Frozen
+from ise_dspy.deliberators.stages.signature import Frozen
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.files import read_text, write_whole

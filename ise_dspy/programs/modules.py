@@ -7,10 +7,10 @@ import dspy
 from pydantic import ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE, Deliberator
-from ise_dspy.deliberators.own_signature import OwnSignature
-from ise_dspy.deliberators.prompt import description_of, is_shown
-from ise_dspy.deliberators.signature import SignatureSpec
 from ise_dspy.deliberators.stage_state import OUTSIDE, StageState
+from ise_dspy.deliberators.stages.own_signature import OwnSignature
+from ise_dspy.deliberators.stages.prompt import description_of, is_shown
+from ise_dspy.deliberators.stages.signature import SignatureSpec
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.wrapper import Wrapper
 from ise_dspy.errors import InputError, first_problem

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.fitting.figures import Scorebook, placed
 from ise_dspy.fitting.goal import Goal, GoalOptions, Thrift

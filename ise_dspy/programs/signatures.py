@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from ise_dspy.deliberators.phrases import PHRASES, Language
-from ise_dspy.deliberators.schema import reply_schema
-from ise_dspy.deliberators.signature import SignatureSpec
+from ise_dspy.deliberators.stages.phrases import PHRASES, Language
+from ise_dspy.deliberators.stages.schema import reply_schema
+from ise_dspy.deliberators.stages.signature import SignatureSpec
 from ise_dspy.errors import InputError, first_problem, unknown_name
 from ise_dspy.files import bundled, read_yaml
 

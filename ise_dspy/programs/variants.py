@@ -9,13 +9,13 @@ import dspy
 from pydantic import PydanticUserError, field_validator
 
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.one_call import OneCall
-from ise_dspy.deliberators.phrases import Language
-from ise_dspy.deliberators.plain import as_asked
-from ise_dspy.deliberators.schema import reply_schema
 from ise_dspy.deliberators.stage_state import StageState
+from ise_dspy.deliberators.stages.phrases import Language
+from ise_dspy.deliberators.stages.plain import as_asked
+from ise_dspy.deliberators.stages.schema import reply_schema
 from ise_dspy.deliberators.state import MaxSteps, State
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.deliberators.variants.one_call import OneCall
 from ise_dspy.deliberators.wrapper import Wrapper, wrapping
 from ise_dspy.errors import InputError, unknown_name
 from ise_dspy.files import read_text

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
 
-from ise_dspy.deliberators.adapter import CUT_OFF, FILTERED, BadReply
 from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.records import Scenario, scenario_text
-from ise_dspy.deliberators.speech import Label
-from ise_dspy.deliberators.stage import Call
+from ise_dspy.deliberators.stages.adapter import CUT_OFF, FILTERED, BadReply
+from ise_dspy.deliberators.stages.speech import Label
+from ise_dspy.deliberators.stages.stage import Call
+from ise_dspy.deliberators.tiers.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.wrapper import NotARecordError
 from ise_dspy.errors import BadReplyError, InputError
 from ise_dspy.programs.roles import Models

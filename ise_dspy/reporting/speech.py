@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from ise_dspy.deliberators.speech import Argument, Objection, Question
+from ise_dspy.deliberators.stages.speech import Argument, Objection, Question
 from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.programs.program import Program, models_of
 from ise_dspy.programs.verdict import Verdict

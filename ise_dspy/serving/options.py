@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ise_dspy.deliberators.speech import Fraction
+from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.models.options import Dollars
 from ise_dspy.programs.program import ProgramOptions
 

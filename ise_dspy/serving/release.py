@@ -5,7 +5,7 @@ from typing import Any
 
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import Scenario
-from ise_dspy.deliberators.screen import Reading
+from ise_dspy.deliberators.tiers.screen import Reading
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.drift import expected_of
 from ise_dspy.programs.program import Source, file_of, models_of, open_program

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ise_dspy.deliberators.reflection import Reflexion, SelfRefine
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.deliberators.variants.reflection import Reflexion, SelfRefine
 from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, mcnemar_by_category
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.optimise.estimate import BYTES_PER_TOKEN

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ise_dspy as ise
-from ise_dspy.deliberators.prompt import block
-from ise_dspy.deliberators.reply import UnusableError, read_reply
+from ise_dspy.deliberators.stages.prompt import block
+from ise_dspy.deliberators.stages.reply import UnusableError, read_reply
 from tests.deliberators.wire import SCENARIO, asked_for, last, whole
 from tests.simulated.replies import in_turn, scripted
 from tests.simulated.server import Reply

@@ -56,10 +56,10 @@ def test_imports_point_down():
 
 
 def test_the_deliberators_need_only_dspy_and_pydantic():
-    names = {name for path in SOURCES if path.parent.name == "deliberators" for name in imports(path)}
+    names = {name for path in SOURCES if "deliberators" in path.parts for name in imports(path)}
     outside = {name.split(".")[0] for name in names} - sys.stdlib_module_names
     assert outside == {"", "dspy", "pydantic", "pydantic_core"}
-    assert not any(name.startswith("..") for name in names)
+    assert not any(name.startswith("...") for name in names)
 
 
 WITH_EXAMPLES = [

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.deliberators.one_call import Direct
 from ise_dspy.deliberators.variants import VARIANTS
+from ise_dspy.deliberators.variants.one_call import Direct
 from tests.exports.programs import READOUT, calibrated
 
 FORMATS = ["dspy", "prompts"]

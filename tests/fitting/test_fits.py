@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.readout import Evidence, MissingEvidenceError
+from ise_dspy.deliberators.tiers.readout import Evidence, MissingEvidenceError
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.crossfit import CrossFit
 from ise_dspy.fitting.goal import Goal, Groups, Thrift

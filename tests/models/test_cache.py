@@ -9,7 +9,7 @@ import pytest
 from dspy.lm15 import Message, Response, Usage
 
 import ise_dspy as ise
-from ise_dspy.deliberators.adapter import BadReply
+from ise_dspy.deliberators.stages.adapter import BadReply
 from ise_dspy.errors import InputError
 from ise_dspy.models.cache import Slot
 from tests.models.calls import VERDICT, echo, in_threads, metered, rows

@@ -7,8 +7,8 @@ import pytest
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.cascade import Cascade
-from ise_dspy.deliberators.readout import Readout
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import Readout
 from ise_dspy.optimise.reward import Reward
 from ise_dspy.programs.program import file_of, models_of
 from tests.simulated.replies import scripted

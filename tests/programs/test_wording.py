@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.deliberators.speech import TYPES
+from ise_dspy.deliberators.stages.speech import TYPES
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.files import bundled
 from ise_dspy.programs.variants import BUILT_IN, WordingOptions, untuned

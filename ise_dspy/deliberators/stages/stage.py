@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import dspy
 from dspy.lm15 import Response
 
+from ..tiers.readout import Evidence
 from .adapter import ReplyAdapter
 from .phrases import Language
 from .prompt import as_json
-from .readout import Evidence
 from .signature import SignatureSpec
 from .speech import Label, as_label
 

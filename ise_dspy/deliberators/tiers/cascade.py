@@ -1,8 +1,8 @@
 """The tiers that a scenario may pass through, and the one threshold that they share."""
 
+from ..stages.signature import Extended
 from .readout import Band, Evidence, Exit, Readout, sigmoid
 from .screen import Screen
-from .signature import Extended
 
 
 class Cascade(Extended):

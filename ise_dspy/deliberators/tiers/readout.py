@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from dspy.lm15 import Response, TokenLogprob
 
-from .signature import Frozen
-from .speech import Fraction, as_label
+from ..stages.signature import Frozen
+from ..stages.speech import Fraction, as_label
 
 Feature = Literal["decision", "probability_logit", "token_logit"]
 Exit = Literal["gate", "final"]

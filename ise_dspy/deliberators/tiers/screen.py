@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from ..stages.signature import Frozen
+from ..stages.speech import Fraction
 from .readout import Band, Exit, sigmoid
-from .signature import Frozen
-from .speech import Fraction
 from .terms import as_written, terms
 
 WORDS_SHOWN = 5

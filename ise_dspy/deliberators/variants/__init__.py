@@ -1,7 +1,7 @@
 """Every variant, by name."""
 
+from ..deliberator import Deliberator
 from .cognitive_tools import CognitiveTools
-from .deliberator import Deliberator
 from .gated import Gated
 from .ise import Compressed, Full, FullGrounded, FullScalar, NoChallenge
 from .one_call import ChainOfThought, CognitivePrompting, Direct, Internalized, Minimal

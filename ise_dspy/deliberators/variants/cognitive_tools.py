@@ -6,8 +6,8 @@ from typing import Any
 
 import dspy
 
-from .deliberator import Deliberator
-from .stage import Staged
+from ..deliberator import Deliberator
+from ..stages.stage import Staged
 
 DEFAULT_MAX_STEPS = 4
 TOOLS = {

@@ -2,9 +2,9 @@
 
 import dspy
 
+from ..stages.speech import one_sided
+from ..stages.stage import logged_calls
 from .ise import Full
-from .speech import one_sided
-from .stage import logged_calls
 
 UNTUNED_BAND = (0.25, 0.75)
 ALWAYS_DELIBERATE = (0.0, 1.0)

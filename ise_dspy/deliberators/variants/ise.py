@@ -4,9 +4,9 @@ from typing import Any
 
 import dspy
 
-from .deliberator import Deliberator
-from .phrases import PHRASES
-from .speech import Argument, numbered, weighted_score
+from ..deliberator import Deliberator
+from ..stages.phrases import PHRASES
+from ..stages.speech import Argument, numbered, weighted_score
 
 
 class Full(Deliberator):

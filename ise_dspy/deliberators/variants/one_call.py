@@ -2,7 +2,7 @@
 
 import dspy
 
-from .deliberator import Deliberator
+from ..deliberator import Deliberator
 
 
 class OneCall(Deliberator):

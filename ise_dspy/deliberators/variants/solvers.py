@@ -4,8 +4,8 @@ from functools import partial
 
 import dspy
 
+from ..stages.stage import Staged
 from .cognitive_tools import TOOLS, think_with_tools
-from .stage import Staged
 
 
 class Flat(Staged):

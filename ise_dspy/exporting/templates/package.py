@@ -12,10 +12,10 @@ from importlib.resources import files
 
 import dspy
 
-from .adapter import BadReply
 from .deliberation import Deliberation
 from .deliberator import Deliberator
 from .serving import ServedManner, ServedStage, Serving
+from .stages.adapter import BadReply
 from .state import State
 from .wrapper import wrapping
 

@@ -11,9 +11,9 @@ from dspy.lm15 import DataPart, Message, Request, Response
 from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureError
 
 from .faults import ENDINGS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
-from .plain import Manner
-from .signature import Frozen, SignatureSpec
-from .stage import Stage
+from .stages.plain import Manner
+from .stages.signature import Frozen, SignatureSpec
+from .stages.stage import Stage
 from .tolerance import Tolerance, named_in, response_format
 
 NO_LOGPROBS = (

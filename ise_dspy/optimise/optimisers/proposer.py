@@ -8,7 +8,7 @@ from dspy.teleprompt.gepa import InstructionProposer
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import label_of
-from ise_dspy.deliberators.prompt import one_line
+from ise_dspy.deliberators.stages.prompt import one_line
 from ise_dspy.errors import TooLongError
 from ise_dspy.optimise.reward import CORRECT, judgement
 
