@@ -8,8 +8,8 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
+from ise_dspy.data.facts import Facts
 from ise_dspy.data.formats import read_file
-from ise_dspy.data.rows import About
 from ise_dspy.data.tables import Line, Table
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import IseError
@@ -30,7 +30,7 @@ class Benchmark:
     convert: Callable[[Line], dict[str, Any]]
 
 
-def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], About]:
+def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], Facts]:
     """From the user's own `folder`, as it is, or else from checksummed downloads."""
     benchmark = BENCHMARKS[name]
     paths = [folder / file if folder else _downloaded(name, file) for file in benchmark.files]
@@ -46,7 +46,7 @@ def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], About]:
             "histories remain."
         )
     tables = [Table(str(paths[0]), kept, "train"), Table(str(paths[1]), test, "test")]
-    return tables, About(name, tuple(notices), benchmark.fields)
+    return tables, Facts(name, benchmark.fields, tuple(notices))
 
 
 def _lines(path: Path, name: str) -> list[Line]:

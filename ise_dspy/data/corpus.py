@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ise_dspy.data.cells import chance_in, label_in, label_key, source_in, split_in, text_in, weight_in, worked_in
-from ise_dspy.data.feedback import coverage
+from ise_dspy.data.facts import ASK, Facts
+from ise_dspy.data.feedback import unexplored_decisions
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.provenance import around_sample, overruled, unbiased
-from ise_dspy.data.rows import ASK, LABELS, SPLITS, About, Row, Splits, judged_by
+from ise_dspy.data.provenance import any_by_model, around_sample, overruled, weigh_by_chance
+from ise_dspy.data.rows import LABELS, SPLITS, BySplit, Row
 from ise_dspy.data.scenarios import record_fields, scenario_in
 from ise_dspy.data.sources import Source, open_source
 from ise_dspy.data.tables import Line, Table, column_key, listed
@@ -25,9 +26,8 @@ class Corpus:
     """
 
     rows: list[Row]
-    given: Splits
-    times: dict[str, float]
-    about: About
+    given: BySplit
+    facts: Facts
     prepared: bool = False
 
 
@@ -41,34 +41,32 @@ def read_corpus(source: Any, options: DataOptions) -> Corpus:
         table.require(_required(options))
     every = dict(zip(ids_of(tables), (line for table in tables for line in table.lines), strict=True))
     fields = record_fields(every.values(), options.scenario_column)
-    lines = _labelled(every, options, opened.about.name)
+    lines = _labelled(every, options, opened.facts.name)
     rows = overruled([_row(line, name, fields, options) for name, line in lines.items()])
-    stamps = times_in([*lines.values()], options.time_column) if options.time_column else []
-    times = dict(zip(lines, stamps, strict=False))
+    if options.time_column:
+        times = times_in([*lines.values()], options.time_column)
+        rows = [replace(row, time=time) for row, time in zip(rows, times, strict=True)]
     splits = _given(tables, every, rows)
 
     # A test split of people's labels is kept as it was given. A random sample replaces one that a model labelled.
     test = [row for row in rows if splits.get(row.id) == "test"]
-    kept = bool(test) and not judged_by(test)
-    chances = {
-        name: chance for name, line in lines.items() if source_in(line) != "model" and (chance := chance_in(line))
-    }
-    if kept and not all(row.id in chances for row in test):
-        chances = {name: chance for name, chance in chances.items() if splits[name] != "test"}
-    rows, given, notices = unbiased(rows, chances), Splits(), list[str]()
-    if chances and not kept:
-        given, notices = around_sample(rows, chances, options.split_seed, times)
+    kept = bool(test) and not any_by_model(test)
+    if kept and not all(row.chance for row in test):
+        rows = [replace(row, chance=None) if splits[row.id] == "test" else row for row in rows]
+    sampled = any(row.chance for row in rows)
+    facts = replace(opened.facts, record_fields=fields or opened.facts.record_fields).with_notes(
+        *other_labels([*lines.values()], options, opened.facts.name),
+        *_skipped(len(every) - len(lines), sampled=sampled or kept),
+    )
+    if decisions := unexplored_decisions(lines.values()):
+        facts = replace(facts, unexplored=True, only_acts=decisions == {"ACT"})
+    rows, given = rows if opened.prepared else weigh_by_chance(rows), BySplit()
+    if sampled and not kept and not opened.prepared:
+        given, facts = around_sample(rows, facts, options.split_seed)
     elif splits:
         for row in rows:
             given.setdefault(splits[row.id], []).append(row)
-
-    facts = replace(opened.about, record_fields=fields or opened.about.record_fields).noting(
-        *other_labels([*lines.values()], options, opened.about.name),
-        *_skipped(len(every) - len(lines), sampled=bool(chances) or kept),
-        *coverage(lines.values()),
-        *notices,
-    )
-    return Corpus(rows, given, times, facts, opened.prepared)
+    return Corpus(rows, given, facts, opened.prepared)
 
 
 def _still_to_apply(source: Source, options: DataOptions) -> DataOptions:
@@ -103,15 +101,19 @@ def _required(options: DataOptions) -> dict[str, str]:
 def _row(line: Line, name: str, fields: Sequence[str], options: DataOptions) -> Row:
     # A column of the scenario keeps that one meaning, whatever it is called.
     weighted = "weight" not in map(column_key, options.scenario_column)
+    label, source = label_in(line, options.label_column, options.act_label), source_in(line)
+    model_label = None if line.get("label_model") is None else label_in(line, "label_model", None)
     return Row(
         id=name,
         scenario=scenario_in(line, options.scenario_column, fields),
-        label=label_in(line, options.label_column, options.act_label),
+        label=label,
         category=text_in(line, "category"),
         group=text_in(line, options.group_column or "group") or name,
         weight=weight_in(line) if weighted else 1.0,
         worked=worked_in(line) if column_key(options.label_column) != "worked" else None,
-        label_source=source_in(line),
+        label_source=source,
+        model_label=model_label or (label if source == "model" else None),
+        chance=None if source == "model" else chance_in(line),
     )
 
 

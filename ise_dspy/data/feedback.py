@@ -9,19 +9,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ise_dspy.data.cells import source_in, text_in
+from ise_dspy.data.facts import ONLY_ACTS, UNEXPLORED, Facts  # noqa: F401
 from ise_dspy.data.formats import READERS
-from ise_dspy.data.rows import About
 from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import Line, Table, check_row_count
 from ise_dspy.errors import InputError
 
 MAX_UNRATED = 100_000
-_FIX = "Serve with --explore 0.05, or label a random sample of the log with `ise label LOG --ask 100`."
-ONLY_ACTS = (
-    "The feedback covers only ACTs, so it holds no miss. It cannot measure recall or the FPR, its F1 is too high, and "
-    f"a program that is compiled on it learns to act less. {_FIX}"
-)
-UNEXPLORED = f"No rated ABSTAIN was chosen at random, so recall and the FPR on this feedback may be biased. {_FIX}"
 _URL = re.compile(r"(sqlite|postgres|postgresql|mysql|mariadb|mssql|oracle|\w+\+\w+)://")
 
 
@@ -41,7 +35,7 @@ def _is_sqlite(path: str) -> bool:
         return False
 
 
-def read_log(place: str, *, unrated: bool) -> tuple[list[Table], About]:
+def read_log(place: str, *, unrated: bool) -> tuple[list[Table], Facts]:
     """The rated decisions, oldest first. With `unrated`, the newest of the others come too, to be labelled."""
     from ise_dspy.data.log import DECISIONS, opened  # SQLAlchemy is slow to import.
 
@@ -67,17 +61,17 @@ def read_log(place: str, *, unrated: bool) -> tuple[list[Table], About]:
     notices += [f"Only the newest {MAX_UNRATED:,} unrated decisions were read."] * (len(others) == MAX_UNRATED)
     if odd := len(lines) - len(readable):
         notices.append(f"{odd:,} scenarios cannot be read as data, such as for their depth, and are left out.")
-    return [Table(name, readable)], About(name).noting(*notices)
+    return [Table(name, readable)], Facts(name).with_notes(*notices)
 
 
-def coverage(lines: Iterable[Line]) -> list[str]:
-    """The warning that goes with labelled lines, if they are all feedback from a log that did not explore."""
-    kinds = set()
+def unexplored_decisions(lines: Iterable[Line]) -> set[str | None]:
+    """The decisions that were rated, if the lines are all feedback from a log that did not explore."""
+    decisions = set()
     for line in lines:
         if source_in(line) != "feedback" or not line.has("decided_by") or text_in(line, "decided_by") == "explore":
-            return []
-        kinds.add(text_in(line, "decision"))
-    return [ONLY_ACTS if kinds == {"ACT"} else UNEXPLORED] if kinds else []
+            return set()
+        decisions.add(text_in(line, "decision"))
+    return decisions
 
 
 def _is_readable(line: Line) -> bool:

@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ise_dspy.data.corpus import Corpus, read_corpus
+from ise_dspy.data.dataset_dict import dataset_dict
+from ise_dspy.data.facts import Facts
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.provenance import outranking
-from ise_dspy.data.rows import SPLITS, About, Row, Splits, dataset_dict, judged_by
-from ise_dspy.data.sample import sample_rows, sample_splits, sampled_notice
-from ise_dspy.data.split import join_duplicates, make_splits, uneven
+from ise_dspy.data.provenance import any_by_model, weigh_by_source
+from ise_dspy.data.rows import SPLITS, BySplit, Row
+from ise_dspy.data.sample import sample_rows, sample_splits
+from ise_dspy.data.split import join_duplicates, make_splits, shared_ids, uneven
 from ise_dspy.errors import unknown_name
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
+
+
+@dataclass(frozen=True)
+class Splits:
+    """`spare` holds the development rows that `--limit` left out."""
+
+    train: list[Row]
+    validation: list[Row]
+    test: list[Row]
+    spare: list[Row] = field(default_factory=list)
+    facts: Facts = field(default_factory=Facts)
+
+    @property
+    def development(self) -> list[Row]:
+        return self.train + self.validation
+
+    def by_name(self) -> BySplit:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
 def load_dataset(source: Any = "pidb-synth", **options: Any) -> DatasetDict:
@@ -27,27 +49,17 @@ def load_dataset(source: Any = "pidb-synth", **options: Any) -> DatasetDict:
     >>> data.num_rows
     {'train': 24, 'validation': 6, 'test': 10}
     """
-    return load(source, DataOptions.of(options))
+    splits = load_splits(source, DataOptions.of(options))
+    return dataset_dict(splits.by_name(), splits.facts)
 
 
-def load(source: Any, options: DataOptions) -> DatasetDict:
-    """`load_dataset`, with its options already checked."""
-    return dataset_dict(*divide(read_corpus(source, options), options))
+def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
+    """Read and split anything that `load_dataset` takes. `Splits` that were loaded already pass through."""
+    options = options or DataOptions()
+    return source if isinstance(source, Splits) else split_corpus(read_corpus(source, options), options)
 
 
-def load_with_spare(source: Any, options: DataOptions) -> tuple[DatasetDict, list[Row]]:
-    """`load`, and the development rows that `--limit` leaves out.
-
-    The source is read once: a generator is spent by then, and a log that has grown would be split another way.
-    """
-    corpus = read_corpus(source, options)
-    splits, facts = divide(corpus, options)
-    whole = splits if options.limit is None else divide(corpus, options.model_copy(update={"limit": None}))[0]
-    taken = {row.id for rows in splits.values() for row in rows}
-    return dataset_dict(splits, facts), [row for row in whole["train"] + whole["validation"] if row.id not in taken]
-
-
-def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tuple[list[Row], About]:
+def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tuple[list[Row], Facts]:
     """Rows to evaluate on, at most `options.limit` of them: one split, or `all`.
 
     With no `split`, that is the test split of a source that has splits, and all the rows of one that has none.
@@ -61,31 +73,34 @@ def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tu
     elif split in corpus.given and (split != "train" or len(corpus.given) == len(SPLITS)):
         rows = _grouped(corpus)[split]
     else:
-        rows = make_splits(_grouped(corpus), corpus.about.name, options.split_seed, corpus.times)[split]
-    rows, facts = limited(rows, corpus.about, options)
-    return rows, facts.noting(*judged_by(rows))
+        rows = make_splits(_grouped(corpus), corpus.facts.name, options.split_seed)[split]
+    return limit_rows(rows, corpus.facts, options)
 
 
-def divide(corpus: Corpus, options: DataOptions) -> tuple[Splits, About]:
-    """The three splits. They are made before sampling, so a row is on the same side under every `--limit`."""
+def split_corpus(corpus: Corpus, options: DataOptions) -> Splits:
+    """The splits are made before sampling, so a row is on the same side under every `--limit`."""
     given = _grouped(corpus)
-    splits = make_splits(given, corpus.about.name, options.split_seed, corpus.times)
-    facts = corpus.about.noting(*_older_test_rows(splits, corpus), *uneven(splits, given, by_time=bool(corpus.times)))
-    if not corpus.prepared:
-        splits = outranking(splits)
+    whole = make_splits(given, corpus.facts.name, options.split_seed)
+    facts = corpus.facts.with_notes(*_older_test_rows(whole, given), *uneven(whole, given))
+    kept = whole = whole if corpus.prepared else weigh_by_source(whole)
     if options.limit is not None and options.limit < len(corpus.rows):
-        splits = sample_splits(splits, options.limit, options.split_seed)
-        facts = facts.noting(sampled_notice(options.limit, len(corpus.rows)))
-    return splits, facts.noting(*judged_by(splits["test"]))
+        kept = sample_splits(whole, options.limit, options.split_seed)
+        facts = replace(facts, limit=options.limit, sampled_from=len(corpus.rows))
+    taken, development = {row.id for rows in kept.values() for row in rows}, whole["train"] + whole["validation"]
+    facts = replace(
+        facts, model_scored=any_by_model(kept["test"]), shared_test_ids=shared_ids(kept["test"], development)
+    )
+    return Splits(**kept, spare=[row for row in development if row.id not in taken], facts=facts)
 
 
-def limited(rows: list[Row], facts: About, options: DataOptions) -> tuple[list[Row], About]:
-    if options.limit is None or options.limit >= len(rows):
-        return rows, facts
-    return sample_rows(rows, options.limit, options.split_seed), facts.noting(sampled_notice(options.limit, len(rows)))
+def limit_rows(rows: list[Row], facts: Facts, options: DataOptions) -> tuple[list[Row], Facts]:
+    if options.limit is not None and options.limit < len(rows):
+        facts = replace(facts, limit=options.limit, sampled_from=len(rows))
+        rows = sample_rows(rows, options.limit, options.split_seed)
+    return rows, replace(facts, model_scored=any_by_model(rows))
 
 
-def _grouped(corpus: Corpus) -> Splits:
+def _grouped(corpus: Corpus) -> BySplit:
     """The given splits, with duplicates in one group. Test rows are joined apart, so that they shape no other split."""
     given = corpus.given or {"train": corpus.rows}
     development = join_duplicates(given.get("train", []) + given.get("validation", []))
@@ -93,15 +108,22 @@ def _grouped(corpus: Corpus) -> Splits:
     return {split: [joined[row.id] for row in rows] for split, rows in given.items()}
 
 
-def _older_test_rows(splits: Splits, corpus: Corpus) -> list[str]:
-    if not corpus.times:
+def _older_test_rows(splits: BySplit, given: BySplit) -> Sequence[str]:
+    times = {split: [row.time for row in rows if row.time is not None] for split, rows in splits.items()}
+    if not times["train"]:
         return []
-    if "test" in corpus.given:
+    if "test" in given:
         return ["The test split was given, or is a random sample, so --time-column did not choose it."]
-    newest = max(corpus.times[row.id] for row in splits["train"])
-    older = sum(corpus.times[row.id] < newest for row in splits["test"])
-    return (
-        [f"{older:,} test rows are older than some training rows, to keep groups and duplicates whole."]
-        if older
-        else []
-    )
+    newest = max(times["train"])
+    if older := sum(time < newest for time in times["test"]):
+        return [f"{older:,} test rows are older than some training rows, to keep groups and duplicates whole."]
+    return []
+
+
+def load(source: Any, options: DataOptions) -> DatasetDict:
+    return load_with_spare(source, options)[0]
+
+
+def load_with_spare(source: Any, options: DataOptions) -> tuple[DatasetDict, list[Row]]:
+    splits = load_splits(source, options)
+    return dataset_dict(splits.by_name(), splits.facts), splits.spare

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from ise_dspy.data.corpus import read_corpus
-from ise_dspy.data.load import divide, limited
+from ise_dspy.data.load import limit_rows, split_corpus
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import Row, Splits
+from ise_dspy.data.rows import BySplit, Row
 from ise_dspy.data.tables import listed
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -65,13 +65,14 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
     options = options or DataOptions()
     corpus = read_corpus(data, options)
     try:
-        splits, facts = divide(corpus, options)
+        made = split_corpus(corpus, options)
+        splits, facts = made.by_name(), made.facts
         warnings = _too_small(splits)
     except InputError as error:
         if corpus.given:
-            splits, facts = corpus.given, corpus.about
+            splits, facts = corpus.given, corpus.facts
         else:
-            rows, facts = limited(corpus.rows, corpus.about, options)
+            rows, facts = limit_rows(corpus.rows, corpus.facts, options)
             splits = {"all": rows}
         warnings = [f"These rows can be evaluated, but not compiled on. {error}"]
 
@@ -113,7 +114,7 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
     )
 
 
-def _too_small(splits: Splits) -> list[str]:
+def _too_small(splits: BySplit) -> list[str]:
     warnings = []
     test = _counts(splits["test"])
     fewest, label = min((test.act, "ACT"), (test.abstain, "ABSTAIN"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from ise_dspy.data.rows import LABELS, SPLITS, Row, Splits
+from ise_dspy.data.rows import LABELS, SPLITS, BySplit, Row
 from ise_dspy.data.split import SHARES, lot
 from ise_dspy.errors import InputError
 
@@ -13,7 +13,7 @@ RARE_SHARE = 0.4
 WORKED_PER_LABEL = 4
 
 
-def sample_splits(splits: Splits, limit: int, seed: int) -> Splits:
+def sample_splits(splits: BySplit, limit: int, seed: int) -> BySplit:
     """`limit` rows in all. Each split is sampled alone, so no row changes sides and no label sways another split."""
     least = len(LABELS) * len(SPLITS)
     if limit < least:
@@ -60,12 +60,8 @@ def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
     return [replace(row, weight=weights.get(row.id, row.weight)) for row in rows]
 
 
-def sampled_notice(size: int, of: int) -> str:
-    return f"--limit sampled {size:,} of {of:,} rows, and weighted them so that figures reflect the true share of ACT."
-
-
 def noted_limit(notices: Sequence[str]) -> int | None:
-    """The `--limit` that a `sampled_notice` among these tells of. A program file has no other record of it."""
+    """The `--limit` that one of these notices tells of. A program file has no other record of it."""
     found = (re.match(r"--limit sampled (\d[\d,]*) of", notice) for notice in notices)
     return next((int(match[1].replace(",", "")) for match in found if match), None)
 

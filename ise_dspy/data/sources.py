@@ -10,10 +10,11 @@ from typing import Any
 
 from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
+from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.examples import as_row
+from ise_dspy.data.facts import Facts
 from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
-from ise_dspy.data.rows import About, recorded_about
 from ise_dspy.data.tables import MAX_ROWS, Table, check_row_count, listed, quoted, split_named, table_of
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
@@ -28,7 +29,7 @@ class Source:
     """`prepared` tables came from `load_dataset`, so their columns and labels have been mapped already."""
 
     tables: list[Table]
-    about: About
+    facts: Facts
     prepared: bool = False
 
 
@@ -67,7 +68,7 @@ def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
     whole = path.resolve()
     folder = whole if path.is_dir() else whole.parent
     name = whole.name.encode("utf-8", "replace").decode()
-    facts = About(name, (BUNDLED[folder.name].format(folder.name),) if _is_ours(folder) else ())
+    facts = Facts(name, notes=(BUNDLED[folder.name].format(folder.name),) if _is_ours(folder) else ())
     if not path.is_dir():
         return Source(read_file(path, wanted), facts)
     if arrow.is_saved(path):
@@ -78,7 +79,7 @@ def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
     return _folder(path, wanted, facts)
 
 
-def _folder(folder: Path, wanted: Sequence[str], facts: About) -> Source:
+def _folder(folder: Path, wanted: Sequence[str], facts: Facts) -> Source:
     files = data_files(folder)
     splits = {file: split_named(str(file.relative_to(folder))) for file in files}
     others = [file.name for file in files if not splits[file]]
@@ -96,19 +97,19 @@ def _folder(folder: Path, wanted: Sequence[str], facts: About) -> Source:
             raise InputError(f"{folder} has the {split} split twice: {listed([first.name, file.name])}. Keep one.")
         tables += [replace(table, split=table.split or split) for table in read_file(file, wanted)]
         check_row_count(str(folder), sum(len(table.lines) for table in tables))
-    return Source(tables, facts.noting(*_left_out(others)))
+    return Source(tables, facts.with_notes(*_left_out(others)))
 
 
 def _in_memory(source: Any, name: str) -> Source:
-    recorded = recorded_about(source)
-    facts = recorded or About(name)
+    recorded = recorded_facts(source)
+    facts = recorded or Facts(name)
     if not isinstance(source, Mapping):
         return Source([_table(name, source, None)], facts, bool(recorded))
     splits = {key: split_named(str(key)) for key in source}
     if not any(splits.values()):
         raise InputError(f"The splits of {name} are {listed(source) or 'empty'}. Name them train, validation and test.")
     tables = [_table(f"{name}[{quoted(key)}]", source[key], split) for key, split in splits.items() if split]
-    return Source(tables, facts.noting(*_left_out([key for key in source if not splits[key]])), bool(recorded))
+    return Source(tables, facts.with_notes(*_left_out([key for key in source if not splits[key]])), bool(recorded))
 
 
 def _table(name: str, rows: Any, split: str | None) -> Table:

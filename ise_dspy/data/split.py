@@ -1,52 +1,47 @@
 """Divide rows among splits or folds, by label or by time, without ever parting a group."""
 
-from __future__ import annotations
-
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from ise_dspy.data.rows import LABELS, ONLY_TEACH, SPLITS, Row, Splits, about, dataset_dict, judged_by, rows_of
+from ise_dspy.data.rows import LABELS, SPLITS, BySplit, Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
-if TYPE_CHECKING:
-    from datasets import DatasetDict
-
 SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
 UNEVEN = "The split is uneven"
-ALL_JUDGE = "Folds test every row, not the random sample alone, so figures may be biased. --folds 0 tests only that."
 SIZE_SLACK = 0.05  # Of all the rows.
 BALANCE_SLACK = 0.2  # Of the rarer label's share.
 ROUNDING = 3  # Rows.
 
 
-def make_splits(given: Splits, name: str, seed: int, times: Mapping[str, float] | None = None) -> Splits:
-    """All three splits. Those not `given` are carved from train, by `times` if there are any; no other row moves."""
+def make_splits(given: BySplit, name: str, seed: int) -> BySplit:
+    """All three splits. Those not `given` are carved from train, by time if rows have one; no other row moves."""
     if not given.get("train"):
         raise InputError(f"{name} has no training rows, only {' and '.join(given)}. Add a train split.")
     _require_both_labels(given["train"] + given.get("validation", []), name)
     shares = _shares(given)
     if len(shares) == 1:
         return {split: given[split] for split in SPLITS}
+    by_time = given["train"][0].time is not None
     # A row that is tied to a given validation row must not become a test row.
     tied = {row.group for row in given.get("validation", [])}
-    groups = [group for group in _groups(given["train"], seed) if group[0].group not in tied]
-    homes = _by_time(groups, list(shares.values()), times) if times else _by_label(groups, list(shares.values()))
-    made: Splits = {split: [] for split in shares}
+    groups = [group for group in shuffled_groups(given["train"], seed) if group[0].group not in tied]
+    homes = (_deal_by_time if by_time else deal_by_label)(groups, list(shares.values()))
+    made: BySplit = {split: [] for split in shares}
     names = list(shares)
     for row in given["train"]:
         made[names[homes.get(row.group, 0)]].append(row)
     for split, rows in made.items():
         for label in set(LABELS) - {row.label for row in rows}:
-            raise _too_few(name, label, split, given["train"], len(shares), by_time=bool(times))
+            raise _too_few(name, label, split, given["train"], len(shares), by_time=by_time)
     return {split: (given | made)[split] for split in SPLITS}
 
 
-def uneven(splits: Splits, given: Splits, *, by_time: bool) -> list[str]:
+def uneven(splits: BySplit, given: BySplit) -> list[str]:
     """Notices for the ways in which the splits that were made miss their sizes, or their balance of labels."""
     shares = _shares(given)
+    by_time = splits["train"][0].time is not None
     sizes = {split: len(splits[split]) for split in shares}
     acts = {split: sum(row.act for row in splits[split]) for split in shares}
     total = sum(sizes.values())
@@ -70,28 +65,10 @@ def uneven(splits: Splits, given: Splits, *, by_time: bool) -> list[str]:
     ] * bool(misses)
 
 
-def folds(data: DatasetDict, k: int, seed: int) -> list[DatasetDict]:
-    """`k` new divisions of all the rows, stratified and group-aware. Each row is a test row in exactly one."""
-    if k < 2:
-        raise InputError(f"Cannot make {k} folds. Ask for at least 2.")
-    rows = join_duplicates([row for split in data.values() for row in rows_of(split)])
-    facts = about(data).noting(*judged_by(rows))
-    facts = replace(facts, notices=tuple(ALL_JUDGE if ONLY_TEACH in notice else notice for notice in facts.notices))
-    _require_both_labels(rows, facts.name)
-    groups = _groups(rows, seed)
-    for label in LABELS:
-        count = sum(any(row.label == label for row in group) for group in groups)
-        if count < k:
-            raise InputError(f"{facts.name} has {label} rows in only {count} groups, too few for {k} folds. Use fewer.")
-    homes = _by_label(groups, [1 / k] * k)
-    divisions = (
-        {
-            "train": [row for row in rows if homes[row.group] != fold],
-            "test": [row for row in rows if homes[row.group] == fold],
-        }
-        for fold in range(k)
-    )
-    return [dataset_dict(make_splits(given, facts.name, seed), facts) for given in divisions]
+def shared_ids(test: Sequence[Row], development: Sequence[Row]) -> tuple[str, ...]:
+    """The test rows that share a group or a text with a development row."""
+    groups, texts = {row.group for row in development}, {fingerprint(row.scenario) for row in development}
+    return tuple(row.id for row in test if row.group in groups or fingerprint(row.scenario) in texts)
 
 
 def join_duplicates(rows: Sequence[Row]) -> list[Row]:
@@ -114,20 +91,20 @@ def lot(row: Row, seed: int | str) -> bytes:
     return hashlib.sha256(f"{seed}:{fingerprint(row.scenario)}".encode()).digest()
 
 
-def _shares(given: Splits) -> dict[str, float]:
+def _shares(given: BySplit) -> dict[str, float]:
     """Of the given training rows, what stays in train and what each missing split takes."""
     missing = {split: SHARES[split] for split in SPLITS if split not in given}
     return {"train": 1 - sum(missing.values())} | missing
 
 
-def _groups(rows: Iterable[Row], seed: int) -> list[list[Row]]:
+def shuffled_groups(rows: Iterable[Row], seed: int) -> list[list[Row]]:
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.group, []).append(row)
     return sorted(groups.values(), key=lambda group: min(lot(row, seed) for row in group))
 
 
-def _by_label(groups: Sequence[Sequence[Row]], shares: Sequence[float]) -> dict[str, int]:
+def deal_by_label(groups: Sequence[Sequence[Row]], shares: Sequence[float]) -> dict[str, int]:
     """Deal each group to the part that is furthest below its share of the group's labels.
 
     scikit-learn's StratifiedGroupKFold has equal shares only, and may leave a part without the rare label.
@@ -154,11 +131,11 @@ def _by_label(groups: Sequence[Sequence[Row]], shares: Sequence[float]) -> dict[
     return homes
 
 
-def _by_time(groups: Sequence[Sequence[Row]], shares: Sequence[float], times: Mapping[str, float]) -> dict[str, int]:
+def _deal_by_time(groups: Sequence[Sequence[Row]], shares: Sequence[float]) -> dict[str, int]:
     """Oldest first. A group is as new as its newest row, so no training row is newer than the test period."""
     total = sum(map(len, groups))
     homes, dealt, part = {}, 0, 0
-    for group in sorted(groups, key=lambda group: max(times[row.id] for row in group)):
+    for group in sorted(groups, key=lambda group: max(row.time or 0.0 for row in group)):
         if part + 1 < len(shares) and dealt and dealt + len(group) / 2 > total * sum(shares[: part + 1]):
             part += 1
         homes[group[0].group] = part

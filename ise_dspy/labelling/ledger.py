@@ -42,13 +42,13 @@ class Ledger:
         lines = [(line, table.split) for table in tables for line in table.lines]
         inputs = inputs_in(tables, options, record_fields)
         entries = []
-        bundled = any(notice.format(name) in opened.about.notices for name, notice in BUNDLED.items())
+        bundled = any(notice.format(name) in opened.facts.notices for name, notice in BUNDLED.items())
         for (line, split), name, (_, scenario) in zip(lines, ids_of(tables), inputs, strict=True):
             entries.append(Entry.of(line, name, scenario, options, "model" if bundled else "person"))
             if split and not line.has("split"):
                 entries[-1].cells["split"] = split
         labelled = [line for line, _ in lines if line.get(options.label_column) is not None]
-        return cls(entries, other_labels(labelled, options, opened.about.name))
+        return cls(entries, other_labels(labelled, options, opened.facts.name))
 
     def resume(self, earlier: "Ledger", path: Path) -> None:
         """Go on from the labels that an earlier run wrote to `path`, which is about to be replaced."""

@@ -4,14 +4,16 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from itertools import chain, product
+from dataclasses import dataclass, fields, replace
+from itertools import product
 from typing import Any
 
-from ise_dspy.data.load import load_with_spare
+from ise_dspy.data.dataset_dict import dataset_dict
+from ise_dspy.data.folds import folds
+from ise_dspy.data.load import load_splits
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import SPLITS, About, Row, Splits, about, dataset_dict, rows_of
-from ise_dspy.data.split import UNEVEN, folds, join_duplicates
+from ise_dspy.data.rows import SPLITS, About, Row, Splits
+from ise_dspy.data.split import UNEVEN
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.models.model import Model
@@ -67,14 +69,15 @@ class Plan:
 
 def plan_of(recipe: Recipe) -> Plan:
     shared = Options.of(recipe.options)
-    data, spare = load_with_spare(recipe.data, shared)
+    data = load_splits(recipe.data, shared)
     parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
-    divisions, facts = [{name: rows_of(split) for name, split in part.items()} for part in parts], about(parts[0])
+    divisions, facts = [part.by_name() for part in parts], parts[0].facts
     # Format 1 had no such notice, and its folders must keep their keys.
-    keyed = asdict(facts) | {"notices": [notice for notice in facts.notices if not notice.startswith(UNEVEN)]}
+    notices = [notice for notice in facts.notices if not notice.startswith(UNEVEN)]
+    keyed = {"name": facts.name, "record_fields": facts.record_fields, "notices": notices}
     rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], keyed])
-    for division in divisions:
-        division["spare"] = _apart_from_its_test(division, spare) if recipe.folds and spare else spare
+    for division, part in zip(divisions, parts, strict=True):
+        division["spare"] = part.spare
     screened_rows = _digest([rows, [[*map(_in_key, one["spare"])] for one in divisions]])
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
@@ -106,13 +109,6 @@ def plan_of(recipe: Recipe) -> Plan:
 def reach_of(roles: Mapping[Role, Model]) -> str:
     """An embedded model's identity names its hardware, which may rightly differ between machines."""
     return _digest({role: model.revision if model.embedded else model.engine.identity for role, model in roles.items()})
-
-
-def _apart_from_its_test(fold: Splits, spare: list[Row]) -> list[Row]:
-    """Of the development rows that `--limit` left out, those that are no kin of the fold's test rows."""
-    groups = {row.id: row.group for row in join_duplicates([*chain.from_iterable(fold.values()), *spare])}
-    tested = {groups[row.id] for row in fold["test"]}
-    return [row for row in spare if groups[row.id] not in tested]
 
 
 def _job(state: State, options: Options, data: Any) -> Job:

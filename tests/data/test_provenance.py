@@ -3,10 +3,10 @@
 import pytest
 
 from ise_dspy import InputError, load_dataset
-from ise_dspy.data.load import load_rows
+from ise_dspy.data.folds import folds
+from ise_dspy.data.load import load_rows, load_splits
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import about, rows_of
-from ise_dspy.data.split import folds
 
 AGREEMENT = "agreement with model labels"
 
@@ -56,7 +56,7 @@ def test_whenever_a_models_labels_judge_a_notice_says_so(mixed, logged):
     assert says(load_dataset(logged(60, **{"Label Source": lambda n: "Model"})), AGREEMENT)
     unanswered = logged(60, label_source=lambda n: "model", label_chance=lambda n: 0.1)
     assert says(load_dataset(unanswered), AGREEMENT)
-    assert says(folds(load_dataset(mixed()), 3, 0)[0], AGREEMENT)
+    assert folds(load_splits(mixed()), 3, 0)[0].facts.model_scored
     for split in ("all", "train"):
         assert AGREEMENT in load_rows(mixed(), DataOptions(), split)[1].notices[-1]
     assert about(load_dataset(logged(60, label_source=lambda n: "person"))).notices == ()
@@ -121,7 +121,7 @@ def test_a_bad_source_or_chance_is_refused(cell):
 
 
 def test_folds_do_not_claim_to_test_on_the_random_sample(mixed):
-    data = load_dataset(mixed())
+    data = load_splits(mixed())
     first = folds(data, 3, 0)[0]
-    assert says(data, "test rows are from people's") and not says(first, "test rows are from people's")
-    assert says(first, "not the random sample alone")
+    assert data.facts.sampled_test and not first.facts.sampled_test
+    assert "not the random sample alone" in first.facts.notices[0]

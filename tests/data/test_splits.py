@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ise_dspy.data.load import load_dataset, load_rows
+from ise_dspy.data.folds import folds
+from ise_dspy.data.load import load_dataset, load_rows, load_splits
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import about, rows_of
-from ise_dspy.data.split import folds
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
@@ -146,14 +146,17 @@ def test_a_limit_keeps_worked_rows_of_both_labels():
 
 
 def test_each_row_is_tested_in_one_fold(logged):
-    data = load_dataset(logged(200, every=5, group=lambda n: n // 2), limit=100)
+    data = load_splits(logged(200, every=5, group=lambda n: n // 2), DataOptions(limit=100))
     made = folds(data, 4, seed=0)
-    assert sorted(name for fold in made for name in fold["test"]["id"]) == sorted(set().union(*ids(data).values()))
+    assert sorted(row.id for fold in made for row in fold.test) == sorted(
+        row.id for row in data.development + data.test
+    )
     for fold in made:
-        groups = [set(split["group"]) for split in fold.values()]
+        groups = [{row.group for row in split} for split in fold.by_name().values()]
         assert sum(map(len, groups)) == len(set().union(*groups))
-        assert (sum(fold.num_rows.values()), about(fold)) == (100, about(data))
-        assert sum(fold["test"]["label"]) == pytest.approx(10, abs=1)
+        assert fold.spare and not groups[-1] & {row.group for row in fold.spare}
+        assert (len(fold.development + fold.test), fold.facts) == (100, data.facts)
+        assert sum(row.act for row in fold.test) == pytest.approx(10, abs=1)
     with pytest.raises(InputError, match="too few for 60 folds"):
         folds(data, 60, seed=0)
 
