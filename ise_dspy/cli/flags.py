@@ -14,7 +14,7 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print the full t
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
     "A file, a folder, a decision log, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "
-    "or one of ours: everyday, pidb-synth or pidb-synth-zh."
+    "huixiangdou[:DIR], email-intent[:DIR], or one of ours: everyday, pidb-synth or pidb-synth-zh."
 )
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
 

@@ -13,7 +13,7 @@ from ise_dspy.data.formats import read_file
 from ise_dspy.data.tables import Line, Table
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import IseError
-from ise_dspy.files import home, write_whole
+from ise_dspy.files import home, read_text, write_whole
 
 BASE_URL = "https://raw.githubusercontent.com"
 MAX_DOWNLOAD_BYTES = 20_000_000
@@ -21,13 +21,14 @@ MAX_DOWNLOAD_BYTES = 20_000_000
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`files` maps the training file, then the test file, to its SHA-256. `address` is OWNER/NAME/COMMIT/FOLDER."""
+    """`files` maps each file, with the test file last, to its SHA-256. `address` is OWNER/NAME/COMMIT/FOLDER."""
 
     credit: str
     address: str
     files: dict[str, str]
-    fields: tuple[str, ...]
     convert: Callable[[Line], dict[str, Any]]
+    fields: tuple[str, ...] = ()
+    has_test_file: bool = True
 
 
 def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], Facts]:
@@ -35,6 +36,8 @@ def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], Facts]:
     benchmark = BENCHMARKS[name]
     paths = [folder / file if folder else _downloaded(name, file) for file in benchmark.files]
     train, test = (_lines(path, name) for path in paths)
+    if not benchmark.has_test_file:
+        return [Table(name, train + test)], Facts(name, notes=(f"{benchmark.credit}: {len(train + test):,} rows.",))
     tested = {line.get("group") for line in test} - {None}
     kept = [line for line in train if line.get("group") not in tested]
     notices = [f"{benchmark.credit}: {len(kept):,} development rows and {len(test):,} test rows."]
@@ -51,13 +54,19 @@ def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], Facts]:
 
 def _lines(path: Path, name: str) -> list[Line]:
     lines = []
-    for table in read_file(path, ()):
+    for table in [_plain_lines(path)] if path.suffix == ".txt" else read_file(path, ()):
         for line in table.lines:
             try:
                 lines.append(Line(line.place, BENCHMARKS[name].convert(line)))
             except (KeyError, TypeError, ValueError):
                 raise line.error(f"this is not a row of {name}. Download the file again.") from None
     return lines
+
+
+def _plain_lines(path: Path) -> Table:
+    texts = enumerate(read_text(path, max_bytes=MAX_DOWNLOAD_BYTES).split("\n"), 1)
+    lines = [Line(f"{path}, line {n}", {"text": text, "file": path.stem}) for n, text in texts if text.strip()]
+    return Table(str(path), lines)
 
 
 def _downloaded(name: str, file: str) -> Path:
@@ -111,6 +120,15 @@ def _proactive_row(line: Line) -> dict[str, Any]:
     }
 
 
+def _chat_row(line: Line) -> dict[str, Any]:
+    return {"scenario": line.get("text"), "label": line.get("file") == "gt_good"}
+
+
+def _email_row(line: Line) -> dict[str, Any]:
+    answer, sentence = line.get("text").split("\t", 1)
+    return {"scenario": sentence, "label": answer}
+
+
 BENCHMARKS = {
     "contextagentbench": Benchmark(
         credit="ContextAgentBench, by Yang et al. (NeurIPS 2025, arXiv 2505.14668; MIT licence)",
@@ -131,5 +149,24 @@ BENCHMARKS = {
         },
         fields=("Events", "Proposed help"),
         convert=_proactive_row,
+    ),
+    "huixiangdou": Benchmark(
+        credit="Group-chat messages labelled by the HuixiangDou authors (InternLM/HuixiangDou; BSD-3-Clause licence)",
+        address="InternLM/HuixiangDou/2644d1c7dfa087a5b8c4a6ba1869ee96dd6060f7/evaluation/rejection",
+        files={
+            "gt_good.txt": "c606ff575695067d9af6748198576cb7199cc380ef833676baebb4d7840e2742",
+            "gt_bad.txt": "16ce08302796e8cb5342d6306830eea915660008f0d1528364962186b817603a",
+        },
+        convert=_chat_row,
+        has_test_file=False,
+    ),
+    "email-intent": Benchmark(
+        credit="The Email Intent data set, labelled by Parakweet Labs (Apache-2.0 licence)",
+        address="ParakweetLabs/EmailIntentDataSet/055f62857b3214c1682a0b18a2c5fc2c9f0c00e6/src/resources",
+        files={
+            "Ask0729-fixed.txt": "1dafc1b367cf2fb1e8b4a944b67e14578bcb1085f2f02ea150be45c373fbe8cd",
+            "testSet-qualifiedBatch-fixed.txt": "1b5ebc45a80c1e7fdeed656b7db7cec8e50eb18f562daa20070f1e3187e01e4a",
+        },
+        convert=_email_row,
     ),
 }

@@ -73,6 +73,22 @@ def test_proactivebench_drops_the_test_histories_from_training(save, tmp_path):
     assert "4 training rows were dropped; 8 histories remain" in about(data).notices[1]
 
 
+def test_huixiangdou_is_labelled_by_file_and_split_like_any_data(save, tmp_path):
+    save("gt_good.txt", "".join(f'"模型{n}"怎么装,请问\n' for n in range(10)))
+    save("gt_bad.txt", "".join(f"哈哈{n}\r\n\n" for n in range(20)))
+    rows, facts = load_rows(f"huixiangdou:{tmp_path}", DataOptions())
+    assert [(row.scenario, row.act) for row in rows[9:11]] == [('"模型9"怎么装,请问', True), ("哈哈0", False)]
+    assert len(rows) == 30 and "HuixiangDou authors" in facts.notices[0]
+
+
+def test_email_intent_keeps_its_test_file(save, tmp_path):
+    save("Ask0729-fixed.txt", "".join(f"{'Yes' if n % 2 else 'No'}\tSend part {n}.\n" for n in range(20)))
+    save("testSet-qualifiedBatch-fixed.txt", 'Yes\t"Call\tme\nNo\tThanks.')
+    rows, facts = load_rows(tmp_path, DataOptions())
+    assert [(row.scenario, row.act) for row in rows] == [('"Call\tme', True), ("Thanks.", False)]
+    assert "Parakweet Labs" in facts.notices[0]
+
+
 def test_a_row_of_another_shape_is_refused(save, tmp_path):
     save("train_data.jsonl", [{"obs": 3}])
     with pytest.raises(InputError, match="line 1: this is not a row of proactivebench"):
