@@ -55,10 +55,11 @@ def test_imports_point_down():
     assert upward == []
 
 
-def test_the_deliberators_need_only_dspy_and_pydantic():
+def test_the_deliberators_need_only_dspy_pydantic_and_what_runs_an_encoder():
     names = {name for path in SOURCES if "deliberators" in path.parts for name in imports(path)}
     outside = {name.split(".")[0] for name in names} - sys.stdlib_module_names
-    assert outside == {"", "dspy", "pydantic", "pydantic_core"}
+    for_encoders = {"huggingface_hub", "numpy", "onnxruntime", "tokenizers", "torch", "transformers"}
+    assert outside - for_encoders == {"", "dspy", "pydantic", "pydantic_core"}
     assert not any(name.startswith("...") for name in names)
 
 
