@@ -47,31 +47,32 @@ def read_yaml(path: Path) -> Any:
     """A YAML file's one document, as plain values."""
     import yaml
 
-    text = read_text(path, max_bytes=MAX_YAML_BYTES)
-    try:
-        depth = aliases = 0
-        for event in yaml.parse(text, Loader=yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            aliases += isinstance(event, yaml.AliasEvent)
-            if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
+    class Loader(yaml.SafeLoader):
+        """PyYAML has no limits, and of a repeated key it keeps the last value in silence."""
+
+        levels = aliases = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.levels += 1
+            self.aliases += self.check_event(yaml.AliasEvent)
+            if self.levels > MAX_YAML_DEPTH + 1 or self.aliases > MAX_YAML_ALIASES:
                 limits = f"{MAX_YAML_DEPTH} levels of nesting or {MAX_YAML_ALIASES} aliases"
                 raise InputError(f"{path} has more than {limits}. Write it out flat.")
-        _refuse_repeated_keys(yaml.compose(text, Loader=yaml.SafeLoader), path)
-        return yaml.safe_load(text)
+            node: Any = super().compose_node(parent, index)
+            self.levels -= 1
+            keys: dict[str, Any] = {}
+            for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+                if isinstance(key.value, str) and keys.setdefault(key.value, key) is not key:
+                    raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is given twice. Keep one.")
+            return node
+
+    try:
+        return yaml.load(read_text(path, max_bytes=MAX_YAML_BYTES), Loader)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{path}{place} is not valid YAML: {cause}. Indent with spaces, and check quotes.") from None
-
-
-def _refuse_repeated_keys(document: Any, path: Path) -> None:
-    """PyYAML would keep the last and drop the first in silence."""
-    seen = set()
-    for key, _ in document.value if getattr(document, "id", None) == "mapping" else ():
-        if (name := str(key.value)) in seen:
-            raise InputError(f"{path}, line {key.start_mark.line + 1}: {name!r} is given twice. Keep one.")
-        seen.add(name)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

@@ -3,20 +3,21 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from xml.etree.ElementTree import iterparse
 
 from ise_dspy.data.tables import MAX_ROWS, check_size, is_blank
 from ise_dspy.errors import InputError
 
 Grid = Sequence[Sequence[Any]]
 
-# openpyxl reports merged ranges only if it holds every cell as an object, those of a whole merged column included.
-_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+# Writers escape only these. Any other such text, as in shot_1920_x1080_.png, is the user's own.
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,6 @@ class Sheet:
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
     from openpyxl import load_workbook
-    from openpyxl.utils import range_boundaries
-    from openpyxl.utils.escape import unescape
 
     sheets = {}
     try:
@@ -57,14 +56,26 @@ def read_sheets(path: Path) -> dict[str, Sheet]:
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()  # Some writers record too small a range, which would cut rows off.
                     rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 2)
-                    merged = _MERGED.findall(archive.read(sheet._worksheet_path))
-                    sheets[sheet.title] = Sheet(
-                        [[unescape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows],
-                        [range_boundaries(cells.decode()) for cells in merged],
-                    )
+                    grid = [[_unescaped(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+                    with archive.open(sheet._worksheet_path) as source:
+                        sheets[sheet.title] = Sheet(grid, list(_merged_ranges(source)))
     except InputError:
         raise
     except Exception as error:  # A damaged workbook fails in the zip, XML or cell layer, each in its own way.
         fix = "Save it again as .xlsx, without a password."
         raise InputError(f"{path} cannot be read as a workbook ({type(error).__name__}). {fix}") from None
     return sheets
+
+
+def _merged_ranges(sheet: IO[bytes]) -> Iterator[tuple[int, int, int, int]]:
+    """openpyxl reports them only if it holds every cell as an object, those of a whole merged column included."""
+    from openpyxl.utils import range_boundaries
+
+    for _, element in iterparse(sheet):
+        if element.tag.endswith("}mergeCell") and None not in (bounds := range_boundaries(element.get("ref"))):
+            yield bounds
+        element.clear()
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

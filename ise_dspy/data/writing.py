@@ -15,7 +15,8 @@ from ise_dspy.errors import InputError
 Rows = Sequence[Mapping[str, Any]]
 
 MAX_CELL = 32_767
-_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+# What XML cannot hold, and an underscore that would pass for the start of such an escape.
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def encoded(path: Path, rows: Rows) -> bytes:

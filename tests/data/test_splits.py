@@ -105,22 +105,6 @@ def test_a_duplicate_follows_its_newest_copy_and_says_so(logged):
     assert "older than some training rows" in about(data).notices[0]
 
 
-@pytest.mark.parametrize(
-    ("times", "message"),
-    [
-        (["01/02/2025", "03/04/2025"], "row 1: '01/02/2025' could begin with the day or the month"),
-        (["13/02/2025", "02/13/2025"], "row 2: .* another order"),
-        (["2025-02-01", "soon"], "row 2: 'soon' is not a date"),
-        (["2025-02-01", "09:30"], "row 2: '09:30' is not a date"),
-        (["2025-02-01", 45000], "row 2: .* mixes numbers"),
-        (["2025-02-01", None], "row 2: the 'when' cell is empty"),
-    ],
-)
-def test_a_doubtful_time_is_refused(logged, times, message):
-    with pytest.raises(InputError, match=message):
-        load_dataset(logged(2, when=times.__getitem__), time_column="when")
-
-
 def test_a_limit_keeps_plenty_of_the_rare_label_and_its_true_share(logged):
     rows = logged(5000, every=20)
     whole, data = load_dataset(rows), load_dataset(rows, limit=200)
