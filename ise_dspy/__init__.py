@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from ise_dspy.evaluation.monitor import monitor
     from ise_dspy.evaluation.solve import solve
     from ise_dspy.exporting.export import export
+    from ise_dspy.labelling.label import label
     from ise_dspy.models.connect import connect
     from ise_dspy.optimise.compile import compile
     from ise_dspy.programs.program import Program, load
     from ise_dspy.programs.variants import register_variant
     from ise_dspy.programs.verdict import Verdict
-    from ise_dspy.reporting.labels import label
     from ise_dspy.reporting.report import report
     from ise_dspy.reporting.sweep import sweep
     from ise_dspy.serving.prune import prune
@@ -66,7 +66,7 @@ _HOMES = {
     "connect": "models.connect",
     "evaluate": "evaluation.evaluate",
     "export": "exporting.export",
-    "label": "reporting.labels",
+    "label": "labelling.label",
     "load": "programs.program",
     "load_dataset": "data.load",
     "monitor": "evaluation.monitor",

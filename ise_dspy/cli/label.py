@@ -35,10 +35,9 @@ def label(
     from ise_dspy.reporting.compiles import show_estimate
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.labels import show_labelling
-    from ise_dspy.reporting.questions import converse
 
     checked = LabelOptions.of(options | {"dry_run": dry_run})
-    result = run_labelling(events, checked, converse, Bars())
+    result = run_labelling(events, checked, progress=Bars())
     if as_json:
         print_json(result)
     elif isinstance(result, Labelling):

@@ -22,6 +22,7 @@ SPLIT_NAMES = {
 }
 _SPELLINGS = {f"label{gap}{word}": f"label_{word}" for word in ("source", "chance") for gap in ("", " ", "-")}
 _REPEATED = object()
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +129,11 @@ def check_size(name: str, size: int) -> None:
 def check_row_size(place: str, size: int) -> None:
     if size > MAX_ROW_BYTES:
         raise InputError(f"{place}: longer than the limit of {MAX_ROW_BYTES / 1e6:g} MB for one row. Shorten it.")
+
+
+def printable(text: str) -> str:
+    """Someone's text for a terminal, with its control characters written out."""
+    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def quoted(value: Any) -> str:

@@ -8,21 +8,21 @@ from ise_dspy.data.provenance import PERSON_WEIGHT
 from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.fitting.screen import fit_screen
 from ise_dspy.labelling.entries import Entry
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.table import LabelTable
 
 FEWEST = 5  # Texts of each label, for a classifier.
 MOST_FITTED = 20_000  # More would cost memory, and change little of the ranking.
 SUREST = 0.99  # A model that says 1 is still wrong now and then.
 
 
-def doubts(ledger: Ledger, seed: int) -> dict[str, float]:
+def doubts(table: LabelTable, seed: int) -> dict[str, float]:
     """For each text, roughly the chance that its label is wrong, or that the classifier's would be. Greatest first.
 
     A text is missing where there is nothing to go by.
     """
-    classified = _classified(ledger, seed)
+    classified = _classified(table, seed)
     found = {}
-    for text, copies in ledger.texts.items():
+    for text, copies in table.texts.items():
         entry = _foremost(copies)
         opinions = [p for p in (classified.get(text), entry.model_probability) if p is not None]
         if opinions:
@@ -31,9 +31,9 @@ def doubts(ledger: Ledger, seed: int) -> dict[str, float]:
     return dict(sorted(found.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _classified(ledger: Ledger, seed: int) -> dict[str, float]:
+def _classified(table: LabelTable, seed: int) -> dict[str, float]:
     """P(ACT) from the text alone. Copies are one row, or each would vouch for the others."""
-    entries = {text: _foremost(copies) for text, copies in ledger.texts.items()}
+    entries = {text: _foremost(copies) for text, copies in table.texts.items()}
     rows = [
         Row(
             text, entry.scenario, entry.label, group=entry.group or text, weight=PERSON_WEIGHT if entry.by_people else 1

@@ -52,7 +52,7 @@ class Entry:
     def by_people(self) -> bool:
         return self.source in ("person", "feedback")
 
-    def follow(self, other: "Entry") -> None:
+    def copy_label(self, other: "Entry") -> None:
         """Take the other's label, with its history."""
         self.label, self.source, self.chance, self.asked = other.label, other.source, other.chance, other.asked
         self.model_label, self.model_probability = other.model_label, other.model_probability

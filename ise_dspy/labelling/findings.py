@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy.optimize import brentq
 
 from ise_dspy.data.rows import Label, LabelSource
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.table import LabelTable
 
 Z = 1.96
 MOST_SUSPECTS = 200
@@ -40,10 +40,10 @@ class Conflict(BaseModel):
     scenario: str
 
 
-def agreement(ledger: Ledger) -> Agreement | None:
+def agreement(table: LabelTable) -> Agreement | None:
     """Wilson's interval, on the number of equal answers that the weighted ones are worth."""
     weights, agreed = [], 0.0
-    for copies in ledger.texts.values():
+    for copies in table.texts.values():
         drawn = [(one, 1 / one.chance) for one in copies if one.source == "person" and one.chance and one.model_label]
         if drawn:
             weights.append(sum(weight for _, weight in drawn))
@@ -65,7 +65,7 @@ def agreement(ledger: Ledger) -> Agreement | None:
     )
 
 
-def suspects(ledger: Ledger, doubts: Mapping[str, float]) -> list[Suspect]:
+def suspects(table: LabelTable, doubts: Mapping[str, float]) -> list[Suspect]:
     """Labels that are more likely wrong than right, worst first.
 
     An answer has been thought about already, and a label that is out for a random answer must stay hidden.
@@ -73,19 +73,19 @@ def suspects(ledger: Ledger, doubts: Mapping[str, float]) -> list[Suspect]:
     found = (
         Suspect(id=entry.id, label=entry.label, label_source=entry.source, doubt=doubt, scenario=entry.scenario)
         for text, doubt in doubts.items()
-        if doubt > 0.5 and len({entry.label for entry in ledger.texts[text]}) == 1
-        for entry in ledger.texts[text][:1]
+        if doubt > 0.5 and len({entry.label for entry in table.texts[text]}) == 1
+        for entry in table.texts[text][:1]
         if entry.label and entry.source and entry.asked != "random" and not (entry.asked and entry.by_people)
     )
     return list(islice(found, MOST_SUSPECTS))
 
 
-def conflicts(ledger: Ledger) -> list[Conflict]:
+def conflicts(table: LabelTable) -> list[Conflict]:
     return [
         Conflict(
             act=[entry.id for entry in copies if entry.label == "ACT"],
             abstain=[entry.id for entry in copies if entry.label == "ABSTAIN"],
             scenario=copies[0].scenario,
         )
-        for copies in map(ledger.texts.__getitem__, ledger.conflicts())
+        for copies in map(table.texts.__getitem__, table.conflicts())
     ]

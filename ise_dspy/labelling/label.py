@@ -12,13 +12,14 @@ from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.labelling.doubts import doubts
-from ise_dspy.labelling.draw import Draw
+from ise_dspy.labelling.file import LabelFile
 from ise_dspy.labelling.findings import Agreement, Conflict, Suspect, agreement, conflicts, suspects
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.model import ask_the_model, for_the_model
 from ise_dspy.labelling.questions import Interview, choose
+from ise_dspy.labelling.sample import RandomSample
 from ise_dspy.labelling.sheet import check_sheet, read_answers, write_sheet
-from ise_dspy.labelling.store import Store
-from ise_dspy.labelling.verdicts import ask_the_model, for_the_model
+from ise_dspy.labelling.table import LabelTable
+from ise_dspy.labelling.terminal import ask_in_terminal
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions
 from ise_dspy.programs.program import Program, open_program
@@ -66,63 +67,75 @@ class Labelling(BaseModel):
     usage: Usage
 
 
+def label(events: Any, **options: Any) -> Labelling | Estimate:
+    """Label events with a `model` or a `program`, `ask` a person about some, and write them all to `out`.
+
+    `events` is anything that `load_dataset` takes, and the options are those of `ise label`. Questions are asked in
+    the terminal, or written to a `sheet` that comes back as `answers`. A `dry_run` returns only an estimate.
+    """
+    return run_labelling(events, LabelOptions.of(options))
+
+
 def run_labelling(
-    events: Any, options: LabelOptions, converse: Callable[[Interview], None], progress: Progress = QUIET
+    events: Any,
+    options: LabelOptions,
+    converse: Callable[[Interview], None] = ask_in_terminal,
+    progress: Progress = QUIET,
 ) -> Labelling | Estimate:
     """`converse` puts the questions to a person, where there is no sheet."""
     _check_apart(events, options)
     program = open_program(options.program or "direct", options) if options.uses_a_model else None
     fields = tuple(program.module.record_fields) if program else ()
-    ledger = Ledger.read(events, options, fields)
-    given = {text for text, copies in ledger.texts.items() if any(entry.model_label for entry in copies)}
-    store = Store(options.out, ledger, events, options, fields) if options.out else None
-    answers = _merge(ledger, options.answers, options.act_label) if options.answers else 0
-    ledger.spread()
-    wanted = for_the_model(ledger, given, options.limit) if program else []
+    table = LabelTable.read(events, options, fields)
+    given = {text for text, copies in table.texts.items() if any(entry.model_label for entry in copies)}
+    file = LabelFile(options.out, table, events, options, fields) if options.out else None
+    answers = _merge(table, options.answers, options.act_label) if options.answers else 0
+    table.spread()
+    wanted = for_the_model(table, given, options.limit) if program else []
     if options.dry_run:
-        scenarios = [ledger.texts[text][0].scenario for text in wanted]
+        scenarios = [table.texts[text][0].scenario for text in wanted]
         return estimate_decisions(program, scenarios) if program else Estimate()
 
     meter, questions = Meter(options), []
-    if store:
-        store.check()
+    if file:
+        file.check()
         if options.sheet:
-            check_sheet(options.sheet, ledger, options.act_label)
+            check_sheet(options.sheet, table, options.act_label)
         try:
             if program and wanted:
-                ask_the_model(ledger, wanted, program, meter, progress)
+                ask_the_model(table, wanted, program, meter, progress)
         finally:
-            store.save(draw := Draw(ledger, options.seed))
-    doubted = doubts(ledger, options.seed)
-    if store and options.ask and (questions := choose(ledger, draw, doubted, options.ask)):
-        store.save(draw)
+            file.save(sample := RandomSample(table, options.seed))
+    doubted = doubts(table, options.seed)
+    if file and options.ask and (questions := choose(table, sample, doubted, options.ask)):
+        file.save(sample)
         if options.sheet:
-            write_sheet(options.sheet, ledger, questions)
+            write_sheet(options.sheet, table, questions)
         else:
-            interview = Interview(ledger, questions, lambda: store.save(draw), store.journal)
+            interview = Interview(table, questions, lambda: file.save(sample), file.journal)
             try:
                 converse(interview)
             finally:
-                store.save(draw)
+                file.save(sample)
             answers += len(interview.answers)
     if len(questions) < options.ask:
-        ledger.notices.append(f"Only {len(questions):,} rows were left to ask about.")
+        table.notices.append(f"Only {len(questions):,} rows were left to ask about.")
 
-    sources = Counter(entry.source for entry in ledger.entries if entry.source)
+    sources = Counter(entry.source for entry in table.entries if entry.source)
     return Labelling(
         out=options.out,
-        rows=len(ledger.entries),
-        act=sum(entry.label == "ACT" for entry in ledger.entries),
-        unlabelled=len(ledger.entries) - sources.total(),
+        rows=len(table.entries),
+        act=sum(entry.label == "ACT" for entry in table.entries),
+        unlabelled=len(table.entries) - sources.total(),
         label_sources=sources,
-        random_sample=sum(entry.source == "person" and entry.chance is not None for entry in ledger.entries),
+        random_sample=sum(entry.source == "person" and entry.chance is not None for entry in table.entries),
         questions=len(questions),
         sheet=options.sheet if questions else None,
         answers=answers,
-        agreement=agreement(ledger),
-        suspects=suspects(ledger, doubted),
-        conflicts=conflicts(ledger),
-        warnings=ledger.notices,
+        agreement=agreement(table),
+        suspects=suspects(table, doubted),
+        conflicts=conflicts(table),
+        warnings=table.notices,
         usage=meter.usage,
     )
 
@@ -136,16 +149,16 @@ def _check_apart(events: Any, options: LabelOptions) -> None:
             raise InputError("--sheet and --out name one file. Give the sheet a name of its own.")
 
 
-def _merge(ledger: Ledger, sheet: Path, act_label: str | None) -> int:
-    answers, changed = read_answers(sheet, ledger, act_label), []
-    if unasked := sum(not any(entry.asked for entry in ledger.texts[text]) for text in answers):
+def _merge(table: LabelTable, sheet: Path, act_label: str | None) -> int:
+    answers, changed = read_answers(sheet, table, act_label), []
+    if unasked := sum(not any(entry.asked for entry in table.texts[text]) for text in answers):
         fix = "If the sheet came from --ask, merge it into the --out file of that run."
-        ledger.notices.append(f"{unasked:,} answers are not known to be of a random sample, so they only teach. {fix}")
+        table.notices.append(f"{unasked:,} answers are not known to be of a random sample, so they only teach. {fix}")
     for text, label in answers.items():
-        changed += [entry.id for entry in ledger.texts[text] if entry.source == "person" and entry.label != label]
-        ledger.give_answer(text, label)
+        changed += [entry.id for entry in table.texts[text] if entry.source == "person" and entry.label != label]
+        table.give_answer(text, label)
     if changed:
-        ledger.notices.append(f"The answers changed {len(changed):,} labels that people gave: ids {listed(changed)}.")
+        table.notices.append(f"The answers changed {len(changed):,} labels that people gave: ids {listed(changed)}.")
     if not answers:
-        ledger.notices.append(f"{sheet} holds no answer. Write ACT or ABSTAIN in its 'label' column, and save it.")
+        table.notices.append(f"{sheet} holds no answer. Write ACT or ABSTAIN in its 'label' column, and save it.")
     return len(answers)

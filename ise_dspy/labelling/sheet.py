@@ -12,44 +12,44 @@ from ise_dspy.data.writing import as_workbook, encoded
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.files import check_writable, write_whole
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.table import LabelTable
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 END_CHARACTERS = 12_000  # Of a text that no cell can hold, this much of each end is shown.
 SKIPPED = ("?", "-", "skip")
 
 
-def check_sheet(path: Path, ledger: Ledger, act_label: str | None) -> None:
+def check_sheet(path: Path, table: LabelTable, act_label: str | None) -> None:
     """Refuse a sheet that could not be written, or that would replace someone's work."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"A sheet is a .csv, .tsv or .xlsx file, and {path} is not. Rename it.")
     check_writable(path)
     if path.exists() and path.stat().st_size:
         try:
-            answers = read_answers(path, ledger, act_label)
+            answers = read_answers(path, table, act_label)
         except InputError as error:
             raise InputError(
                 f"{path} exists, and is no sheet of these events. Choose another name. ({error})"
             ) from None
-        if not all(map(ledger.answered, answers)):
+        if not all(map(table.answered, answers)):
             raise InputError(f"{path} holds answers that are not merged yet. Add --answers {path}, or rename it.")
 
 
-def write_sheet(path: Path, ledger: Ledger, texts: Sequence[str]) -> None:
+def write_sheet(path: Path, table: LabelTable, texts: Sequence[str]) -> None:
     guard = str if path.suffix.lower() == ".xlsx" else _guarded
-    entries = [ledger.texts[text][0] for text in texts]
+    entries = [table.texts[text][0] for text in texts]
     rows = [{"id": guard(entry.id), "scenario": guard(_shown(entry.scenario)), "label": None} for entry in entries]
     write_whole(path, as_workbook(rows, _dress) if guard is str else encoded(path, rows))
 
 
-def read_answers(path: Path, ledger: Ledger, act_label: str | None) -> dict[str, Label]:
+def read_answers(path: Path, table: LabelTable, act_label: str | None) -> dict[str, Label]:
     """The answer for each text that has one. Rows are found by their text too, since spreadsheets rewrite ids."""
     lines = []
-    for table in read_file(path, ("id", "label")):
-        table.require({"label": "Keep the sheet's header."})
-        lines += table.lines
-    by_id = {entry.id: text for text, copies in ledger.texts.items() for entry in copies}
-    shown = {text: _key(copies[0].scenario) for text, copies in ledger.texts.items()}
+    for sheet in read_file(path, ("id", "label")):
+        sheet.require({"label": "Keep the sheet's header."})
+        lines += sheet.lines
+    by_id = {entry.id: text for text, copies in table.texts.items() for entry in copies}
+    shown = {text: _key(copies[0].scenario) for text, copies in table.texts.items()}
     by_shown = {key: text for text, key in shown.items()}
 
     def find(line: Line) -> str:
@@ -59,7 +59,7 @@ def read_answers(path: Path, ledger: Ledger, act_label: str | None) -> dict[str,
             return named
         if scenario and _key(scenario) in by_shown:
             return by_shown[_key(scenario)]
-        if named and any(entry.asked for entry in ledger.texts[named]):  # Its text was edited.
+        if named and any(entry.asked for entry in table.texts[named]):  # Its text was edited.
             return named
         raise line.error(f"no event has the id {quoted(name)} and this text. Is it the sheet of other events?")
 

@@ -1,7 +1,6 @@
 """Print to a terminal. Whatever came from a user or a model stays text: no markup and no control codes."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -13,8 +12,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ise_dspy.data.tables import CONTROL, printable
+
 PIPED_WIDTH = 120
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def console(stream: TextIO | None = None) -> Console:
@@ -25,7 +25,7 @@ def console(stream: TextIO | None = None) -> Console:
 
 
 def plain(value: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value).replace("\r\n", "\n")), style)
+    return Text(printable(str(value)), style)
 
 
 def say(value: object = "", style: str = "") -> None:
@@ -67,7 +67,7 @@ def show_notes(warnings: Sequence[str], notices: Sequence[str]) -> None:
 
 def as_json(value: Any, indent: int | None = None) -> str:
     text = json.dumps(to_jsonable_python(value), ensure_ascii=False, indent=indent)
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def print_json(value: Any) -> None:

@@ -1,25 +1,13 @@
-"""Label a log, and show in a terminal what became of it."""
+"""Show in a terminal what a run of `ise label` did and found."""
 
 import shlex
-from typing import Any
 
-from ise_dspy.labelling.label import Labelling, LabelOptions, run_labelling
-from ise_dspy.optimise.estimate import Estimate
+from ise_dspy.labelling.label import Labelling, LabelOptions
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import figure, usage_line
-from ise_dspy.reporting.questions import converse
 
 MOST_SHOWN = 20
 WIDTH = 70
-
-
-def label(events: Any, **options: Any) -> Labelling | Estimate:
-    """Label events with a `model` or a `program`, `ask` a person about some, and write them all to `out`.
-
-    `events` is anything that `load_dataset` takes, and the options are those of `ise label`. Questions are asked in
-    the terminal, or written to a `sheet` that comes back as `answers`. A `dry_run` returns only an estimate.
-    """
-    return run_labelling(events, LabelOptions.of(options), converse)
 
 
 def show_labelling(result: Labelling, options: LabelOptions) -> None:

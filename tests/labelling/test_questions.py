@@ -11,10 +11,10 @@ import pytest
 import ise_dspy as ise
 from ise_dspy.data.options import DataOptions
 from ise_dspy.labelling import questions
-from ise_dspy.labelling.draw import Draw
 from ise_dspy.labelling.findings import agreement
 from ise_dspy.labelling.label import LabelOptions, run_labelling
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.sample import RandomSample
+from ise_dspy.labelling.table import LabelTable
 
 
 def ask_and_answer(log, count, most=None, **options):
@@ -71,21 +71,21 @@ def test_the_sample_is_unbiased_on_a_lopsided_log_with_copies_and_a_biased_first
     wrong = {f"Event {n}" for n in (*range(10), *range(30, 50))}
     rates, covered, acts = [], 0, 0
     for seed in range(60):
-        ledger = Ledger.read(rows, DataOptions())
+        table = LabelTable.read(rows, DataOptions())
         truth = {
             text: "ACT" if (copies[0].label == "ACT") != (copies[0].scenario in wrong) else "ABSTAIN"
-            for text, copies in ledger.texts.items()
+            for text, copies in table.texts.items()
         }
-        for text in [text for text, copies in ledger.texts.items() if copies[0].scenario in wrong][::2]:
-            ledger.give_answer(text, truth[text])
-        draw = Draw(ledger, seed)
-        for text in questions.choose(ledger, draw, {}, 40):
-            ledger.give_answer(text, truth[text])
-        draw.settle()
-        found = agreement(ledger)
+        for text in [text for text, copies in table.texts.items() if copies[0].scenario in wrong][::2]:
+            table.give_answer(text, truth[text])
+        sample = RandomSample(table, seed)
+        for text in questions.choose(table, sample, {}, 40):
+            table.give_answer(text, truth[text])
+        sample.record_chances()
+        found = agreement(table)
         rates.append(found.rate)
         covered += found.interval[0] <= 0.9 <= found.interval[1]
-        acts += sum(entry.model_label == "ACT" for entry in ledger.entries if entry.chance)
+        acts += sum(entry.model_label == "ACT" for entry in table.entries if entry.chance)
     assert statistics.mean(rates) == pytest.approx(0.9, abs=0.015) and covered >= 55
     assert acts / 60 > 8, "a plain sample would hold about three"
 

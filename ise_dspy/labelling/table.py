@@ -17,7 +17,7 @@ from ise_dspy.errors import InputError
 from ise_dspy.labelling.entries import Entry
 
 
-class Ledger:
+class LabelTable:
     """`texts` holds the entries of each distinct text, by its fingerprint."""
 
     def __init__(self, entries: list[Entry], notices: Sequence[str] = ()) -> None:
@@ -50,7 +50,7 @@ class Ledger:
         labelled = [line for line, _ in lines if line.get(options.label_column) is not None]
         return cls(entries, other_labels(labelled, options, opened.facts.name))
 
-    def resume(self, earlier: "Ledger", path: Path) -> None:
+    def resume(self, earlier: "LabelTable", path: Path) -> None:
         """Go on from the labels that an earlier run wrote to `path`, which is about to be replaced."""
         gone = [text for text in earlier.texts if text not in self.texts]
         if lost := [entry.id for text in gone for entry in earlier.texts[text] if entry.by_people]:
@@ -64,7 +64,7 @@ class Ledger:
                 if entry.by_people and old.by_people and entry.label != old.label and not old.asked:
                     differing.append(entry.id)
                 if old.by_people or not (entry.by_people or (entry.label and not old.label)):
-                    entry.follow(old)
+                    entry.copy_label(old)
         if differing:
             self.notices.append(f"People's labels in {path} were kept, though the events differ: {listed(differing)}.")
 

@@ -3,24 +3,23 @@
 import sys
 
 import typer
-from rich.rule import Rule
 
 from ise_dspy.data.rows import Label
+from ise_dspy.data.tables import printable
 from ise_dspy.labelling.questions import Interview
-from ise_dspy.reporting.console import console, plain
 
 ANSWERS: dict[str, Label] = {"a": "ACT", "y": "ACT", "1": "ACT", "n": "ABSTAIN", "b": "ABSTAIN", "0": "ABSTAIN"}
 SKIP, UNDO, QUIT = "s", "u", "q"
 PROMPT = "Speak up?  [y] ACT  [n] ABSTAIN  [s] skip  [u] undo  [q] quit"
 
 
-def converse(interview: Interview) -> None:
-    screen, index, total = console(sys.stderr), 0, len(interview.scenarios)
+def ask_in_terminal(interview: Interview) -> None:
+    index, total = 0, len(interview.scenarios)
     while index <= total:
         if index < total:
-            screen.print(Rule(f"{index + 1:,} of {total:,}", align="left", style="dim"))
-            screen.print(plain(interview.scenarios[index]), soft_wrap=True)
-        screen.print(plain(PROMPT if index < total else "That was the last.  [u] undo  [q] finish", "bold"))
+            typer.secho(f"\n{index + 1:,} of {total:,}", err=True, dim=True)
+            typer.echo(printable(interview.scenarios[index]), err=True)
+        typer.secho(PROMPT if index < total else "That was the last.  [u] undo  [q] finish", err=True, bold=True)
         key = _key(finishing=index == total)
         if key == QUIT:
             return
@@ -30,7 +29,7 @@ def converse(interview: Interview) -> None:
             continue
         if key in ANSWERS:
             interview.answer(index, ANSWERS[key])
-        screen.print(plain(ANSWERS.get(key, "Skipped"), "cyan"))
+        typer.secho(ANSWERS.get(key, "Skipped"), err=True, fg="cyan")
         index += 1
 
 

@@ -13,30 +13,30 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ise_dspy.data.rows import Label
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.table import LabelTable
 
 RARE_SHARE = 1 / 3  # Of the sample, for the model's rarer label.
 MOST_BOOST = 10
 
 
-class Draw:
+class RandomSample:
     """A text comes sooner the more copies it has, and if the model gave it the rarer label."""
 
-    def __init__(self, ledger: Ledger, seed: int) -> None:
-        self._ledger = ledger
-        boosts = _boosts(ledger)
+    def __init__(self, table: LabelTable, seed: int) -> None:
+        self._table = table
+        boosts = _boosts(table)
         self._sizes = {
-            text: len(copies) * boosts.get(copies[0].model_label, 1.0) for text, copies in ledger.texts.items()
+            text: len(copies) * boosts.get(copies[0].model_label, 1.0) for text, copies in table.texts.items()
         }
         self.order = sorted(self._sizes, key=lambda text: _wait(text, seed) / self._sizes[text])
-        self._earlier = {entry.id: entry.chance for entry in ledger.entries if entry.source == "person"}
+        self._earlier = {entry.id: entry.chance for entry in table.entries if entry.source == "person"}
 
     def next(self, count: int) -> list[str]:
-        return list(islice((text for text in self.order if not self._ledger.answered(text)), count))
+        return list(islice((text for text in self.order if not self._table.answered(text)), count))
 
-    def settle(self) -> None:
+    def record_chances(self) -> None:
         """Record the chances, which follow from how many were answered and not from how many were asked."""
-        texts, answered = self._ledger.texts, self._ledger.answered
+        texts, answered = self._table.texts, self._table.answered
         asked = {text for text, copies in texts.items() if any(entry.asked == "random" for entry in copies)}
         start = list(takewhile(lambda text: text in asked or answered(text), self.order))
         while start and not (start[-1] in asked and answered(start[-1])):
@@ -64,10 +64,10 @@ def _wait(text: str, seed: int) -> float:
     return -math.log((number + 1) / 2**48)
 
 
-def _boosts(ledger: Ledger) -> dict[Label | None, float]:
+def _boosts(table: LabelTable) -> dict[Label | None, float]:
     """Without this, a sample of a log with 3% ACT would hold too few ACT rows to measure recall."""
-    counts = Counter(entry.model_label for entry in ledger.entries if entry.model_label)
+    counts = Counter(entry.model_label for entry in table.entries if entry.model_label)
     if len(counts) < 2:
         return {}
     label, rare = counts.most_common()[-1]
-    return {label: min(max(RARE_SHARE / (1 - RARE_SHARE) * (len(ledger.entries) - rare) / rare, 1), MOST_BOOST)}
+    return {label: min(max(RARE_SHARE / (1 - RARE_SHARE) * (len(table.entries) - rare) / rare, 1), MOST_BOOST)}

@@ -6,14 +6,14 @@ from contextlib import closing
 from ise_dspy.errors import IseError
 from ise_dspy.evaluation.batch import decide_each, failure_of
 from ise_dspy.evaluation.progress import Progress
-from ise_dspy.labelling.ledger import Ledger
+from ise_dspy.labelling.table import LabelTable
 from ise_dspy.models.meter import Meter
 from ise_dspy.programs.program import Program, models_of
 
 GIVE_UP_AFTER = 20  # Failures in a row from the start.
 
 
-def for_the_model(ledger: Ledger, given: set[str], limit: int | None) -> list[str]:
+def for_the_model(table: LabelTable, given: set[str], limit: int | None) -> list[str]:
     """Unlabelled texts, and random answers to compare it with, but for those that the events had `given` to a model.
 
     Labels in an earlier `out` may be another model's or policy's, so they are asked for again; the cache makes a true
@@ -21,25 +21,25 @@ def for_the_model(ledger: Ledger, given: set[str], limit: int | None) -> list[st
     """
     return sorted(
         text
-        for text, copies in ledger.texts.items()
+        for text, copies in table.texts.items()
         if text not in given and any(not entry.by_people or entry.asked == "random" for entry in copies)
     )[:limit]
 
 
-def ask_the_model(ledger: Ledger, texts: Iterable[str], program: Program, meter: Meter, progress: Progress) -> None:
-    inputs = [(text, ledger.texts[text][0].scenario) for text in texts]
+def ask_the_model(table: LabelTable, texts: Iterable[str], program: Program, meter: Meter, progress: Progress) -> None:
+    inputs = [(text, table.texts[text][0].scenario) for text in texts]
     failures: list[tuple[str, IseError]] = []
     results = decide_each(program, models_of(program, meter), inputs)
     with progress.task("Labelling", len(inputs)) as advance, closing(results):
         for done, (text, result) in enumerate(results, 1):
             if isinstance(result, IseError):
-                failures.append((ledger.texts[text][0].id, result))
+                failures.append((table.texts[text][0].id, result))
             else:
-                ledger.give_verdict(text, result.decision, result.probability)
+                table.give_verdict(text, result.decision, result.probability)
             if len(failures) == done == GIVE_UP_AFTER:
                 raise failure_of(failures)
             advance()
-    if failures and all(entry.label is None for entry in ledger.entries):
+    if failures and all(entry.label is None for entry in table.entries):
         raise failure_of(failures)
     if failures:
-        ledger.notices.append(str(failure_of(failures)))
+        table.notices.append(str(failure_of(failures)))
