@@ -45,7 +45,6 @@ def sweep(
     from ise_dspy.reporting.compiles import show_estimate
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.leaderboard import show_sweep
-    from ise_dspy.reporting.sweep import write_reports
     from ise_dspy.sweeps.folder import REPORT, Folder
     from ise_dspy.sweeps.plan import plan_of
     from ise_dspy.sweeps.recipe import read_recipe
@@ -55,7 +54,7 @@ def sweep(
     if folder is None or dry_run:
         (print_json if as_json else show_estimate)(estimate_sweep(plan, folder))
         return
-    result, subject, error = run_sweep(plan, folder, write_reports, scheduler, Bars())
+    result, subject, error = run_sweep(plan, folder, scheduler, Bars())
     if as_json:
         print_json(result)
     else:

@@ -14,8 +14,6 @@ from ise_dspy.errors import InputError, first_problem, unknown_name
 from ise_dspy.files import bundled, read_yaml
 
 _SIDES = ("inputs", "outputs")
-_RELEASED = Path(__file__).with_name("released.yaml")
-_BEFORE_LIMITS = 1  # The wording whose descriptions did not end with their limit.
 
 
 class Wording(BaseModel):
@@ -45,19 +43,10 @@ class SignatureFile(BaseModel):
 
 
 def load_signatures(
-    stages: Mapping[str, str],
-    language: Language,
-    *,
-    own: Path | None = None,
-    overrides: Path | None = None,
-    released: int | None = None,
+    stages: Mapping[str, str], language: Language, *, own: Path | None = None, overrides: Path | None = None
 ) -> dict[str, SignatureSpec]:
-    """Each stage's signature. `own` is a registered variant's folder; `overrides` rewords any of the files.
-
-    With one of the `released_wordings`, they are as that release would have read them.
-    """
-    ours = _files(bundled("signatures"))
-    files = ours | (_files(own) if own else {})
+    """Each stage's signature. `own` is a registered variant's folder; `overrides` rewords any of the files."""
+    files = _files(bundled("signatures")) | (_files(own) if own else {})
     reworded = _files(overrides) if overrides else {}
     # Every override is checked, used or not: one with a misspelt name would otherwise be ignored in silence.
     for name, path in reworded.items():
@@ -68,18 +57,10 @@ def load_signatures(
         if name not in files:
             raise unknown_name("signature", name, files)
         spec = _whole(files[name], language)
-        if released and files[name] == ours.get(name):
-            for earlier in _changes_back_to(released, name):
-                spec = _reworded(spec, earlier, _RELEASED, language)
         if name in reworded:
             spec = _reworded(spec, _read(reworded[name]), reworded[name], language)
-        specs[name] = spec if released == _BEFORE_LIMITS else _with_limits(spec, language)
+        specs[name] = _with_limits(spec, language)
     return {stage: specs[name] for stage, name in stages.items()}
-
-
-def released_wordings() -> list[int]:
-    """The numbers of the wordings before today's, newest first."""
-    return sorted(_released(), reverse=True)
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -125,16 +106,6 @@ def _with_limits(spec: SignatureSpec, language: Language) -> SignatureSpec:
             field, limit = document["outputs"][name], PHRASES[language].one_text.format(most=schema["maxLength"])
             field["description"] = field["description"].removesuffix(limit) + limit
     return SignatureSpec.model_validate(document)
-
-
-@functools.cache
-def _released() -> dict[int, list[dict[str, Any]]]:
-    return dict(read_yaml(_RELEASED))
-
-
-def _changes_back_to(wording: int, name: str) -> list[SignatureFile]:
-    entries = [entry for number in released_wordings() if number >= wording for entry in _released()[number]]
-    return [SignatureFile.model_validate(entry["was"]) for entry in entries if name in entry["in"]]
 
 
 def _read(path: Path) -> SignatureFile:

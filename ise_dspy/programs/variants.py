@@ -100,15 +100,13 @@ def summaries() -> list[dict[str, Any]]:
     ]
 
 
-def untuned(
-    variant: str, wording: WordingOptions, *, released: int | None = None, kind: type[Deliberator] | None = None
-) -> State:
+def untuned(variant: str, wording: WordingOptions, *, kind: type[Deliberator] | None = None) -> State:
     """`kind` is the code of a variant that is not registered."""
     if kind is None and variant not in VARIANTS:
         raise unknown_name("variant", variant, VARIANTS)
     kind, language = kind or VARIANTS[variant], wording.language or "en"
     own = _own_signatures.get(variant)
-    specs = load_signatures(kind.stages, language, own=own, overrides=wording.signatures, released=released)
+    specs = load_signatures(kind.stages, language, own=own, overrides=wording.signatures)
     stages = {name: StageState(signature=spec) for name, spec in specs.items()}
     for name, predictor in kind(specs, language=language).named_predictors():
         if name not in stages:

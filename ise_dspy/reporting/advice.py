@@ -12,8 +12,8 @@ from ise_dspy.reporting.subjects import Subject
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import PerDecision, Score
 from ise_dspy.stats.significance import reversed_gain
+from ise_dspy.sweeps.result import SweepResult
 from ise_dspy.sweeps.standings import cost_measure, priced
-from ise_dspy.sweeps.sweep import SweepResult
 
 _IN_WORDS = {"always-act": "always acting", "tfidf": "the text alone (tfidf)"}
 

@@ -15,7 +15,7 @@ from ise_dspy.reporting.leaderboard import as_latex, as_markdown
 from ise_dspy.reporting.page.html import as_html
 from ise_dspy.reporting.subjects import Subject, program_subject, results_of, sweep_subject
 from ise_dspy.sweeps.folder import Folder
-from ise_dspy.sweeps.sweep import result_of
+from ise_dspy.sweeps.result import result_of
 
 _FORMS = {".html": as_html, ".htm": as_html, ".md": as_markdown, ".tex": as_latex}
 

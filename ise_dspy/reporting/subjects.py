@@ -21,8 +21,8 @@ from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
 from ise_dspy.sweeps.folder import Folder
 from ise_dspy.sweeps.ranking import BASELINES
+from ise_dspy.sweeps.result import SweepResult
 from ise_dspy.sweeps.standings import CellStanding, Standing, beats, broken_caps, strongest
-from ise_dspy.sweeps.sweep import SweepResult
 
 HIDDEN_STATE = (
     "The verdict is read from the model's hidden state over its input, so the generated words barely affect it. "

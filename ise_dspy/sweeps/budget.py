@@ -12,7 +12,7 @@ from ise_dspy.sweeps.plan import Cell, Plan
 
 
 @dataclass
-class Purse:
+class Budget:
     """The sweep's caps, less what has been spent and what running cells may yet spend."""
 
     limits: LimitOptions
@@ -56,7 +56,7 @@ def _estimates(plan: Plan, cells: Sequence[Cell]) -> Iterator[Estimate]:
     paid = set()
     for cell in (cell for cell in cells if not cell.options.thrift.forbids_calls):
         for fold, splits in enumerate(plan.divisions):
-            job = cell.job(splits, plan.about)
+            job = cell.job(splits)
             whole, samples = estimate(job), job.roles["target"].settings["temperature"] != 0
             seed, part = cell.options.seed if samples else None, None if shares_replies(cell) else fold
             replies = (cell.model, cell.state.variant, seed, part)

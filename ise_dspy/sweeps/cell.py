@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from ise_dspy.data.rows import About, Splits
+from ise_dspy.data.load import Splits
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError, IseError
 from ise_dspy.evaluation.metrics import f1_of
@@ -21,7 +21,8 @@ from ise_dspy.optimise.compile import Compilation, run_compile
 from ise_dspy.optimise.result import StageChange
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import file_of
-from ise_dspy.sweeps.plan import Cell, reach_of
+from ise_dspy.sweeps.keys import backends_hash
+from ise_dspy.sweeps.plan import Cell
 
 KEPT = ("compiled", "untuned", "tfidf")
 
@@ -49,15 +50,13 @@ class Attempt:
     error: IseError | None = None
 
 
-def run_cell(
-    cell: Cell, divisions: Sequence[Splits], facts: About, allowance: LimitOptions, progress: Progress = QUIET
-) -> Attempt:
+def run_cell(cell: Cell, divisions: Sequence[Splits], allowance: LimitOptions, progress: Progress = QUIET) -> Attempt:
     meter = Meter(allowance)  # Its own, since a meter that has met an outage fails every later call.
     done: list[Compilation] = []
     try:
         for fold, splits in enumerate(divisions, start=1):
-            job = cell.job(splits, facts)
-            if reach_of(job.roles) != cell.reach:
+            job = cell.job(splits)
+            if backends_hash(job.roles) != cell.backends:
                 raise InputError(
                     f"Here {cell.model} is another server or revision than where the sweep began. "
                     "Give its api_base in the recipe, and install the same versions on every machine."

@@ -71,7 +71,7 @@ class Folder:
     path: Path
 
     @contextmanager
-    def held(self, progress: Progress) -> Iterator[None]:
+    def locked(self, progress: Progress) -> Iterator[None]:
         """One sweep at a time. The system frees the lock of a process that is killed."""
         check_writable(self.path / "sweep.json")
         lock = FileLock(self.path / ".lock")

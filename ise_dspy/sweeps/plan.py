@@ -1,39 +1,30 @@
 """From a recipe to its cells. Everything that can be refused is refused here, before any call."""
 
-import hashlib
-import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from ise_dspy.data.dataset_dict import dataset_dict
 from ise_dspy.data.folds import folds
-from ise_dspy.data.load import load_splits
+from ise_dspy.data.load import Splits, load_splits
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import SPLITS, About, Row, Splits
-from ise_dspy.data.split import UNEVEN
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
-from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.job import Job, prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
-from ise_dspy.programs.file import ProgramFile, Role
+from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program
 from ise_dspy.programs.roles import RunOptions, bind
-from ise_dspy.programs.signatures import released_wordings
 from ise_dspy.programs.variants import WordingOptions, untuned
+from ise_dspy.sweeps.keys import backends_hash, cell_key, rows_hash
 from ise_dspy.sweeps.recipe import ModelEntry, Recipe
 
 NO_MODEL = "no model"
 _GATED_ONLY = {"gate_model", "gate_api_base", "gate_api_key_env", "gate_price"}
 _TEACHER_ONLY = {name for name in Options.model_fields if name.startswith("teacher")}
-# These change how a cell is run and not what it finds, or else they reach its key through the wording and the models.
-_NOT_IN_KEY = {*RunOptions.model_fields, *WordingOptions.model_fields, "effort", "optimiser_settings"} - {"seed"}
-_ROW_IN_KEY = {"id", "scenario", "label", "category", "group", "weight", "worked"}
 
 
 @dataclass(frozen=True)
@@ -45,43 +36,29 @@ class Cell:
     state: State
     options: Options
     key: str
-    released_keys: list[str]  # In earlier releases' wordings. A cell that was finished then is not paid for again.
-    reach: str  # A hash of what answers to its models' names.
+    backends: str  # A hash of the servers or weights behind its models' names.
 
-    def folder(self, key: str) -> str:
-        return f"{self.state.variant}_{self.options.optimiser}_{key}"
-
-    def job(self, splits: Splits, facts: About) -> Job:
-        data = dataset_dict({name: splits[name] for name in SPLITS}, facts)
-        return replace(_job(self.state, self.options, data), spare=splits["spare"])
+    def job(self, splits: Splits) -> Job:
+        return replace(_job(self.state, self.options, splits), spare=splits.spare)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`divisions` is the one split that every cell shares, or else the folds. Each has its `spare` rows too."""
+    """`divisions` is the one split that every cell shares, or else the folds."""
 
     recipe: Recipe
     cells: list[Cell]
     divisions: list[Splits]
-    about: About
     limits: LimitOptions
 
 
 def plan_of(recipe: Recipe) -> Plan:
     shared = Options.of(recipe.options)
     data = load_splits(recipe.data, shared)
-    parts = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
-    divisions, facts = [part.by_name() for part in parts], parts[0].facts
-    # Format 1 had no such notice, and its folders must keep their keys.
-    notices = [notice for notice in facts.notices if not notice.startswith(UNEVEN)]
-    keyed = {"name": facts.name, "record_fields": facts.record_fields, "notices": notices}
-    rows = _digest([[{name: [*map(_in_key, rows)] for name, rows in one.items()} for one in divisions], keyed])
-    for division, part in zip(divisions, parts, strict=True):
-        division["spare"] = part.spare
-    screened_rows = _digest([rows, [[*map(_in_key, one["spare"])] for one in divisions]])
+    divisions = folds(data, recipe.folds, shared.split_seed) if recipe.folds else [data]
+    rows = {screen: rows_hash(divisions, screen=screen) for screen in recipe.screen}
     limits = LimitOptions.of(_only(shared, LimitOptions.model_fields))
     states = {variant: untuned(variant, shared) for variant in recipe.variants}
-    released = {variant: [untuned(variant, shared, released=one) for one in released_wordings()] for variant in states}
 
     cells: dict[str, Cell] = {}
     labels: Counter[str] = Counter()
@@ -91,27 +68,19 @@ def plan_of(recipe: Recipe) -> Plan:
             recipe.variants, recipe.optimisers, recipe.screen, recipe.seeds
         ):
             options = _options(recipe, shared, entry, variant, optimiser, seed, screen=screen)
-            job = _job(states[variant], options, parts[0])
+            job = _job(states[variant], options, divisions[0])
             if job.roles:
                 bind(job.roles, shared)  # A cap on cost needs every price.
                 label = label or _numbered(entry.label or job.roles["target"].model, labels)
             elif (entry, variant) != (recipe.models[0], recipe.variants[0]):
                 continue  # A screen alone is one program, whatever would have stood behind it.
             options, model = (options, label) if job.roles else (job.options, NO_MODEL)
-            name, state = _name(recipe, model, variant, options), states[variant]
-            key, *released_keys = (
-                _key(job, one, screened_rows if screen else rows) for one in (state, *released[variant])
-            )
-            cells.setdefault(key, Cell(name, model, state, options, key, released_keys, reach_of(job.roles)))
-    return Plan(recipe, list(cells.values()), divisions, facts, limits)
+            name, key = _name(recipe, model, variant, options), cell_key(job, states[variant], rows[screen])
+            cells.setdefault(key, Cell(name, model, states[variant], options, key, backends_hash(job.roles)))
+    return Plan(recipe, list(cells.values()), divisions, limits)
 
 
-def reach_of(roles: Mapping[Role, Model]) -> str:
-    """An embedded model's identity names its hardware, which may rightly differ between machines."""
-    return _digest({role: model.revision if model.embedded else model.engine.identity for role, model in roles.items()})
-
-
-def _job(state: State, options: Options, data: Any) -> Job:
+def _job(state: State, options: Options, data: Splits) -> Job:
     return prepare(Program(ProgramFile(deliberator=state), RunOptions()), data, options)
 
 
@@ -150,31 +119,18 @@ def _thrift_for_others(recipe: Recipe, shared: Options, variant: str, *, screen:
             yield name
 
 
-def _key(job: Job, state: State, rows: str) -> str:
-    """A hash of all that decides a cell's result."""
-    names = Options.model_fields.keys() - _NOT_IN_KEY - _TEACHER_ONLY
-    models = {role: [model.model, model.kwargs, model.settings, model.price] for role, model in job.roles.items()}
-    wording = state.model_dump_json()
-    settings = job.options.model_dump(include=names, exclude_defaults=True), job.optimiser.model_dump()
-    return _digest([rows, wording, models, reach_of(job.roles), job.options.optimiser, settings])
-
-
-def _in_key(row: Row) -> dict[str, Any]:
-    """A field that format 1 did not have counts only where it is used, so that older folders keep their keys."""
-    used = {field.name for field in fields(row) if getattr(row, field.name) != field.default}
-    return {name: getattr(row, name) for name in used | _ROW_IN_KEY}
-
-
 def _name(recipe: Recipe, model: str, variant: str, options: Options) -> str:
     """Only what differs between cells is named."""
-    program = (
-        variant
-        + f" + {options.optimiser}" * (len(recipe.optimisers) > 1)
-        + " + screen" * (bool(options.screen) and not all(recipe.screen))
-        + f" on {model}" * (len(recipe.models) > 1)
-    )
-    seed = f", seed {options.seed}" * (len(recipe.seeds) > 1)
-    return ("screen alone" if options.thrift.forbids_calls else program) + seed
+    name = variant
+    if len(recipe.optimisers) > 1:
+        name += f" + {options.optimiser}"
+    if options.screen and not all(recipe.screen):
+        name += " + screen"
+    if len(recipe.models) > 1:
+        name += f" on {model}"
+    if options.thrift.forbids_calls:
+        name = "screen alone"
+    return f"{name}, seed {options.seed}" if len(recipe.seeds) > 1 else name
 
 
 def _numbered(label: str, taken: Counter[str]) -> str:
@@ -188,7 +144,3 @@ def _embedded(entry: ModelEntry) -> bool:
 
 def _only(options: Options | ModelEntry, names: Any) -> dict[str, Any]:
     return {name: getattr(options, name) for name in options.model_fields_set if name in names}
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ PACKAGE = Path(ise_dspy.__file__).parent
 SOURCES = {path: path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.py"))}
 LAYERS = [
     {"cli", "__main__", "__init__"},
-    {"serving"},
+    {"serving", "sweeps.sweep"},  # A sweep ends by writing the report, which reads the rest of sweeps/.
     {"reporting", "exporting"},
     {"sweeps"},
     {"labelling"},
@@ -45,12 +45,16 @@ def dotted(path):
     return path.relative_to(PACKAGE.parent).with_suffix("").parts
 
 
+def depth(parts):
+    return DEPTH.get(".".join(parts[1:3]), DEPTH.get(parts[1], 0))
+
+
 def test_imports_point_down():
     upward = [
         (path.name, name)
         for path in SOURCES
         for name in imports(path)
-        if name.startswith("ise_dspy.") and DEPTH.get(name.split(".")[1], 0) < DEPTH[dotted(path)[1]]
+        if name.startswith("ise_dspy.") and depth(name.split(".")) < depth(dotted(path))
     ]
     assert upward == []
 

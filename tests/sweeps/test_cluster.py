@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 from distributed import Client
 
 import ise_dspy as ise
+from ise_dspy.sweeps import workers
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 VARIANTS = ["direct", "cot", "ise-minimal"]
@@ -115,6 +117,51 @@ def test_a_lost_cell_forfeits_its_allowance_and_runs_again_on_the_rest(cluster, 
     result = ise.sweep(path, tmp_path / "out", scheduler=cluster.address)
     assert (result.cells[0].status, result.usage.calls) == ("failed", 100 - 2 * 40)
     assert server.count <= 100
+
+
+def test_a_frozen_worker_is_dropped_and_a_sweep_with_none_left_ends(cluster, serve, recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "FROZEN_SECONDS", 6)
+    frozen = []
+
+    def freeze(index, _):
+        if index in (0, 41):  # The first request of each sweep.
+            frozen.append(cluster.processes[sender(server, index)])
+            frozen[-1].send_signal(signal.SIGSTOP)
+
+    server = serve(fault=freeze)
+    path = recipe(server, variants="direct", api_key_env="SIMULATED_KEY", cache=False)
+    try:
+        assert ise.sweep(path, tmp_path / "one", scheduler=cluster.address).cells[0].status == "done"
+        with pytest.raises(ise.OutageError, match="no worker left"):
+            ise.sweep(path, tmp_path / "none", scheduler=cluster.address)
+    finally:
+        for process in frozen:
+            process.kill()
+            process.wait()
+
+
+PROFILED = """
+import gc, sys, threading
+from ise_dspy.sweeps.workers import make_profiler_safe
+
+def sample():
+    gc.set_threshold(1)
+    for _ in range(20):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        gc.disable()
+        cycle = [threading.local()]  # Freeing one takes the lock that a sample holds.
+        cycle.append(cycle)
+        del cycle
+        gc.enable()
+        sys._current_frames()
+
+make_profiler_safe()
+sample()
+"""
+
+
+def test_a_profilers_sample_does_not_deadlock_a_worker():
+    subprocess.run([sys.executable, "-c", PROFILED], timeout=60, check=True)
 
 
 def test_a_model_that_may_hold_a_key_is_not_sent(running, serve, recipe, tmp_path):

@@ -1,20 +1,14 @@
 """A sweep can be stopped, failed, repeated and added to, and never pays twice."""
 
-import hashlib
 import json
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.programs.variants import BUILT_IN, untuned
-from ise_dspy.sweeps import plan
-from ise_dspy.sweeps.recipe import read_recipe
 from tests.simulated.server import Fault
 
 
@@ -88,39 +82,10 @@ def test_someone_elses_results_are_not_overwritten(serve, recipe, tmp_path):
     assert (tmp_path / "results.csv").read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    ("wording", "digests"),
-    [
-        ({}, ["dd58f65a85e0", "1bfb59146479"]),
-        ({"language": "zh"}, ["cd07ac9bf1f7", "0cb2f4bfc4aa"]),
-        ({"signatures": "mine", "policy": "No jokes."}, ["ac95db9b3fe7", "4f09fedf19cb"]),
-        ({"instructions": "Decide."}, ["0e078281c3c5", "c12aed6804f5"]),
-    ],
-)
-def test_every_variant_knows_the_key_that_each_release_gave_it(wording, digests, tmp_path, monkeypatch):
-    """The digests come from each release's code. After rewording a signature, add its old words to released.yaml."""
-    monkeypatch.chdir(tmp_path)
-    Path("few.csv").write_text("scenario,label\n" + "".join(f"Event {n}.,{n % 2}\n" for n in range(40)))
-    Path("mine").mkdir()
-    Path("mine/cot.yaml").write_text("outputs: {reasoning: Why.}")
-    model = {"name": "openai/simulated", "api_base": "http://127.0.0.1:8000/v1"}  # Planning makes no call.
-    recipe = {"data": "few.csv", "models": [model], "variants": list(BUILT_IN), "optimisers": ["none"]}
-    cells = plan.plan_of(read_recipe(recipe, wording)).cells
-    by_release = zip(*(cell.released_keys for cell in cells), strict=True)
-    assert [hashlib.sha256(" ".join(keys).encode()).hexdigest()[:12] for keys in by_release] == digests
-
-
-def test_cells_finished_in_the_released_wording_are_kept_until_the_user_rewords(serve, recipe, ise_cli, tmp_path):
+def test_only_a_cell_whose_wording_has_changed_runs_again(serve, recipe, tmp_path):
     path, out = recipe(serve(), cache=False), tmp_path / "out"
-    with patch.object(plan, "untuned", lambda variant, wording, **_: untuned(variant, wording, released=1)):
-        before = ise.sweep(path, out).cells
-    assert ise.sweep(path, out, dry_run=True).expected_calls == 0
-
-    run = ise_cli("sweep", path, "--out", out, "--variant", "direct,cot,ise-minimal", "--json")
-    after = json.loads(run.stdout)
-    assert after["usage"]["calls"] == 40
-    assert {cell.folder for cell in before} < {cell["folder"] for cell in after["cells"]}
-    assert "Cells kept in an earlier wording: 2." in run.stderr
+    ise.sweep(path, out)
+    assert ise.sweep(path, out, threads=2, dry_run=True).expected_calls == 0
 
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/cot.yaml").write_text("outputs: {reasoning: Why.}")

@@ -64,10 +64,10 @@ def test_under_a_limit_a_cell_is_still_the_compile(serve, recipe, tmp_path):
 def test_a_folds_screen_never_learns_from_its_test_groups(serve, recipe, sim_file):
     sim_file([row | {"user": number // 3} for number, row in enumerate(scenarios("exception", 150))])
     plan = planned(recipe(serve(), variants="direct", screen=True, limit=40, folds=3, group_column="user"))
-    everywhere = {row.group for division in plan.divisions for row in division["spare"]}
+    everywhere = {row.group for division in plan.divisions for row in division.spare}
     for division in plan.divisions:
         spare = {row.group for row in plan.cells[0].job(division, plan.about).spare}
-        tested = {row.group for row in division["test"]}
+        tested = {row.group for row in division.test}
         assert spare and tested & everywhere and not tested & spare
 
 
