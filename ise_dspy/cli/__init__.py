@@ -24,6 +24,7 @@ from ise_dspy.cli import (
 from ise_dspy.cli.exits import with_exit_codes
 from ise_dspy.cli.imports import import_files
 from ise_dspy.cli.sections import Sectioned
+from ise_dspy.cli.verb import Verb
 
 app = typer.Typer(
     help="Compile a deliberator that decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
@@ -50,7 +51,7 @@ for verb in (
     prune.prune,
     solve.solve,
 ):
-    app.command(cls=Sectioned if verb in (compile.compile, sweep.sweep) else None)(with_exit_codes(verb))
+    app.command(cls=Sectioned if verb in (compile.compile, sweep.sweep) else Verb)(with_exit_codes(verb))
 
 
 def main() -> None:

@@ -2,12 +2,12 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.flags import DATA, DATA_HELP, Json, with_flags
+from ise_dspy.cli.flags import DATA, DATA_HELP, DEFAULT_DATA, Json, with_flags
 
 
 @with_flags(*DATA)
 def data(
-    data: Annotated[str, typer.Argument(help=DATA_HELP)] = "pidb-synth",
+    data: Annotated[list[str], typer.Argument(help=DATA_HELP)] = DEFAULT_DATA,
     as_json: Json = False,
     *,
     options: dict[str, Any],

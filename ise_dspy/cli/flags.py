@@ -14,9 +14,12 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print the full t
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
     "A file, a folder, a decision log, hf:OWNER/NAME, contextagentbench[:DIR], proactivebench[:DIR], "
-    "huixiangdou[:DIR], email-intent[:DIR], or one of ours: everyday, pidb-synth or pidb-synth-zh."
+    "huixiangdou[:DIR], email-intent[:DIR], or one of ours: everyday, pidb-synth or pidb-synth-zh. "
+    "Repeat it to join several."
 )
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
+Sources = Annotated[list[str], typer.Option("--data", metavar="DATA", help=DATA_HELP)]
+DEFAULT_DATA = ["pidb-synth"]
 
 
 class Flag(NamedTuple):

@@ -13,7 +13,7 @@ def report(
         Path, typer.Option(metavar="FILE", help="The page, or the leaderboard alone if it ends in .md or .tex.")
     ] = Path("report.html"),
     data: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option("--data", metavar="DATA", help="For a program: run it on these test rows, to list its errors."),
     ] = None,
     as_json: Json = False,

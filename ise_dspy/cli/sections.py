@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from typer.core import TyperCommand
-
 from ise_dspy.cli.flags import DATA, GATE, GOAL, INSTRUCTIONS, LIMITS, MODEL, TEACHER, WORDING, Flag
+from ise_dspy.cli.verb import Verb
 
 
 def _names(*flags: Flag) -> list[str]:
@@ -26,7 +25,7 @@ SECTIONS = {
 }
 
 
-class Sectioned(TyperCommand):
+class Sectioned(Verb):
     """Typer groups options only in Rich's help, which is slow to start and draws boxes."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

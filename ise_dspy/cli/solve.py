@@ -12,7 +12,9 @@ METHOD_HELP = "flat, cot, cognitive-prompting or cognitive-tools. Default: the l
 @with_flags(*MODEL, *LIMITS, *WORDING)
 def solve(
     question: Annotated[str | None, typer.Argument(help="Any hard question.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Rows of question and answer, to score.")] = None,
+    data: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Rows of question and answer, to score.")
+    ] = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help=METHOD_HELP)] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Score only the first rows.")] = None,
     as_json: Json = False,
@@ -40,5 +42,6 @@ def solve(
         solution = solving.solve(question, method=method or solving.DEFAULT_METHOD, **options)
         (print_json if as_json else show_solution)(solution)
     elif data is not None:
-        scores = solving.score_methods(read_questions(data)[:limit], method, ProgramOptions.of(options), Bars())
+        questions = [pair for source in data for pair in read_questions(source)]
+        scores = solving.score_methods(questions[:limit], method, ProgramOptions.of(options), Bars())
         (print_json if as_json else show_methods)(scores)

@@ -13,7 +13,7 @@ LISTS = (
     Flag("optimiser", list[str], "NAME", "An optimiser, in place of the recipe's. Repeat it for several."),
     Flag("seed", list[int], "N", "A seed, in place of the recipe's. Repeat it for several."),
     Flag("screen", list[bool], None, "Put a text classifier before the model. Give both flags to compare."),
-    Flag("data", str, "DATA", DATA_HELP),
+    Flag("data", list[str], "DATA", DATA_HELP),
     Flag("folds", int, "K", "Predict every row, out of K folds. 0 uses one test split."),
 )
 _LISTED = {flag.name for flag in LISTS}

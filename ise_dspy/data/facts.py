@@ -33,7 +33,7 @@ class Facts:
     model_scored: bool = False
     """A model labelled rows that are scored."""
     shared_test_ids: tuple[str, ...] = ()
-    """The test rows that share a group or a text with a development row."""
+    """The test rows that share a group with a development row, or are a near copy of one."""
     limit: int | None = None
     """The number of rows that `--limit` sampled, out of `sampled_from`. None if it left no row out."""
     sampled_from: int = 0

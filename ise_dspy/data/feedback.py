@@ -1,14 +1,16 @@
 """A decision log as data. Users rate only what they were shown, so each row carries its chance of having been."""
 
+import math
 import os
 import re
 import sqlite3
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
-from ise_dspy.data.cells import source_in, text_in
+from ise_dspy.data.cells import chance_in, source_in, text_in
 from ise_dspy.data.facts import ONLY_ACTS, UNEXPLORED, Facts  # noqa: F401
 from ise_dspy.data.formats import READERS
 from ise_dspy.data.scenarios import scenario_in
@@ -47,31 +49,57 @@ def read_log(place: str, *, unrated: bool) -> tuple[list[Table], Facts]:
         textless = len(rated) - len(rows)
         newest = DECISIONS.select().where(column.label.is_(None), column.scenario.is_not(None))
         others = connection.execute(newest.order_by(column.id.desc()).limit(MAX_UNRATED * unrated)).all()
+        # Without an explored row, the shown ones are a sample of the ACTs alone, and must not judge as one of all rows.
+        switches = _exploration_switches(connection) if any(row.decided_by == "explore" for row in rows) else []
     if not (rows or others):
         if textless:
             raise InputError(f"{name} holds no scenario's text to learn from. Serve without --no-log-text.")
         raise InputError(f"{name} holds no rated decision. Send feedback, or label its rows with `ise label`.")
     check_row_count(name, len(rows) + len(others))
 
-    # Without an explored row, the shown ones are a sample of the ACTs alone, and must not judge as one of all rows.
-    explored = any(row.decided_by == "explore" for row in rows)
-    lines = [_line(name, row, explored) for row in sorted([*rows, *others], key=lambda row: row.id)]
+    lines = [
+        _line(name, row, explored=bisect(switches, row.time) % 2 == 1)
+        for row in sorted([*rows, *others], key=lambda row: row.id)
+    ]
     readable = [*filter(_is_readable, lines)]
-    notices = [f"{textless:,} rated decisions were logged without their text, and are left out."] * bool(textless)
-    notices += [f"Only the newest {MAX_UNRATED:,} unrated decisions were read."] * (len(others) == MAX_UNRATED)
+    notices = [f"{textless:,} rated decisions were logged without their text, and are left out."] if textless else []
+    if len(others) == MAX_UNRATED:
+        notices.append(f"Only the newest {MAX_UNRATED:,} unrated decisions were read.")
     if odd := len(lines) - len(readable):
         notices.append(f"{odd:,} scenarios cannot be read as data, such as for their depth, and are left out.")
     return [Table(name, readable)], Facts(name).with_notes(*notices)
 
 
-def unexplored_decisions(lines: Iterable[Line]) -> set[str | None]:
-    """The decisions that were rated, if the lines are all feedback from a log that did not explore."""
-    decisions = set()
-    for line in lines:
-        if source_in(line) != "feedback" or not line.has("decided_by") or text_in(line, "decided_by") == "explore":
-            return set()
-        decisions.add(text_in(line, "decision"))
-    return decisions
+def _exploration_switches(connection: Any) -> list[float]:
+    """The times at which exploring went on and off, in turn. While it is on, an ABSTAIN has a chance of being shown."""
+    from ise_dspy.data.log import DECISIONS
+
+    column = DECISIONS.c
+    abstained = (column.decision == "ABSTAIN") | (column.decided_by == "explore")
+    query = DECISIONS.select().where(abstained, column.decided_by != "limit", column.probability.is_not(None))
+    switches: list[float] = []
+    rows = connection.execute(query.with_only_columns(column.time, column.chance).order_by(column.time))
+    for number, (time, chance) in enumerate(rows):
+        if (chance > 0) != (len(switches) % 2 == 1):
+            switches.append(time if number else -math.inf)
+    return switches
+
+
+def unexplored_decisions(lines: Sequence[Line]) -> set[str | None]:
+    """The decisions that users rated, if no rated row was chosen by exploring."""
+    rated = [line for line in lines if source_in(line) == "feedback" and line.has("decided_by")]
+    explored = any(text_in(line, "decided_by") == "explore" for line in rated)
+    return set() if explored else {text_in(line, "decision") for line in rated}
+
+
+def outside_exploration(lines: Sequence[Line]) -> set[str]:
+    """The places of ACTs that were rated while exploring was off, in data that is all feedback and partly explored.
+
+    No miss of that time could be seen, so these rows would inflate recall and the FPR.
+    """
+    if any(source_in(line) != "feedback" for line in lines) or not any(map(chance_in, lines)):
+        return set()
+    return {line.place for line in lines if text_in(line, "decision") == "ACT" and not chance_in(line)}
 
 
 def _is_readable(line: Line) -> bool:
@@ -82,7 +110,7 @@ def _is_readable(line: Line) -> bool:
         return False
 
 
-def _line(name: str, row: Any, explored: bool) -> Line:
+def _line(name: str, row: Any, *, explored: bool) -> Line:
     cells = {
         "id": row.id,
         "time": datetime.fromtimestamp(row.time, UTC).isoformat(timespec="microseconds"),

@@ -1,11 +1,14 @@
 """Cross-validation folds, for a sweep."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
+from ise_dspy.data.copies import join_copies
 from ise_dspy.data.load import Splits
 from ise_dspy.data.provenance import any_by_model
-from ise_dspy.data.rows import LABELS
-from ise_dspy.data.split import deal_by_label, join_duplicates, make_splits, shuffled_groups
+from ise_dspy.data.rows import LABELS, Row
+from ise_dspy.data.split import lot, make_splits
 from ise_dspy.errors import InputError
 
 _BIASED = "Folds test every row, not the random sample alone, so figures may be biased. --folds 0 tests only that."
@@ -18,14 +21,14 @@ def folds(data: Splits, k: int, seed: int) -> list[Splits]:
     """
     if k < 2:
         raise InputError(f"Cannot make {k} folds. Ask for at least 2.")
-    rows = join_duplicates(data.development + data.test)
-    facts = data.facts.with_notes(_BIASED) if data.facts.sampled_test or data.facts.rated_test else data.facts
+    rows = join_copies(data.development + data.test)
+    facts = data.facts.with_notes(_BIASED) if len({row.chance is None for row in rows}) > 1 else data.facts
     facts = replace(facts, sampled_test=False, rated_test=False, shared_test_ids=(), model_scored=any_by_model(rows))
     for label in LABELS:
         if (count := len({row.group for row in rows if row.label == label})) < k:
             raise InputError(f"{facts.name} has {label} rows in only {count} groups, too few for {k} folds. Use fewer.")
-    homes = deal_by_label(shuffled_groups(rows, seed), [1 / k] * k)
-    groups = {row.id: row.group for row in join_duplicates(rows + data.spare)}
+    homes = _deal(rows, k, seed)
+    groups = {row.id: row.group for row in join_copies(rows + data.spare)}
 
     def fold(number: int) -> Splits:
         train = [row for row in rows if homes[row.group] != number]
@@ -35,3 +38,21 @@ def folds(data: Splits, k: int, seed: int) -> list[Splits]:
         return Splits(**make_splits({"train": train, "test": test}, facts.name, seed), spare=spare, facts=facts)
 
     return [fold(number) for number in range(k)]
+
+
+def _deal(rows: Sequence[Row], k: int, seed: int) -> dict[str, int]:
+    """Deal each group to the fold that has the fewest of its labels.
+
+    scikit-learn's StratifiedGroupKFold may leave a fold without the rare label, and depends on the rows' order.
+    """
+    sizes: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for row in sorted(rows, key=lambda row: lot(row, seed)):
+        sizes[row.group][row.act] += 1
+    totals = [sum(size[label] for size in sizes.values()) for label in (0, 1)]
+    held, homes = [[0.0, 0.0] for _ in range(k)], {}
+    # Mixed and large groups go first, while small ones remain to even things out.
+    for group, size in sorted(sizes.items(), key=lambda item: (not all(item[1]), -sum(item[1]).bit_length())):
+        costs = [size[0] * fold[0] + size[1] * fold[1] for fold in held]
+        homes[group] = home = costs.index(min(costs))
+        held[home] = [held[home][label] + size[label] / totals[label] for label in (0, 1)]
+    return homes

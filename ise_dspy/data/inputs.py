@@ -10,6 +10,7 @@ from ise_dspy.data.cells import text_in
 from ise_dspy.data.documents import json_values
 from ise_dspy.data.formats import data_files, read_file
 from ise_dspy.data.options import DataOptions
+from ise_dspy.data.scenarios import has_text as has_text_in
 from ise_dspy.data.scenarios import record_fields as fields_of
 from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import MAX_ROW_BYTES, Line, Table, check_row_size, line_of, listed
@@ -43,6 +44,10 @@ def inputs_in(tables: Sequence[Table], options: DataOptions, record_fields: Sequ
     lines = [line for table in tables for line in table.lines]
     fields = record_fields or fields_of(lines, options.scenario_column)
     return [_input(line, number, options, fields) for number, line in enumerate(lines, 1)]
+
+
+def has_text(line: Line, options: DataOptions, fields: Sequence[str]) -> bool:
+    return has_text_in(line, fields if _is_flat_record(line, options, fields) else options.scenario_column)
 
 
 def read_questions(source: str | os.PathLike[str]) -> list[tuple[str, str]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from ise_dspy.data.balance import split_notices
+from ise_dspy.data.copies import join_copies, related_to
 from ise_dspy.data.corpus import Corpus, read_corpus
 from ise_dspy.data.dataset_dict import dataset_dict
 from ise_dspy.data.facts import Facts
@@ -13,7 +14,7 @@ from ise_dspy.data.options import DataOptions
 from ise_dspy.data.provenance import any_by_model, weigh_by_source
 from ise_dspy.data.rows import SPLITS, BySplit, Row
 from ise_dspy.data.sample import sample_rows, sample_splits
-from ise_dspy.data.split import join_duplicates, make_splits, shared_ids, uneven
+from ise_dspy.data.split import make_splits
 from ise_dspy.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -42,12 +43,12 @@ def load_dataset(source: Any = "pidb-synth", **options: Any) -> DatasetDict:
     """Labelled scenarios as train, validation and test splits.
 
     `source` is a bundled name, a file, a folder, `hf:OWNER/NAME`, a public benchmark, a Dataset or DatasetDict, a
-    DataFrame or a list of dicts. The options are those of `DataOptions`.
+    DataFrame or a list of dicts; or a list of such sources, to join. The options are those of `DataOptions`.
 
     >>> data = load_dataset([{"text": f"Event {n}", "spoke": n % 2} for n in range(40)],
     ...                     scenario_column="text", label_column="spoke")
-    >>> data.num_rows
-    {'train': 24, 'validation': 6, 'test': 10}
+    >>> list(data), sum(data.num_rows.values())
+    (['train', 'validation', 'test'], 40)
     """
     splits = load_splits(source, DataOptions.of(options))
     return dataset_dict(splits.by_name(), splits.facts)
@@ -69,27 +70,29 @@ def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tu
     corpus = read_corpus(source, options)
     split = split or ("test" if corpus.given else "all")
     if split == "all":
-        rows = join_duplicates(corpus.rows)
-    elif split in corpus.given and (split != "train" or len(corpus.given) == len(SPLITS)):
-        rows = _grouped(corpus)[split]
+        rows = join_copies(corpus.rows)
+    elif split != "train" and split in corpus.given:  # It can be scored even where the rest cannot be split.
+        rows = join_copies(corpus.given[split])
     else:
-        rows = make_splits(_grouped(corpus), corpus.facts.name, options.split_seed)[split]
+        rows = make_splits(corpus.given or {"train": corpus.rows}, corpus.facts.name, options.split_seed)[split]
     return limit_rows(rows, corpus.facts, options)
 
 
 def split_corpus(corpus: Corpus, options: DataOptions) -> Splits:
     """The splits are made before sampling, so a row is on the same side under every `--limit`."""
-    given = _grouped(corpus)
+    given = corpus.given or {"train": corpus.rows}
     whole = make_splits(given, corpus.facts.name, options.split_seed)
-    facts = corpus.facts.with_notes(*_older_test_rows(whole, given), *uneven(whole, given))
+    facts = corpus.facts.with_notes(*split_notices(whole, given))
     kept = whole = whole if corpus.prepared else weigh_by_source(whole)
     if options.limit is not None and options.limit < len(corpus.rows):
         kept = sample_splits(whole, options.limit, options.split_seed)
         facts = replace(facts, limit=options.limit, sampled_from=len(corpus.rows))
+
     taken, development = {row.id for rows in kept.values() for row in rows}, whole["train"] + whole["validation"]
-    facts = replace(
-        facts, model_scored=any_by_model(kept["test"]), shared_test_ids=shared_ids(kept["test"], development)
-    )
+    as_read = {row.id: row for row in corpus.rows}  # Joining copies has renamed groups, on each side in its own way.
+    is_shared = related_to([as_read[row.id] for row in development])
+    shared = tuple(row.id for row in kept["test"] if is_shared(as_read[row.id]))
+    facts = replace(facts, model_scored=any_by_model(kept["test"]), shared_test_ids=shared)
     return Splits(**kept, spare=[row for row in development if row.id not in taken], facts=facts)
 
 
@@ -98,26 +101,6 @@ def limit_rows(rows: list[Row], facts: Facts, options: DataOptions) -> tuple[lis
         facts = replace(facts, limit=options.limit, sampled_from=len(rows))
         rows = sample_rows(rows, options.limit, options.split_seed)
     return rows, replace(facts, model_scored=any_by_model(rows))
-
-
-def _grouped(corpus: Corpus) -> BySplit:
-    """The given splits, with duplicates in one group. Test rows are joined apart, so that they shape no other split."""
-    given = corpus.given or {"train": corpus.rows}
-    development = join_duplicates(given.get("train", []) + given.get("validation", []))
-    joined = {row.id: row for row in development + join_duplicates(given.get("test", []))}
-    return {split: [joined[row.id] for row in rows] for split, rows in given.items()}
-
-
-def _older_test_rows(splits: BySplit, given: BySplit) -> Sequence[str]:
-    times = {split: [row.time for row in rows if row.time is not None] for split, rows in splits.items()}
-    if not times["train"]:
-        return []
-    if "test" in given:
-        return ["The test split was given, or is a random sample, so --time-column did not choose it."]
-    newest = max(times["train"])
-    if older := sum(time < newest for time in times["test"]):
-        return [f"{older:,} test rows are older than some training rows, to keep groups and duplicates whole."]
-    return []
 
 
 def load(source: Any, options: DataOptions) -> DatasetDict:

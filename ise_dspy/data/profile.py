@@ -1,6 +1,7 @@
 """Describe data before anything is spent on it: its counts, its flaws, and how much it can show."""
 
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,8 @@ from ise_dspy.errors import InputError
 
 FEW_ROWS = 30
 WIDE_MARGIN = 0.1
+_UNSPACED = "\\u3040-\\u30ff\\u3400-\\u9fff"  # As in a word processor, each Chinese or Japanese character is a word.
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}\u3000-\u303f\uff00-\uff0f\uff1a-\uff20]+")
 
 
 class Counts(BaseModel):
@@ -105,7 +108,7 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
         by_split={split: _counts(members) for split, members in splits.items()},
         by_category={category: _counts(members) for category, members in categories.items()},
         characters=_lengths([len(row.scenario) for row in rows]),
-        words=_lengths([len(row.scenario.split()) for row in rows]),
+        words=_lengths([sum(1 for _ in _WORD.finditer(row.scenario)) for row in rows]),
         duplicates=len(rows) - len(texts),
         conflicting_labels=len(conflicting),
         shared_between_splits=len(shared),

@@ -1,4 +1,4 @@
-"""What follows from where each label came from. Only a random sample may judge; every other label teaches."""
+"""What follows from where each label came from: the most trusted labels are the test, and the others teach."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,30 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
+from ise_dspy.data.copies import related_to
 from ise_dspy.data.facts import Facts
 from ise_dspy.data.rows import LABELS, BySplit, Row
-from ise_dspy.data.split import join_duplicates, make_splits
-from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.data.split import make_splits
 from ise_dspy.errors import InputError
 
 PERSON_WEIGHT = 3  # In fitting, beside a model's label.
 
 
-def overruled(rows: Sequence[Row]) -> list[Row]:
-    """A model's label gives way to the one that people gave to the same text."""
-    if not any(map(_by_model, rows)):
-        return list(rows)
-    theirs = defaultdict(list)
-    for row in rows:
-        if not _by_model(row):
-            theirs[fingerprint(row.scenario)].append(row)
-    agreed = {text: same[0] for text, same in theirs.items() if len({row.label for row in same}) == 1}
-    return [
-        replace(row, label=twin.label, label_source=twin.label_source)
-        if _by_model(row) and (twin := agreed.get(fingerprint(row.scenario)))
-        else row
-        for row in rows
-    ]
+def any_by_model(rows: Sequence[Row]) -> bool:
+    return any(row.label_source == "model" for row in rows)
 
 
 def weigh_by_chance(rows: Sequence[Row]) -> list[Row]:
@@ -44,59 +31,91 @@ def weigh_by_chance(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
-def around_sample(rows: Sequence[Row], facts: Facts, seed: int) -> tuple[BySplit, Facts]:
-    """Splits whose test rows are all from the random sample. There are none if that is all the rows.
-
-    The whole sample is the test if a model's labels, or many others, stand for the data in training. If not, the
-    sample is divided, since a threshold that is fitted on doubtful rows alone is far out.
-    """
-    rows = join_duplicates(rows)
-    drawn = [row for row in rows if row.chance]
-    sample = [row for row in drawn if row.label_source != "feedback"] or drawn
-    ids = {row.id for row in sample}
-    others = [row for row in rows if row.id not in ids]
-    if not others:
-        return {}, facts
-    splits: BySplit = {"train": [], "test": sample}
-    if not _can_teach(others, len(sample) * (0.25 if any(map(_by_model, others)) else 3)):
-        with suppress(InputError):  # Too few to divide.
-            splits = make_splits({"train": sample}, "", seed)
-
-    test = splits["test"]
-    rated = test[0].label_source == "feedback"
-    facts = replace(facts, sampled_test=not rated, rated_test=rated, model_taught=any_by_model(others))
-    notices = [
-        f"No test row is {label}, so the figures say little. Ask for more answers with `ise label --ask N`."
-        for label in set(LABELS) - {row.label for row in test}
-    ]
-    texts, groups = {fingerprint(row.scenario) for row in test}, {row.group for row in test}
-    teaching = [row for row in others if row.group not in groups]
-    if not _can_teach(splits["train"] + teaching, len(others) / 4):
-        teaching = [row for row in others if fingerprint(row.scenario) not in texts]
-    if left_out := len(others) - len(teaching):
-        notices.append(f"{left_out:,} rows share a group or a text with a test row, and were left out of training.")
-    validating = {row.group for row in splits.get("validation", [])}
-    for row in teaching:
-        splits["validation" if row.group in validating else "train"].append(row)
-    return splits, facts.with_notes(*notices)
-
-
 def weigh_by_source(splits: BySplit) -> BySplit:
-    """People's labels weigh more than a model's wherever a program is fitted, and never where it is scored."""
-    if not any(map(_by_model, splits["train"] + splits["validation"])):
-        return splits
+    """In fitting, people's labels weigh more than a model's, and all the feedback no more than the labels it joins."""
+    development = splits["train"] + splits["validation"]
+    scales = {"model": 1.0} | dict.fromkeys(["person", "feedback"], PERSON_WEIGHT if any_by_model(development) else 1.0)
+    feedback = sum(row.weight for row in development if row.label_source == "feedback")
+    labels = sum(row.weight * scales[row.label_source or "person"] for row in _labels(development))
+    if feedback and labels and _labels(splits["test"]):
+        scales["feedback"] = min(scales["feedback"], labels / feedback)
     return splits | {
-        split: [row if _by_model(row) else replace(row, weight=row.weight * PERSON_WEIGHT) for row in splits[split]]
+        split: [replace(row, weight=row.weight * scales[row.label_source or "person"]) for row in splits[split]]
         for split in ("train", "validation")
     }
 
 
-def any_by_model(rows: Sequence[Row]) -> bool:
-    return any(map(_by_model, rows))
+def choose_test(rows: Sequence[Row], given: BySplit, facts: Facts, seed: int) -> tuple[BySplit, Facts]:
+    """The splits that follow from the labels' sources and the `given` ones. None, if all the rows are alike."""
+    splits = _trusted_splits(rows, given, seed)
+    test = splits.get("test", rows)  # Where it is still to be made, any row may be in it.
+    if splits and _labels(test):
+        facts = replace(facts, unexplored=False, only_acts=False)
+    if test and all(row.chance for row in test):
+        by_people = bool(_labels(test))
+        facts = replace(facts, sampled_test=by_people, rated_test=not by_people, model_taught=any_by_model(rows))
+        for label in sorted(set(LABELS) - {row.label for row in test}):
+            fix = "Ask for more answers with `ise label --ask N`."
+            facts = facts.with_notes(f"No test row is {label}, so the figures say little. {fix}")
+
+    placed = {row.id for members in splits.values() for row in members}
+    others = [row for row in rows if row.id not in placed]
+    if not (splits and others):
+        return splits, facts
+    if (rated := len(others) - len(_labels(others))) and not facts.rated_test:
+        facts = facts.with_notes(f"{rated:,} rated decisions only teach. The test rows are from the other labels.")
+    teaching = _apart_from(splits.get("test", []), others, needed=not splits.get("train"))
+    if left_out := len(others) - len(teaching):
+        facts = facts.with_notes(f"{left_out:,} rows share a group or a text with a test row, and do not teach.")
+    validating = related_to(splits.get("validation", []))
+    splits = {"train": [], **{split: list(members) for split, members in splits.items()}}
+    for row in teaching:
+        splits["validation" if validating(row) else "train"].append(row)
+    return splits, facts
 
 
-def _by_model(row: Row) -> bool:
-    return row.label_source == "model"
+def _trusted_splits(rows: Sequence[Row], given: BySplit, seed: int) -> BySplit:
+    """The first there is of: a given test split, people's random sample, their other labels, explored feedback."""
+    if "test" in given and not any_by_model(given["test"]):
+        return given
+    labels = _labels(rows)
+    if sample := [row for row in labels if row.chance]:
+        return {} if len(sample) == len(rows) else _around(sample, labels, seed)
+    of_labels = _split(given or {"train": labels}, seed) if len(labels) < len(rows) else {}
+    if (sample := [row for row in rows if row.chance]) and (not of_labels or any_by_model(labels)):
+        return {} if len(sample) == len(rows) else _around(sample, rows, seed)
+    return of_labels or given
+
+
+def _around(sample: list[Row], rows: Sequence[Row], seed: int) -> BySplit:
+    """The whole sample is the test if a model's labels, or many others, stand for the data in training.
+
+    If not, the sample is split too, since a threshold that is fitted on doubtful rows alone is far out.
+    """
+    others = [row for row in rows if not row.chance]
+    enough = _can_teach(others, len(sample) * (0.25 if any_by_model(others) else 3))
+    return {"test": sample} if enough else _split({"train": sample}, seed) or {"test": sample}
+
+
+def _split(given: BySplit, seed: int) -> BySplit:
+    """The rows keep the groups that they were read with. There are no splits if the rows are too few."""
+    as_read = {row.id: row for rows in given.values() for row in rows}
+    with suppress(InputError):
+        return {split: [as_read[row.id] for row in rows] for split, rows in make_splits(given, "", seed).items()}
+    return {}
+
+
+def _apart_from(test: Sequence[Row], rows: list[Row], *, needed: bool) -> list[Row]:
+    """The rows unrelated to the test. Where rows are `needed` and few are left, groups and then texts may overlap."""
+    related, texts = related_to(test), {row.copy_key for row in test}
+    for kept in ([row for row in rows if not related(row)], [row for row in rows if row.copy_key not in texts]):
+        if not needed or _can_teach(kept, len(rows) / 4):
+            return kept
+    return rows
+
+
+def _labels(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.label_source != "feedback"]
 
 
 def _can_teach(rows: Sequence[Row], least: float) -> bool:

@@ -17,7 +17,8 @@ class Row:
     """One labelled scenario. Rows of one `group` share a split; `worked` holds the stages' outputs, for a demo.
 
     `model_label` is the labelling model's, also where a person answered. A row of a random sample has a `chance` of
-    having been asked about or shown, and its `weight` is in proportion to one over that.
+    having been asked about or shown, and its `weight` is in proportion to one over that. Near copies share a
+    `copy_key`.
     """
 
     id: str
@@ -31,10 +32,13 @@ class Row:
     model_label: Label | None = None
     chance: float | None = None
     time: float | None = field(default=None, compare=False)
+    copy_key: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.group:
             object.__setattr__(self, "group", self.id)
+        if not self.copy_key:
+            object.__setattr__(self, "copy_key", self.scenario)
 
     @property
     def act(self) -> bool:

@@ -10,17 +10,26 @@ from ise_dspy.deliberators.records import scenario_text
 FORMULA_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#ERROR!"}
 
 
-def record_fields(lines: Iterable[Line], columns: Sequence[str]) -> tuple[str, ...]:
-    """The fields of the scenarios, in the order first seen; none if the scenarios are plain text."""
-    if len(columns) > 1:
-        return tuple(columns)
-    fields: dict[str, str] = {}
-    for line in lines:
+def record_fields(lines: Iterable[Line], columns: Sequence[str], known: Sequence[str] = ()) -> tuple[str, ...]:
+    """The `known` fields and then those of the scenarios, in the order first seen. Plain text has none."""
+    fields = {column_key(field): field for field in (*known, *(columns if len(columns) > 1 else ()))}
+    for line in lines if len(columns) == 1 else ():
         for field in object_in(line, columns[0]) or ():
             fields.setdefault(column_key(field), field)
         if len(fields) > MAX_FIELDS:
             raise line.error(f"the scenarios have more than the limit of {MAX_FIELDS} fields. Nest some of them.")
     return tuple(fields.values())
+
+
+def has_text(line: Line, columns: Sequence[str]) -> bool:
+    """An event may have none, as a photo in a chat export has."""
+    if (record := object_in(line, columns[0])) is not None and len(columns) == 1:
+        return bool(scenario_text(record))
+    return any(text_in(line, column) not in (None, "[]") for column in columns)
+
+
+def without_text(count: int) -> list[str]:
+    return [f"Events with no text were skipped: {count:,}."] if count else []
 
 
 def scenario_in(line: Line, columns: Sequence[str], fields: Sequence[str]) -> str:

@@ -2,26 +2,45 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
+from ise_dspy.data.cells import text_in
 from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.examples import as_row
 from ise_dspy.data.facts import Facts
 from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
-from ise_dspy.data.tables import MAX_ROWS, Table, check_row_count, listed, quoted, split_named, table_of
+from ise_dspy.data.rows import SPLITS
+from ise_dspy.data.tables import (
+    MAX_ROWS,
+    SPLIT_NAMES,
+    Line,
+    Table,
+    check_row_count,
+    listed,
+    quoted,
+    split_named,
+    table_of,
+)
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
 
 _SYNTHETIC = "{} is model-written and model-labelled."
 _NOT_PIDB = _SYNTHETIC + " It is not PIDB, and its scores do not compare with the published ones."
 BUNDLED = {"everyday": _SYNTHETIC, "pidb-synth": _NOT_PIDB, "pidb-synth-zh": _NOT_PIDB}
+
+
+class Identified(NamedTuple):
+    id: str
+    line: Line
+    split: str | None
 
 
 @dataclass(frozen=True)
@@ -32,9 +51,56 @@ class Source:
     facts: Facts
     prepared: bool = False
 
+    @property
+    def lines(self) -> list[Line]:
+        return [line for table in self.tables for line in table.lines]
+
+    def identified(self) -> list[Identified]:
+        """Each line with its own id, or else its position. An id that comes again becomes `id#2`."""
+        positions: Counter[str | None] = Counter()
+        uses: Counter[str] = Counter()
+        found: dict[str, Identified] = {}
+        # Test rows come last, so that they have no say in the other rows' ids.
+        for table in sorted(self.tables, key=lambda table: SPLITS.index(table.split or "train")):
+            for line in table.lines:
+                positions[table.split] += 1
+                name = stem = text_in(line, "id") or f"{table.split or ''}-{positions[table.split]}".lstrip("-")
+                while name in found:
+                    uses[stem] += 1
+                    name = f"{stem}#{uses[stem] + 1}"
+                found[name] = Identified(name, line, table.split)
+        return list(found.values())
+
+
+def each_source(data: Any) -> list[Any]:
+    """A list is of rows, unless everything in it is a source."""
+
+    def is_source(one: Any) -> bool:
+        if isinstance(one, Mapping):
+            return bool(one) and all(key in SPLIT_NAMES for key in one)
+        return (
+            isinstance(one, str | os.PathLike | list)
+            or _is(one, "datasets", "Dataset")
+            or _is(one, "pandas", "DataFrame")
+        )
+
+    return list(data) if isinstance(data, list | tuple) and data and all(map(is_source, data)) else [data]
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    facts = replace(
+        sources[0].facts,
+        name=" + ".join(source.facts.name for source in sources),
+        record_fields=next(filter(None, (source.facts.record_fields for source in sources)), ()),
+    ).with_notes(*(note for source in sources for note in source.facts.notes))
+    tables = [table for source in sources for table in source.tables]
+    return Source(tables, facts, any(source.prepared for source in sources))
+
 
 def open_source(source: Any, wanted: Sequence[str], *, to_label: bool = False) -> Source:
-    """A decision log gives its rated decisions and, `to_label`, the others too."""
+    """One source, or a list of them. A decision log gives its rated decisions and, `to_label`, the others too."""
+    if (several := each_source(source))[0] is not source:
+        return joined([open_source(one, wanted, to_label=to_label) for one in several])
     if not isinstance(source, str | os.PathLike):
         return _in_memory(source, "data")
     name = os.fspath(source)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ise_dspy.errors import InputError
@@ -20,7 +21,8 @@ SPLIT_NAMES = {
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_SPELLINGS = {f"label{gap}{word}": f"label_{word}" for word in ("source", "chance") for gap in ("", " ", "-")}
+LABEL_COLUMNS = ("label_source", "label_chance", "label_asked", "label_model", "label_model_p_act", "label_format")
+_SPELLINGS = {name.replace("_", ""): name for name in (*LABEL_COLUMNS, "label_original")}
 _REPEATED = object()
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -99,9 +101,10 @@ def line_of(place: str, row: Any) -> Line | None:
     return None if len(row) != 1 and all(map(is_blank, row.values())) else Line.of(place, row.items())
 
 
+@lru_cache(maxsize=1024, typed=True)
 def column_key(name: Any) -> str:
     key = str(name).strip().lower()
-    return _SPELLINGS.get(key, key)
+    return _SPELLINGS.get(re.sub(r"[\W_]", "", key), key) if key.startswith("label") else key
 
 
 def split_named(name: str) -> str | None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from ise_dspy.data.corpus import ids_of, other_labels
 from ise_dspy.data.inputs import inputs_in
+from ise_dspy.data.labelled import other_labels
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import SPLITS, Label
 from ise_dspy.data.sources import BUNDLED, open_source
@@ -43,7 +43,9 @@ class LabelTable:
         inputs = inputs_in(tables, options, record_fields)
         entries = []
         bundled = any(notice.format(name) in opened.facts.notices for name, notice in BUNDLED.items())
-        for (line, split), name, (_, scenario) in zip(lines, ids_of(tables), inputs, strict=True):
+        for (line, split), name, (_, scenario) in zip(
+            lines, (one.id for one in opened.identified()), inputs, strict=True
+        ):
             entries.append(Entry.of(line, name, scenario, options, "model" if bundled else "person"))
             if split and not line.has("split"):
                 entries[-1].cells["split"] = split

@@ -135,9 +135,12 @@ def _from_file(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for key in values.keys() & {"data", "policy", "instructions", "signatures"}:
-        if not isinstance(values[key], str):
+        several = key == "data" and isinstance(values[key], list)
+        texts = values[key] if several else [values[key]]
+        if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{path}: `{key}` must be a text, such as a path.")
-        values[key] = _beside(path.parent, key, values[key])
+        found = [_beside(path.parent, key, text) for text in texts]
+        values[key] = found if several else found[0]
     return values
 
 
@@ -146,7 +149,7 @@ def _beside(folder: Path, key: str, value: str) -> str | Path:
     kind, _, rest = value.partition(":")
     if key == "data" and kind in BENCHMARKS and rest:
         return f"{kind}:{_beside(folder, 'folder', rest)}"
-    if key == "data" and (value in BUNDLED or kind in ("hf", *BENCHMARKS)):
+    if key == "data" and (value in BUNDLED or kind in ("hf", *BENCHMARKS) or rest.startswith("//")):
         return value
     path = folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises on an unknown user)
     is_text = key in ("policy", "instructions") and not re.fullmatch(r".+\.(md|txt)", value, re.IGNORECASE)

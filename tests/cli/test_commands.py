@@ -126,7 +126,7 @@ def test_bad_input_gets_one_line_and_costs_no_call(serve, ise_cli, tmp_path, mon
     for name, text in {"broken": first + "{oh", "blank": first + '{"id": 2, "scenario": ""}', "empty": ""}.items():
         Path(f"{name}.jsonl").write_text(text)
     server = serve()
-    run = ise_cli(arguments[0], *server.flags, *arguments[1:])
+    run = ise_cli(*arguments, *([] if "--model" in arguments else server.flags))
     assert (run.exit_code, run.stdout, server.count, run.stderr.count("\n")) == (2, "", 0, 1)
     assert re.search(message, run.stderr), run.stderr
 

@@ -26,5 +26,9 @@ def test_a_tiny_file_is_described_not_refused(save):
     assert "only one class" in found.warnings[0]
 
 
+def test_a_chinese_character_counts_as_a_word():
+    assert profile([{"scenario": "明天下雨，带 umbrella。", "label": 1}]).words.max == 6
+
+
 def test_ample_clean_data_draws_no_warning(logged):
     assert profile(logged(2000)).warnings == []

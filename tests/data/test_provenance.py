@@ -64,15 +64,15 @@ def test_whenever_a_models_labels_judge_a_notice_says_so(mixed, logged):
 
 def test_with_no_model_labels_the_sample_teaches_too_and_doubtful_rows_never_judge(mixed):
     data = load_dataset(mixed(60))
-    assert len(data["test"]) == 10 and numbers(rows_of(data["test"])) < set(range(40))
-    assert set(range(40, 60)) < numbers(development(data)) and len(development(data)) == 50
+    assert len(data["test"]) < 20 and numbers(rows_of(data["test"])) < set(range(40))
+    assert set(range(40, 60)) < numbers(development(data)) and sum(data.num_rows.values()) == 60
 
 
 def test_a_log_of_feedback_is_split_as_usual_and_weighted_back_to_its_true_share(logged):
     rated = logged(200, every=2, label_source=lambda n: "feedback", label_chance=lambda n: 0.05 if n % 2 else 0.95)
     data = load_dataset(rated)
-    assert data.num_rows == {"train": 120, "validation": 30, "test": 50}
-    rows = development(data)
+    assert data["test"]["id"] == load_dataset(logged(200, every=2))["test"]["id"]
+    rows = development(data) + rows_of(data["test"])
     assert sum(row.weight for row in rows if row.act) / sum(row.weight for row in rows) == pytest.approx(0.05)
 
 
@@ -83,14 +83,14 @@ def test_a_given_test_split_is_kept_unless_a_model_labelled_it(mixed):
     assert numbers(rows_of(by_model["test"])) == set(range(40))
 
 
-def test_a_persons_label_outranks_a_models_on_the_same_text(mixed):
+def test_a_persons_label_is_one_rows_and_a_test_rows_copy_does_not_teach(mixed):
     copies = [
         {"id": f"r{1000 + n}", "scenario": f"EVENT {n} was noticed.", "label": "ACT", "label_source": "model"}
         for n in (1, 41)
     ]
     data = load_dataset(mixed() + copies)
     taught = {row.id: (row.label, row.label_source) for row in development(data)}
-    assert taught["r1041"] == ("ABSTAIN", "person")
+    assert taught["r1041"] == ("ACT", "model") and taught["r41"] == ("ABSTAIN", "person")
     assert "r1001" not in taught
 
 
@@ -125,3 +125,43 @@ def test_folds_do_not_claim_to_test_on_the_random_sample(mixed):
     first = folds(data, 3, 0)[0]
     assert data.facts.sampled_test and not first.facts.sampled_test
     assert "not the random sample alone" in first.facts.notices[0]
+
+
+def feedback(count):
+    """From a service that did not explore, so on ACTs alone."""
+    cells = {"label_source": "feedback", "decision": "ACT", "decided_by": "model"}
+    return [{"id": f"f{n}", "scenario": f"Nudge {n}", "label": n % 10 > 0, **cells} for n in range(count)]
+
+
+@pytest.mark.parametrize("kind", ["plain", "given splits", "a model's and a sample", "a sample"])
+def test_feedback_teaches_and_neither_moves_the_test_nor_outweighs_the_labels(logged, mixed, kind):
+    labels = {
+        "plain": logged(100),
+        "given splits": logged(100, split=lambda n: "train" if n % 4 else "test"),
+        "a model's and a sample": mixed(),
+        "a sample": mixed(40),
+    }[kind]
+    alone = load_splits(labels)
+    copy = feedback(1)[0] | {"id": "copy", "scenario": f"[10:02] {alone.test[0].scenario}"}
+    both = load_splits([labels, [*feedback(900), copy]])
+    assert both.test == alone.test and both.facts.sampled_test == alone.facts.sampled_test
+    assert not both.facts.only_acts and not both.facts.shared_test_ids
+    rated = [row.weight for row in both.development if row.label_source == "feedback"]
+    assert len(rated) == 900 and sum(rated) == pytest.approx(sum(row.weight for row in alone.development))
+
+
+def test_explored_feedback_judges_beside_a_models_labels_but_not_beside_peoples(logged):
+    explored = [row | {"label_chance": 0.5, "decided_by": "explore"} for row in feedback(60)]
+    assert load_splits([logged(100, label_source=lambda n: "model"), explored]).facts.rated_test
+    assert load_splits([logged(100), explored]).test == load_splits(logged(100)).test
+
+
+def test_a_row_keeps_the_models_label_beside_a_persons_answer_or_correction(mixed):
+    splits = load_splits(mixed(**{"Label Model": lambda n: "ACT"}))
+    assert splits.facts.sampled_test and {row.model_label for row in splits.test + splits.development} == {"ACT"}
+    assert {row.label_source for row in splits.development if not row.act} == {"person"}
+
+
+def test_a_sample_that_touches_every_text_still_leaves_rows_to_learn_from(mixed):
+    splits = load_splits(mixed(scenario=lambda n: f"Event {n % 30}"))
+    assert (len(splits.development), len(splits.facts.shared_test_ids)) == (260, 40)

@@ -23,7 +23,7 @@ def contents(data):
 
 def test_the_result_has_three_splits_and_fixed_columns(logged):
     data = load_dataset(logged(100, worked=lambda n: {"rationale": "下雨"}, reason=lambda n: "gives it away"))
-    assert data.num_rows == {"train": 60, "validation": 15, "test": 25}
+    assert list(data) == ["train", "validation", "test"]
     assert data["test"].column_names == ["id", "scenario", "label", "category", "group", "weight", "worked"]
     assert data["test"].features["label"].names == ["ABSTAIN", "ACT"]
     assert data["test"].cache_files == []
@@ -109,6 +109,26 @@ def test_rows_to_evaluate_are_the_test_split_only_where_there_is_one(logged):
 def test_a_wrong_source_or_option_is_named(source, options, message):
     with pytest.raises(InputError, match=message):
         load_dataset(source, **options)
+
+
+def test_several_sources_are_joined_and_each_keeps_its_own_columns(logged, save):
+    rows = logged(60)
+    theirs = [{"event": row["scenario"], "spoke": "sent" if row["label"] == "ACT" else "kept"} for row in rows[:40]]
+    ours = [{"scenario": row["scenario"], "label": row["label"]} for row in rows[40:]]
+    options = DataOptions(scenario_column="event", label_column="spoke", act_label="sent")
+    found, facts = load_rows([save("a.csv", theirs), pandas.DataFrame(ours)], options)
+    assert [(row.scenario, row.label) for row in found] == [(row["scenario"], row["label"]) for row in rows]
+    assert len({row.id for row in found}) == len({row.group for row in found}) == 60 and facts.name == "a.csv + data"
+    with pytest.raises(InputError, match="no 'user' column"):
+        load_dataset([rows, ours], group_column="user")
+
+
+def test_a_row_that_two_sources_hold_counts_once_with_its_most_trusted_label(logged):
+    rated = [row | {"label": "ACT", "label_source": "feedback"} for row in logged(3)]
+    labelled = logged(3, label=lambda n: "no", label_source=["model", "person", "model"].__getitem__)
+    rows, facts = load_rows([rated[:2], labelled], DataOptions(), "all")
+    assert [(row.label_source, row.act) for row in rows] == [("feedback", True), ("person", False), ("model", False)]
+    assert "2 rows have the id and text" in facts.notices[0]
 
 
 def test_a_fingerprint_ignores_case_and_spacing_alone():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ise_dspy.data.copies import copy_key
 from ise_dspy.data.folds import folds
 from ise_dspy.data.load import load_dataset, load_rows, load_splits
 from ise_dspy.data.options import DataOptions
@@ -47,11 +48,75 @@ def test_a_split_loses_no_row_and_parts_no_group_or_duplicate(drawn, seed):
     assert [set(split["label"]) for split in data.values()] == [{0, 1}] * 3
 
 
-def test_a_split_is_stratified(logged):
-    data = load_dataset(logged(1000, every=10, group=lambda n: n // 4))
-    for name, size in {"train": 600, "validation": 150, "test": 250}.items():
-        assert len(data[name]) == pytest.approx(size, abs=8)
-        assert act_share(rows_of(data[name])) == pytest.approx(0.1, abs=0.01)
+def test_a_split_has_about_its_share_of_each_label(logged):
+    splits = load_splits(logged(4000, every=10)).by_name()
+    for name, size in {"train": 2400, "validation": 600, "test": 1000}.items():
+        assert len(splits[name]) == pytest.approx(size, abs=80)
+        assert act_share(splits[name]) == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("extra", [{}, {"group": lambda n: f"user {n % 70}"}, {"id": lambda n: None}])
+def test_a_row_keeps_its_side_as_the_data_grows(logged, extra):
+    def sides(rows):
+        return {(row.scenario, name) for name, split in load_splits(rows).by_name().items() for row in split}
+
+    rows = logged(1010, **extra)
+    copies = [row | {"id": None, "scenario": f"{row['scenario']} 10:15"} for row in rows[:50]]
+    assert sides(rows[:200]) < sides(rows[:1000]) < sides(rows[::-1]) < sides(copies + rows)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[2025-03-0{n}T10:0{n}:00Z] {text}",
+        "Tue, Mar {n}, 2025 {n}:30 PM PDT: {text}",
+        "{n}/03/2025 {n}pm {text}!",
+        "3月{n}日 周二 {n}点15分 {text}",
+        "{text} (ref 7{n}, #9000{n})",
+        "174100000{n} {text} 5f3a9c{n}e-0000-4000-8000-00000000000{n} 9be4{n}a77c1",
+    ],
+)
+def test_near_copies_share_a_split(form):
+    rows = [
+        {"scenario": form.format(n=n, text=f"Battery at {level}%"), "label": level % 2, "category": level}
+        for level in range(30)
+        for n in range(1, 5)
+    ]
+    splits = load_splits(rows)
+    assert len({(row.category, row.group, name) for name, split in splits.by_name().items() for row in split}) == 30
+    assert len({row.group for row in splits.development + splits.test}) == 30 and not splits.facts.shared_test_ids
+
+
+def test_texts_that_differ_in_a_reading_are_not_copies():
+    readings = [
+        "5%",
+        "80%",
+        "-5",
+        "5.5",
+        "55",
+        "$1250000",
+        "$1350000",
+        "120/80",
+        "180/110",
+        "3 days",
+        "低",
+        "高",
+        "低?5",
+    ]
+    assert len({copy_key(f"10:00 Level: {reading}") for reading in readings}) == len(readings)
+
+
+def test_a_few_templates_are_split_all_the_same_and_the_overlap_is_known():
+    splits = load_splits([{"scenario": f"10:{n:02} {'Rain' if n % 2 else 'Sun'}", "label": n % 2} for n in range(60)])
+    assert splits.facts.shared_test_ids == tuple(row.id for row in splits.test)
+
+
+def test_given_splits_that_share_groups_are_kept_and_the_rows_are_named(logged):
+    rows = logged(60, split=lambda n: "test" if n >= 40 else "train", group=lambda n: "both" if n in (0, 41) else n)
+    rows[45]["scenario"] = f"09:00 {rows[5]['scenario']}"
+    splits = load_splits(rows)
+    assert len(splits.test) == 20 and splits.facts.shared_test_ids == ("r41", "r45")
+    assert "2 test rows share a group" in splits.facts.notices[0]
 
 
 @pytest.mark.parametrize("limit", [None, 30])
@@ -148,7 +213,7 @@ def test_each_row_is_tested_in_one_fold(logged):
 def test_a_split_that_misses_its_sizes_or_balance_says_so(logged):
     one_large_group = logged(400, group=lambda n: "large" if n < 310 else n)
     (notice,) = about(load_dataset(one_large_group)).notices
-    assert "its sizes are 78/8/14, not 60/15/25" in notice and "--split-seed" in notice
+    assert ", not 60/15/25" in notice and "--split-seed" in notice
     drifting = logged(400, when=lambda n: n, label=lambda n: n % (2 if n < 300 else 10) == 0)
     (notice,) = about(load_dataset(drifting, time_column="when")).notices
     assert "ACT is 50.0% of train, 50.0% of validation, 10.0% of test" in notice and "sizes" not in notice

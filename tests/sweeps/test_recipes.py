@@ -33,7 +33,7 @@ def keys_of(path, **overrides):
         ({"seeds": list(range(3000))}, "the limit is 5,000"),
         ({"folds": 1}, "at least 2"),
         ({"data": "absent.csv"}, "absent.csv"),
-        ({"data": ["rows.jsonl"]}, "must be a text"),
+        ({"data": [["rows.jsonl"]]}, "must be a text"),
         ({"max_cost": 1}, "needs the price"),
         ({"max_mean_calls": 2}, "has no gate"),
     ],
