@@ -14,10 +14,10 @@ from benchmarks.peers import PEERS, run_peer
 from ise_dspy.data.rows import rows_of
 from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.estimate import estimate
-from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.result import Result
+from ise_dspy.optimise.steps.split import split
 from tests.simulated.engine import in_process
 from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy_labels, with_rare_kinds
 from tests.simulated.judge import Judge
@@ -45,7 +45,7 @@ class Run:
 
 
 def ours(variant: str, model: Callable[..., Any], rows: Sequence[dict], seed: int, **options: Any) -> Run:
-    job = prepare(variant, _split(rows), Options.of(in_process(model) | options | {"seed": seed}))
+    job = split(variant, _split(rows), Options.of(in_process(model) | options | {"seed": seed}))
     result = run_compile(job).result
     return Run(result, estimate(job).expected_calls / result.usage.calls)
 

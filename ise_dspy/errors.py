@@ -32,6 +32,8 @@ class UnknownDecisionError(InputError):
 class BadReplyError(IseError):
     """The model's reply was unusable, even after one repair attempt."""
 
+    cause = ""  # Why, and what to do about it, for a list of rows that already says that they are bad replies.
+
 
 class OutageError(IseError):
     """The model could not be reached, or refused the key. Never a score and never a verdict."""

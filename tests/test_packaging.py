@@ -87,7 +87,7 @@ def test_an_embedded_model_without_the_extra_names_the_command_that_adds_it(inst
     assert done.returncode == 2 and done.stderr.count("\n") == 1
     command = shlex.split(done.stderr.partition("Add it with: ")[2])
     assert sys.executable in command and "install" in command
-    assert set(map(Requirement, command[-3:])) == set(map(Requirement, PROJECT["optional-dependencies"]["local"]))
+    assert set(map(Requirement, command[-4:])) == set(map(Requirement, PROJECT["optional-dependencies"]["local"]))
 
 
 def test_an_editable_install_holds_no_copy_to_go_stale(tmp_path):

@@ -56,8 +56,8 @@ def compile(
     from ise_dspy.files import check_writable
     from ise_dspy.optimise.compile import run_compile
     from ise_dspy.optimise.estimate import estimate, over_cap
-    from ise_dspy.optimise.job import prepare
     from ise_dspy.optimise.options import Options
+    from ise_dspy.optimise.steps.split import split
     from ise_dspy.programs.program import file_of
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.compiles import show_compile, show_estimate
@@ -65,7 +65,7 @@ def compile(
     from ise_dspy.reporting.subjects import program_subject, results_of
 
     own = dict(setting.split("=", 1) for setting in settings or ())
-    job = prepare(program, data, Options.of(options | {"optimiser_settings": own}))
+    job = split(program, data, Options.of(options | {"optimiser_settings": own}))
     if out is None or dry_run:
         if advice := over_cap(job):
             Bars().note(advice)

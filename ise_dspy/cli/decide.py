@@ -56,7 +56,7 @@ def decide(
         from ise_dspy.optimise.estimate import estimate_decisions
         from ise_dspy.reporting.compiles import show_estimate
 
-        (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs], threshold))
+        (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs]))
     elif source is not None:
         write_verdicts(decide_all(opened, inputs, threshold), out, as_json=as_json)
     elif as_json:

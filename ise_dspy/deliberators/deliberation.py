@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 import dspy
 from pydantic import TypeAdapter, ValidationError
 
+from .stages.evidence import Evidence
 from .stages.speech import Fraction, Label, as_label
 from .stages.stage import Call, trace_of
-from .tiers.readout import Evidence, Exit
-from .tiers.screen import Reading
+from .tiers.cascade import Route
 
 _PROBABILITY: TypeAdapter[float | None] = TypeAdapter(Fraction | None)
 
@@ -29,13 +29,23 @@ class Deliberation(dspy.Prediction):
     """
 
     _calls: Sequence[Call] = ()
-    _evidence: Mapping[Exit, Evidence] = {}
+    _evidence: Mapping[str, Evidence] = {}
 
     @classmethod
-    def by_screen(cls, reading: Reading, threshold: float) -> Self:
-        probability = reading.probability
-        decision, rationale = label_of(probability >= threshold), reading.rationale(probability >= threshold)
-        return cls(rationale=rationale, own_decision=decision, decision=decision, probability=probability)
+    def of(cls, route: Route, threshold: float | None, calls: Sequence[Call] = (), rationale: str = "") -> Self:
+        """The verdict of the last tier that a route has reached. With no threshold, that is the model's own."""
+        said = next(reversed(route.evidence.values()), None)
+        acts = said.acts if said and threshold is None else route.probability >= (threshold or 0)
+        if said is None and route.screen and route.screen.explain:
+            rationale = route.screen.explain(acts)
+        result = cls(
+            rationale=rationale,
+            own_decision=label_of(said.acts if said else acts),
+            decision=label_of(acts),
+            probability=route.probability,
+        )
+        result._calls, result._evidence = calls, route.evidence
+        return result
 
     @property
     def decided_by(self) -> Literal["model", "screen"]:
@@ -46,8 +56,8 @@ class Deliberation(dspy.Prediction):
         return self._calls
 
     @property
-    def evidence(self) -> Mapping[Exit, Evidence]:
-        """By exit, in the order reached. The last gave the verdict."""
+    def evidence(self) -> Mapping[str, Evidence]:
+        """By tier, in the order reached. The last gave the verdict."""
         return self._evidence
 
     @property

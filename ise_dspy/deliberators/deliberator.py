@@ -2,21 +2,23 @@
 
 import asyncio
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import dspy
 
-from .deliberation import Deliberation, label_of, problem_in
+from .deliberation import Deliberation, problem_in
 from .recall import Memory
 from .records import Scenario, scenario_text
 from .stages.adapter import BadReply
+from .stages.evidence import Evidence
 from .stages.plain import Manner, PlainAdapter
 from .stages.prompt import as_json
 from .stages.speech import as_label
 from .stages.stage import Call, Staged, logged_calls
-from .tiers.cascade import Cascade
-from .tiers.readout import Evidence, Exit
+from .tiers.cascade import Cascade, Route
+from .tiers.readout import UNCALIBRATED
 
 if TYPE_CHECKING:
     from .state import State
@@ -36,17 +38,21 @@ class Deliberator(Staged):
     revision: ClassVar[int] = 1
     """Goes up when `deliberate` changes in a way that a stored program would notice."""
     gate: ClassVar[str | None] = None
-    """The stage, if any, whose verdict may end the deliberation early."""
+    """The stage, if any, that takes a first look at the scenario. If it is sure, there is no deliberation."""
     recalls: ClassVar[bool] = False
     """Whether a compile should store labelled training scenarios in `memory`."""
 
     calibration: Cascade | None = None
+    every_tier: bool = False
+    """Whether a scenario goes through all the tiers, however sure they are, so that all of them can be fitted."""
     memory: Memory = Memory()
     record_fields: tuple[str, ...] = ()
     manner: Manner = Manner()
     built_from: "State | None" = None
     provenance: Mapping[str, Any] = {}
     """The rest of its program's file. It is only carried along, so that a copy or a saved module loses none of it."""
+    upgrade: Callable[[Any], Any] | None = None
+    """Brings such a file to the present format, for `load`."""
     prompts_as_built: Sequence[Any] = ()
 
     def deliberate(self, scenario: str) -> dspy.Prediction:
@@ -56,61 +62,49 @@ class Deliberator(Staged):
     def call_range(self) -> tuple[int, int]:
         return self.calls
 
-    def forward(self, scenario: Scenario, threshold: float | None = None) -> Deliberation:
-        text = scenario_text(scenario, self.record_fields).strip()
-        if not text:
-            raise ValueError("The scenario is empty. Describe it in a few sentences, or give the program's fields.")
+    def forward(self, scenario: Scenario, threshold: float | None = None, route: Route | None = None) -> Deliberation:
+        """`route` is for a caller who has already screened the scenario."""
         if threshold is not None and not 0 <= threshold <= 1:
             raise ValueError(f"A threshold is a probability from 0 to 1, not {threshold}.")
-        if (result := self.screened(text, threshold)) is not None:
-            return result
-        if threshold is None and self.calibration:
-            threshold = self.calibration.threshold
-        if self.calibration and self.built_from and self.present_state().stale:
+        route, rationale = route.copy() if route else self.screen(scenario), ""
+        if route.next and self.calibration and self.built_from and self.present_state().stale:
             warnings.warn(STALE, stacklevel=1)
-        with logged_calls() as calls, dspy.context(adapter=PlainAdapter(self, self.manner)):
-            answer = self.deliberate(text)
-        if problem := problem_in(answer):
-            signatures = [dspy.Signature, *(predictor.signature for predictor in self.predictors())]
-            raise BadReply(signatures[-1], str(answer), problem)
-        evidence = self.evidence_in(calls, answer)
-        exit_ = list(evidence)[-1]
-        probability = self.probability(exit_, evidence[exit_], text)
-        result = Deliberation(
-            rationale=str(answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or ""),
-            own_decision=label_of(evidence[exit_].acts),
-            decision=label_of(evidence[exit_].acts if threshold is None else probability >= threshold),
-            probability=probability,
-        )
-        result._calls, result._evidence = calls, evidence
-        return result
+        with logged_calls() as calls:
+            while route.next:
+                with logged_calls() as own_calls, dspy.context(adapter=PlainAdapter(self, self.manner)):
+                    answer = self.first_look(route.text) if route.next.name == "gate" else self.deliberate(route.text)
+                route.advance(self._evidence_for(answer, own_calls))
+                rationale = str(answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or "")
+        return Deliberation.of(route, self.threshold_for(threshold), calls, rationale)
 
     async def aforward(self, scenario: Scenario, threshold: float | None = None) -> Deliberation:
         return await asyncio.to_thread(self, scenario=scenario, threshold=threshold)
 
-    def screened(self, scenario: str, threshold: float | None = None) -> Deliberation | None:
-        """The verdict, if there is a screen and it is sure."""
-        cascade = self.calibration
-        if not (cascade and cascade.screen and cascade.screen.settles(reading := cascade.screen.read(scenario))):
-            return None
-        return Deliberation.by_screen(reading, cascade.threshold if threshold is None else threshold)
+    def screen(self, scenario: Scenario) -> Route:
+        """Score a scenario by the tiers that need no call. The route has no `next` tier if they settle it."""
+        if not (text := scenario_text(scenario, self.record_fields).strip()):
+            raise ValueError("The scenario is empty. Describe it in a few sentences, or give the program's fields.")
+        untuned = UNCALIBRATED if self.gate else UNCALIBRATED[1:]
+        return Route(text, self.calibration.tiers if self.calibration else untuned, self.every_tier)
 
-    def probability(self, exit_: Exit, evidence: Evidence, scenario: str) -> float:
-        """P(ACT): the readout's, or the model's own while there is none."""
-        return self.calibration.probability(exit_, evidence, scenario) if self.calibration else evidence.probability
+    def first_look(self, scenario: str) -> dspy.Prediction:
+        # By role, not by `set_lm`: DSPy's optimisers drop a model that is bound to a predictor.
+        with dspy.context(lm=dspy.settings.get("gate_lm") or dspy.settings.lm):
+            return getattr(self, self.gate or "")(scenario=scenario)
 
-    def evidence_in(self, calls: Sequence[Call], answer: dspy.Prediction | None = None) -> dict[Exit, Evidence]:
-        """The evidence at each exit that was reached. An answer rests on the last deciding call, if that agrees."""
+    def threshold_for(self, given: float | None) -> float | None:
+        return self.calibration.threshold if self.calibration and given is None else given
+
+    def _evidence_for(self, answer: dspy.Prediction, calls: Sequence[Call]) -> Evidence:
+        """An answer rests on the call that gave it, or else on the last deciding call, if that agrees."""
+        if problem := problem_in(answer):
+            signatures = [dspy.Signature, *(predictor.signature for predictor in self.predictors())]
+            raise BadReply(signatures[-1], str(answer), problem)
         said = [call for call in calls if call.decision]
-        looks = [call for call in said if call.stage == self.gate]
-        found: dict[Exit, Evidence] = {"gate": looks[-1].evidence} if looks else {}
-        if answer is None:
-            return found
         last = next((call for call in said if call.outputs is answer), said[-1] if said else None)
-        agrees = last and last.decision == as_label(answer["decision"])
-        if last and agrees and last.stage == self.gate:
-            return found
-        return found | {"final": Evidence.of(answer, last.responses[-1] if last and agrees else None)}
+        return Evidence.of(
+            answer, last.responses[-1] if last and last.decision == as_label(answer["decision"]) else None
+        )
 
     def prompts(self) -> list[Any]:
         """Quick to compare, to tell whether anything has touched them."""
@@ -133,7 +127,7 @@ class Deliberator(Staged):
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
         before = self.built_from
         if before and SAVED in state:
-            provenance = dict(state[SAVED])
+            provenance = dict(self.upgrade(deepcopy(state[SAVED])) if self.upgrade else state[SAVED])
             before.in_its_place(provenance.pop("deliberator")).put_in(self)
             self.provenance = provenance
         super().load_state(state, **options)

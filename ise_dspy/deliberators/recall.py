@@ -7,7 +7,7 @@ from functools import cached_property
 from .records import fingerprint
 from .stages.signature import Frozen
 from .stages.speech import Label
-from .tiers.terms import terms
+from .tiers.terms import terms, tfidf
 
 NEAREST = 3
 
@@ -35,7 +35,7 @@ class Memory(Frozen):
         return [self.cases[index].model_dump(exclude={"group"}) for _, index in ranked[:NEAREST]]
 
     @cached_property
-    def _rarity(self) -> dict[str, float]:
+    def _idf(self) -> dict[str, float]:
         seen_in = Counter(term for case in self.cases for term in set(terms(case.scenario)))
         return {term: 1 + math.log(len(self.cases) / count) for term, count in seen_in.items()}
 
@@ -44,6 +44,4 @@ class Memory(Frozen):
         return [self._vector(case.scenario) for case in self.cases]
 
     def _vector(self, text: str) -> dict[str, float]:
-        weights = {term: self._rarity[term] for term in terms(text) if term in self._rarity}
-        length = math.hypot(*weights.values())
-        return {term: weight / length for term, weight in weights.items()}
+        return tfidf(dict.fromkeys(terms(text), 1), self._idf)

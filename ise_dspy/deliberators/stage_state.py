@@ -67,10 +67,6 @@ class StageState(Frozen):
         """Whether it is a plain predictor's."""
         return isinstance(self.signature, OwnSignature)
 
-    @property
-    def extended(self) -> bool:
-        return self.own or any(demo.origin.label is None for demo in self.demos)
-
     @classmethod
     def of(cls, predictor: dspy.Predict, was: Self | None = None) -> Self:
         """Demos that no prompt would show are left out."""

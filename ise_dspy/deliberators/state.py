@@ -1,7 +1,7 @@
 """Everything that decides what a deliberator sends and answers, as plain data from which it can be built again."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import dspy
 from pydantic import Field, PrivateAttr, model_validator
@@ -12,10 +12,9 @@ from .stage_state import StageState
 from .stages.own_signature import OwnSignature
 from .stages.phrases import Language
 from .stages.plain import Manner
-from .stages.signature import Extended
+from .stages.signature import Frozen
 from .stages.stage import Stage
 from .tiers.cascade import Cascade
-from .tiers.readout import Exit
 from .variants import VARIANTS
 from .variants.cognitive_tools import DEFAULT_MAX_STEPS
 from .wrapper import Wrapper
@@ -23,13 +22,11 @@ from .wrapper import Wrapper
 MaxSteps = Annotated[int, Field(ge=0, le=50)]
 
 
-class State(Extended):
+class State(Frozen):
     """`module` names the class of a user's own module, whose code a file never holds.
 
     `stale` marks prompts that have changed since `calibration` was fitted.
     """
-
-    added_later = frozenset({"module", "stale"})
 
     variant: str
     revision: int
@@ -41,7 +38,7 @@ class State(Extended):
     memory: Memory = Memory()
     calibration: Cascade | None = None
     module: str | None = None
-    stale: Literal[True] | None = None
+    stale: bool = False
 
     _kind: type[Deliberator] | None = PrivateAttr(None)
 
@@ -56,17 +53,12 @@ class State(Extended):
         if typed != variant.stages.keys():
             raise ValueError(f"{self.variant} has the stages {', '.join(variant.stages)}")
         if cascade := self.calibration:
-            exits = {"gate", "final"} if variant.gate else {"final"}
-            blends = cascade.screen.blends if cascade.screen else cascade.readouts
-            whole = cascade.readouts.keys() == blends.keys() == exits and bool(cascade.band) == bool(variant.gate)
+            wanted = ["gate", "final"] if variant.gate else ["final"]
+            names = [tier.name for tier in cascade.tiers]
+            whole = names == [tier.name for tier in cascade.screen] + wanted and [*cascade.bands] == names[:-1]
             if cascade.needs_model and not whole:
-                raise ValueError(f"its readouts and band are not those of {self.variant}")
+                raise ValueError(f"its readouts and bands are not those of {self.variant}")
         return self
-
-    @property
-    def extended(self) -> bool:
-        screened = self.calibration is not None and self.calibration.extended
-        return super().extended or screened or any(stage.extended for stage in self.stages.values())
 
     @property
     def kind(self) -> type[Deliberator]:
@@ -102,13 +94,11 @@ class State(Extended):
                 predictor.logprobs, predictor.needs_logprobs = manner.logprobs, manner.needs_logprobs
         module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
         module.language, module.max_steps = self.language, self.max_steps
-        if module.gate:
-            module.band = (self.calibration and self.calibration.band) or getattr(type(module), "band", None)
         module.built_from, module.prompts_as_built = self, module.prompts()
 
-    def _manner(self, manner: Manner, exit_: Exit) -> Manner:
+    def _manner(self, manner: Manner, tier: str) -> Manner:
         """Some servers refuse log probabilities, so a calibrated program asks only where its readout has a use."""
-        readout = self.calibration.readouts.get(exit_) if self.calibration else None
+        readout = self.calibration.readouts.get(tier) if self.calibration else None
         needed = bool(readout and "token_logit" in readout.weights)
         asked = needed or readout is None
         return replace(manner, policy=self.policy, language=self.language, logprobs=asked, needs_logprobs=needed)
@@ -119,7 +109,7 @@ class State(Extended):
         cascade = getattr(module, "calibration", self.calibration)
         changed = self.stale or any(found.get(name, stage) != stage for name, stage in self.stages.items())
         stale = bool(changed and cascade and cascade.needs_model)
-        return self.but(stages=self.stages | found, calibration=cascade, stale=stale or None)
+        return self.but(stages=self.stages | found, calibration=cascade, stale=stale)
 
     def misfit(self) -> str | None:
         """Why its code's plain predictors are not the ones that it stores, if they are not."""

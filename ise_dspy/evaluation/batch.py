@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -12,11 +11,11 @@ from typing import Any
 from ise_dspy.data.cells import is_chat
 from ise_dspy.data.options import DataOptions
 from ise_dspy.deliberators.records import scenario_text
-from ise_dspy.errors import BadReplyError, InputError, IseError
-from ise_dspy.evaluation.parallel import in_order
+from ise_dspy.errors import InputError, IseError
+from ise_dspy.evaluation.runner import run_each
 from ise_dspy.programs.program import Program, ProgramOptions, models_of
 from ise_dspy.programs.roles import Models
-from ise_dspy.programs.verdict import Verdict, checked_text, reach_verdict, screen_verdict
+from ise_dspy.programs.verdict import Verdict, checked_text
 
 
 class BatchOptions(ProgramOptions, DataOptions):
@@ -50,30 +49,10 @@ def decide_each(
     program: Program, models: Models, inputs: Iterable[tuple[str, str]], threshold: float | None = None
 ) -> Generator[tuple[str, Verdict | IseError], None, None]:
     """For each name and scenario, in order, the verdict or that row's own fault."""
-    module = program.module
-    finished: dict[int, tuple[str, Verdict | IseError]] = {}
-
-    def numbered() -> Iterator[tuple[int, tuple[str, str]]]:
-        _kept_open = sys.stdin  # Python aborts if, on its way out, it closes the stream that this thread waits on.
-        yield from enumerate(inputs)
-
-    def decide(item: tuple[int, tuple[str, str]]) -> int:
-        index, (name, scenario) = item
-        try:
-            settled = screen_verdict(module, scenario, threshold)
-            finished[index] = name, settled or reach_verdict(module, models, scenario, threshold)
-        except (BadReplyError, InputError) as error:
-            if isinstance(error, InputError):
-                models.meter.raise_if_stopped()  # A wrong model name is no fault of this row.
-            finished[index] = name, error
-        return index
-
-    try:
-        with closing(in_order(decide, numbered(), models)) as indices:
-            yield from map(finished.pop, indices)
-    except (IseError, KeyboardInterrupt):
-        yield from map(finished.pop, sorted(finished))  # They were waiting behind a row that will now never finish.
-        raise
+    with closing(run_each(program.module, models, inputs, threshold)) as attempts:
+        for name, attempt in attempts:
+            result = attempt.result
+            yield name, result if isinstance(result, IseError) else Verdict.of(result, program.module, threshold)
 
 
 def failure_of(failures: Sequence[tuple[str, IseError]]) -> IseError:

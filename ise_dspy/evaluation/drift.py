@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy.stats import wasserstein_distance
 
 from ise_dspy.programs.file import SCORES, ProgramFile
-from ise_dspy.programs.moving import position_of, scorebook_of
+from ise_dspy.programs.moving import scorebook_of
 
 WINDOW, FEWEST = 500, 30  # A program's newest decisions are compared, once it has made enough.
 MATTERS = 0.05  # A shift in P(ACT), or in the share of strangers, must be this much more than chance explains.
@@ -45,10 +45,10 @@ def expected_of(file: ProgramFile) -> Expected | None:
         return None
     book = scorebook_of(file)
     method = book.method(book.development, "compiled")
-    scores = method.column("out_of_fold", method.stops(position_of(file)[1]))
-    weight = method.judges(book.development.labels, unseen=False).weight * ~np.isnan(scores)
+    scores = method.probabilities(cascade.bands)
+    weight = method.usable(book.development.labels, unseen=False).weight * ~np.isnan(scores)
     places = np.rint(np.nan_to_num(scores) * (len(GRID) - 1)).astype(int)
-    marks = method.stranger if cascade.screen else None
+    marks = method.tiers["words"].out_of_distribution if cascade.screen else None
     return Expected(
         rows=weight.sum() ** 2 / (weight**2).sum(),
         scores=(np.bincount(places, weight, len(GRID)) / weight.sum()).round(6).tolist(),

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ise_dspy.data.feedback import ONLY_ACTS
+from ise_dspy.data.facts import ONLY_ACTS, Facts
 from ise_dspy.data.load import load_rows
-from ise_dspy.data.rows import About, Row
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -82,7 +82,7 @@ def run_evaluation(
     models = models_of(program, meter)
     rival = None if against is None else open_rival(against, options, models.roles.get("target"))
     rival_models = rival and models_of(rival, meter)
-    rows, about = load_rows(data, options, split)
+    rows, facts = load_rows(data, options, split)
     if predictions is not None:
         check_apart(Path(predictions), data, source, against)
         check_writable(Path(predictions))
@@ -90,14 +90,14 @@ def run_evaluation(
     outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)
     if predictions is not None:
         write_predictions(Path(predictions), outcomes)
-    warnings, comparison = [*misfits(file_of(program), rows, about), *without_verdict(outcomes)], None
+    warnings, comparison = [*misfits(file_of(program), rows, facts), *without_verdict(outcomes)], None
     if models.name == DEFAULT_MODEL and not program.module.calibration:
         warnings.append(TOO_SMALL)
     if rival and rival_models:
         others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
         comparison = Against(**dict(gain(outcomes, others)), score=score(others))
-        warnings += misfits(file_of(rival), rows, about, "The other program")
-    ours, blind = score(outcomes), ONLY_ACTS in about.notices
+        warnings += misfits(file_of(rival), rows, facts, "The other program")
+    ours, blind = score(outcomes), facts.only_acts
     if blind:
         ours, warnings = without_recall(ours), [ONLY_ACTS, *warnings]
         comparison = comparison and comparison.model_copy(update={"score": without_recall(comparison.score)})
@@ -105,11 +105,11 @@ def run_evaluation(
         **dict(ours),
         variant=program.variant,
         model=models.name,
-        data=about.name,
+        data=facts.name,
         split=split,
         calibrated=program.module.calibration is not None,
         against=comparison,
-        notices=[notice for notice in about.notices if notice not in warnings],
+        notices=[notice for notice in facts.notices if notice not in warnings],
         warnings=warnings,
         failed_gates=[*options.failed(ours, comparison, blind=blind)],
         usage=meter.usage,
@@ -131,7 +131,7 @@ def open_rival(source: Source, options: BatchOptions, target: Model | None) -> P
     return open_program(source, ProgramOptions.of(shared))
 
 
-def misfits(file: ProgramFile, rows: Sequence[Row], about: About, who: str = "The program") -> Iterable[str]:
+def misfits(file: ProgramFile, rows: Sequence[Row], facts: Facts, who: str = "The program") -> Iterable[str]:
     """Reasons why a score on these rows would mislead."""
     if file.deliberator.stale:
         yield STALE
@@ -139,8 +139,8 @@ def misfits(file: ProgramFile, rows: Sequence[Row], about: About, who: str = "Th
     if seen := sum(fingerprint(row.scenario) in fitted for row in rows) if fitted else 0:
         yield f"{who} was fitted on {seen:,} of these {len(rows):,} rows. That overlap makes its score too high."
     fields = file.deliberator.record_fields
-    if file.compiled and [*map(str.lower, fields)] != [*map(str.lower, about.record_fields)]:
-        theirs, ours = (", ".join(names) or "plain text" for names in (fields, about.record_fields))
+    if file.compiled and [*map(str.lower, fields)] != [*map(str.lower, facts.record_fields)]:
+        theirs, ours = (", ".join(names) or "plain text" for names in (fields, facts.record_fields))
         yield f"{who} was compiled on scenarios made of {theirs}, and these are made of {ours}."
 
 

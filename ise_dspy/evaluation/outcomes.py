@@ -3,20 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.stages.adapter import BadReply
+from ise_dspy.deliberators.stages.evidence import Evidence
 from ise_dspy.deliberators.stages.speech import Label
-from ise_dspy.deliberators.stages.stage import logged_calls, trace_of
-from ise_dspy.deliberators.tiers.readout import Evidence, Exit, MissingEvidenceError
-from ise_dspy.errors import TooLongError
-from ise_dspy.evaluation.parallel import in_order
+from ise_dspy.deliberators.stages.stage import trace_of
+from ise_dspy.errors import BadReplyError, IseError, TooLongError
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.evaluation.runner import Attempt, run_each
 from ise_dspy.programs.roles import Models
-from ise_dspy.programs.verdict import Spend, as_our_errors, cause_of
+from ise_dspy.programs.verdict import Spend
 
 MAX_NAMED = 10
 
@@ -34,11 +33,11 @@ class Outcome:
     screened: bool | None = None  # Whether the screen settled it, where there is one.
     spend: Spend = field(default_factory=Spend)
     trace: Sequence[dict[str, Any]] = ()
-    evidence: Mapping[Exit, Evidence] | None = None
+    evidence: Mapping[str, Evidence] | None = None
     first_look: Spend | None = None
 
-    def spent_by(self, exit_: Exit) -> Spend:
-        return self.first_look if self.first_look and exit_ == "gate" else self.spend
+    def spent_by(self, tier: str) -> Spend:
+        return self.first_look if self.first_look and tier == "gate" else self.spend
 
     @property
     def acts(self) -> bool:
@@ -83,38 +82,37 @@ def run_rows(
     Traces and evidence are large, so they are kept only on request. If the first `give_up_after` replies are all bad,
     only those are returned.
     """
-
     too_long: dict[str, TooLongError] = {}
 
-    def run(row: Row) -> Outcome:
-        verdict: dict[str, Any]
-        with models.in_use(), logged_calls() as calls, as_our_errors():
-            try:
-                result = module(scenario=row.scenario)
-                verdict = {name: result[name] for name in ("decision", "probability", "own_decision")}
-                found = result.evidence
-            except BadReply as error:
-                verdict, found = {"decision": None, "bad_reply": cause_of(error)}, module.evidence_in(calls)
-            except MissingEvidenceError as error:
-                verdict, found = {"decision": None, "bad_reply": f"{error}."}, {}
-            except TooLongError as error:
-                too_long[row.id] = error
-                verdict, found = {"decision": None, "bad_reply": str(error)}, module.evidence_in(calls)
+    def outcome(row: Row, attempt: Attempt) -> Outcome:
         advance()
+        result, calls = attempt.result, attempt.calls
+        verdict: dict[str, Any]
+        if isinstance(result, IseError):
+            if isinstance(result, TooLongError):
+                too_long[row.id] = result
+            elif not isinstance(result, BadReplyError):
+                raise result
+            verdict = {"decision": None, "bad_reply": getattr(result, "cause", None) or str(result)}
+            found: Mapping[str, Evidence] = {"gate": calls[0].evidence} if module.gate and len(calls) > 1 else {}
+        else:
+            verdict = {name: result[name] for name in ("decision", "probability", "own_decision")}
+            found = result.evidence
+        has_screen = module.calibration and module.calibration.screen
         return Outcome(
             row,
             **verdict,
             deliberated=len(calls) > 1 if module.gate else None,
-            screened=bool(verdict["decision"]) and not found
-            if module.calibration and module.calibration.screen
-            else None,
+            screened=bool(verdict["decision"]) and not found if has_screen else None,
             spend=Spend.of(calls),
             first_look=Spend.of(calls[:1]) if module.gate else None,
             trace=trace_of(calls) if traces else (),
             evidence=found if evidence else None,
         )
 
-    with progress.task(title, len(rows)) as advance, closing(in_order(run, rows, models)) as results:
+    attempts = run_each(module, models, ((row, row.scenario) for row in rows))
+    with progress.task(title, len(rows)) as advance, closing(attempts):
+        results = starmap(outcome, attempts)
         outcomes = list(islice(results, give_up_after))
         if any(outcome.decision for outcome in outcomes):
             return outcomes + list(results)
@@ -129,6 +127,6 @@ def without_verdict(outcomes: Iterable[Outcome]) -> list[str]:
     """A warning that counts and names the rows that got no verdict, if there are any."""
     if not (failed := [outcome for outcome in outcomes if outcome.bad_reply]):
         return []
-    names = ", ".join(outcome.row.id for outcome in failed[:MAX_NAMED]) + ", …" * (len(failed) > MAX_NAMED)
+    names = ", ".join(outcome.row.id for outcome in failed[:MAX_NAMED]) + (", …" if len(failed) > MAX_NAMED else "")
     first = "Why" if len(failed) == 1 else "The first one's cause"
     return [f"Rows without a verdict, scored as wrong: {len(failed):,} ({names}). {first}: {failed[0].bad_reply}"]

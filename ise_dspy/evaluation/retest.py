@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ise_dspy.data.load import load
-from ise_dspy.data.rows import about, rows_of
-from ise_dspy.data.sample import noted_limit
+from ise_dspy.data.load import load_splits
 from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.evaluate import misfits
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
@@ -24,8 +22,10 @@ def retest(source: Source, data: Any, options: BatchOptions, progress: Progress)
     """The rows are split and sampled as the compile's were, unless the options say otherwise."""
     program = open_program(source, options)
     file: Any = file_of(program)
-    own = {"split_seed": file.seeds.get("split_seed", 0), "limit": noted_limit(file.results["notices"])}
-    splits = load(data, options.model_copy(update={name: own[name] for name in own.keys() - options.model_fields_set}))
-    rows, facts = rows_of(splits["test"]), about(splits)
+    own = {"split_seed": file.seeds.get("split_seed", 0), "limit": file.results.get("limit")}
+    splits = load_splits(
+        data, options.model_copy(update={name: own[name] for name in own.keys() - options.model_fields_set})
+    )
+    rows, facts = splits.test, splits.facts
     outcomes = run_rows(program.module, rows, models_of(program), progress=progress, traces=True)
     return Retest(facts.name, outcomes, list(misfits(file, rows, facts)))

@@ -5,6 +5,7 @@ import re
 from pydantic import BaseModel, ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE
+from ise_dspy.exporting.vectors import words_of
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import RATES, figure, verdict_on
 from ise_dspy.stats.intervals import Gain, Interval
@@ -92,7 +93,7 @@ def card(file: ProgramFile, format: str) -> str:
         results = _Results.model_validate(file.results)
     except ValidationError:
         results = None
-    screen = file.deliberator.calibration and file.deliberator.calibration.screen
+    screen = words_of(file.deliberator.calibration)
     sections = [
         f"# Deliberator: {_literal(file.deliberator.variant)}",
         "It decides whether a proactive assistant should speak up: ACT or ABSTAIN.",

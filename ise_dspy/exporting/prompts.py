@@ -6,18 +6,18 @@ from typing import Any
 import dspy
 
 from ise_dspy.deliberators.stages.adapter import CUT_OFF
+from ise_dspy.deliberators.stages.evidence import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
 from ise_dspy.deliberators.stages.schema import Schema, reply_model, reply_schema
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
-from ise_dspy.deliberators.tiers.readout import PROBABILITY_FLOOR, TOKEN_LOGIT_LIMIT
-from ise_dspy.deliberators.tiers.screen import Screen
+from ise_dspy.deliberators.tiers.words import Words
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.deliberators.variants.one_call import OneCall
 from ise_dspy.errors import InputError
 from ise_dspy.exporting.package import TEMPLATES
 from ise_dspy.exporting.rehearsal import completion, rehearse
 from ise_dspy.exporting.target import Target
-from ise_dspy.exporting.vectors import vectors
+from ise_dspy.exporting.vectors import vectors, words_of
 from ise_dspy.programs.file import ProgramFile, readable
 from ise_dspy.programs.variants import BUILT_IN
 
@@ -28,7 +28,7 @@ SECTIONS = ("decide", "scenario", "screen", "reply", "readout", "server", "comma
 def prompts_files(file: ProgramFile) -> dict[str, str]:
     state, target = file.deliberator, Target.of(file)
     cascade = state.calibration
-    screen = cascade.screen if cascade else None
+    screen = words_of(cascade)
     asking = _asking(state, target) if file.needs_model else {"model": None}
     document: Any = {
         "format_version": 2 if screen else 1,
@@ -36,7 +36,7 @@ def prompts_files(file: ProgramFile) -> dict[str, str]:
         "record_fields": list(state.record_fields),
         **asking,
         "threshold": cascade.threshold if cascade else None,
-        **({"screen": _screen(screen)} if screen else {}),
+        **({"screen": _screen(screen, cascade)} if screen and cascade else {}),
         "test_vectors": vectors(state.build(), target, asking.get("reply_schema")),
     }
     return {
@@ -53,7 +53,7 @@ def _template(name: str) -> str:
 def _asking(state: State, target: Target) -> dict[str, Any]:
     """How the model is asked, and how its reply is read."""
     cascade = state.calibration
-    module = state.but(calibration=cascade and cascade.model_copy(update={"screen": None})).build()
+    module = state.but(calibration=cascade and cascade.without_screen()).build()
     if state.module:
         raise InputError(f"{state.variant} is your own code, which --format prompts cannot carry. Use --format dspy.")
     if not isinstance(module, OneCall):
@@ -78,10 +78,11 @@ def _asking(state: State, target: Target) -> dict[str, Any]:
     }
 
 
-def _screen(screen: Screen) -> dict[str, Any]:
+def _screen(screen: Words, cascade: Cascade) -> dict[str, Any]:
     """The terms are a list, since some bundlers would take a key `__proto__` for the object's prototype."""
+    stack = cascade.readouts["final"].stack if screen.band else None
     return screen.model_dump(mode="json", include={"bias", "least_familiar", "band"}) | {
-        "blend": screen.blends["final"].model_dump() if screen.band else None,
+        "blend": stack and {"bias": stack.bias, "model": stack.own, "screen": stack.screen},
         "terms": [[term, *numbers] for term, numbers in screen.terms.items()],
     }
 

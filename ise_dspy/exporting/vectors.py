@@ -8,8 +8,9 @@ from typing import Any
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import scenario_text
 from ise_dspy.deliberators.stages.schema import Schema
-from ise_dspy.deliberators.tiers.screen import Screen
-from ise_dspy.deliberators.tiers.terms import as_written
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.terms import as_written, terms
+from ise_dspy.deliberators.tiers.words import Words
 from ise_dspy.exporting.rehearsal import Body, completion, rehearse
 from ise_dspy.exporting.target import Target
 
@@ -22,12 +23,16 @@ NO_CALL: Body = {"request": None, "reply": None}
 Case = tuple[str, Any, list[Body]]
 
 
+def words_of(cascade: Cascade | None) -> Words | None:
+    return next((tier for tier in cascade.tiers if isinstance(tier, Words)), None) if cascade else None
+
+
 def vectors(module: Deliberator, target: Target, schema: Schema | None) -> list[dict[str, Any]]:
     """A program with no model has no `schema`."""
-    screen = module.calibration.screen if module.calibration else None
+    screen = words_of(module.calibration)
     cases = list(_screen_cases(screen, [_sure(_answer(schema, "ACT", 0.9))] if schema else [])) if screen else []
     if schema:
-        cases += _model_cases(schema, WORDLESS if module.screened(PLAIN) else PLAIN, module.record_fields)
+        cases += _model_cases(schema, PLAIN if module.screen(PLAIN).next else WORDLESS, module.record_fields)
     return [_vector(module, target, *case) for case in cases]
 
 
@@ -36,13 +41,15 @@ def _vector(module: Deliberator, target: Target, name: str, scenario: Any, repli
     turns = [{"request": sent, "reply": reply} for sent, reply in zip(rehearsal.requests, replies, strict=False)]
     first, *repair = turns or [NO_CALL]
     vector = {"name": name, "scenario": scenario, **first, "repair": next(iter(repair), None)}
-    if module.calibration and module.calibration.screen:
-        reading = module.calibration.screen.read(scenario_text(scenario, module.record_fields))
-        vector["reading"] = {"logit": reading.logit, "familiarity": reading.familiarity, "stranger": reading.stranger}
+    if words := words_of(module.calibration):
+        text = scenario_text(scenario, module.record_fields)
+        score, known = words.score(text), [term in words.terms for term in set(terms(text))]
+        familiarity = sum(known) / max(len(known), 1)
+        vector["reading"] = {"logit": score.logit, "familiarity": familiarity, "stranger": score.out_of_distribution}
     return vector | {"verdict": rehearsal.verdict}
 
 
-def _screen_cases(screen: Screen, replies: list[Body]) -> Iterator[Case]:
+def _screen_cases(screen: Words, replies: list[Body]) -> Iterator[Case]:
     """Made of the screen's own terms. `replies` are for any that it passes on."""
     ranked = sorted(screen.terms, key=lambda term: screen.terms[term][1])
     pairs = [term for term in ranked if " " in term] or ranked or [WORDLESS]
@@ -53,8 +60,8 @@ def _screen_cases(screen: Screen, replies: list[Body]) -> Iterator[Case]:
     yield "the screen: unusual words among known ones", f"{lowest} {UNUSUAL} {highest}", replies
     yield "the screen: a list", [{"role": "user", "content": highest}], replies
     yield "the screen: a stranger", WORDLESS, replies
-    readings = ((term, screen.read(term)) for term in ranked)
-    if unsure := next((term for term, one in readings if not (one.stranger or screen.settles(one))), None):
+    readings = ((term, screen.score(term)) for term in ranked)
+    if unsure := next((term for term, one in readings if not (one.out_of_distribution or screen.settles(one))), None):
         yield "the screen: unsure, so blended with the readout", as_written(unsure), replies
 
 

@@ -7,9 +7,9 @@ short ladder of bands, each inside the next, and the merit along it is smoothed 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ise_dspy.deliberators.tiers.readout import Band
-from ise_dspy.fitting.goal import EPSILON, Goal, Thrift
-from ise_dspy.fitting.table import DECIMALS, EVERY_ROW, NO_ROW, Bands, Labels, Method, Tier
+from ise_dspy.deliberators.tiers.tier import EVERY_ROW, NO_ROW, Band
+from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal
+from ise_dspy.fitting.table import DECIMALS, Bands, Labels, Method
 from ise_dspy.fitting.thresholds import Point, best_threshold
 from ise_dspy.stats.errors import paired_error
 from ise_dspy.stats.rates import Floats, per_group
@@ -17,30 +17,40 @@ from ise_dspy.stats.rates import Floats, per_group
 RUNGS = 20
 
 
-def best_point(labels: Labels, method: Method, goal: Goal, thrift: Thrift) -> Point:
+def best_point(labels: Labels, method: Method, goal: Goal, budget: CallBudget) -> Point:
     """Under a cap, only the rows that no search saw have a say. The first tier answers for the cap on calls."""
-    labels, early = method.judges(labels, unseen=goal.capped), method.order[:-1]
-    point = best_threshold(labels, method, {"screen": method.reach} if "screen" in early else {}, goal)
+    labels, early = method.usable(labels, unseen=goal.capped), banded_tiers(method)
+    widest = {tier: _widest(method, tier) for tier in method.order[:-1]}
+    point = best_threshold(labels, method, widest, goal)
     for tier in reversed(early):
-        rungs, tolerance = ladder(labels, method, tier, point, goal), thrift.gate_tolerance
-        if tier == early[0] and thrift.max_mean_calls is not None:
-            most, tolerance = thrift.max_mean_calls + EPSILON, 0
+        rungs, tolerance = ladder(labels, method, tier, point, goal), budget.gate_tolerance
+        if tier == early[0] and budget.max_mean_calls is not None:
+            most, tolerance = budget.max_mean_calls + EPSILON, 0
             rungs = [rung for rung in rungs if _most_calls(labels, method, rung.bands) <= most] or rungs[:1]
         point = _first_good(labels, method, rungs, goal, tolerance)
     return point
 
 
-def ladder(labels: Labels, method: Method, tier: Tier, near: Point, goal: Goal) -> list[Point]:
+def banded_tiers(method: Method) -> list[str]:
+    """The tiers whose bands are chosen."""
+    return [tier for tier in method.order[:-1] if tier in (method.screen, "gate")]
+
+
+def _widest(method: Method, tier: str) -> Band:
+    return method.max_band if tier == method.screen else EVERY_ROW
+
+
+def ladder(labels: Labels, method: Method, tier: str, near: Point, goal: Goal) -> list[Point]:
     """The best point at each of a tier's bands, from the one that passes nothing on to the widest."""
     price = goal.price(near.rate("f1"), near.threshold)
-    low, high = method.reach if tier == "screen" else EVERY_ROW
+    low, high = _widest(method, tier)
     bands = (doubtful_band(labels, method, tier, price, rung / RUNGS) for rung in range(1, RUNGS + 1))
     within = [(max(start, low), min(end, high)) for start, end in bands if start <= high and end >= low]
     distinct = dict.fromkeys([NO_ROW, *within])
     return [best_threshold(labels, method, {**near.bands, tier: band}, goal) for band in distinct]
 
 
-def doubtful_band(labels: Labels, method: Method, tier: Tier, price: float, share: float) -> Band:
+def doubtful_band(labels: Labels, method: Method, tier: str, price: float, share: float) -> Band:
     """The band around that `share` of the rows on which the tier's own verdict has the greatest expected loss."""
     probability = method.tiers[tier].out_of_fold
     counted = (labels.weight > 0) & ~np.isnan(probability)
@@ -55,7 +65,7 @@ def doubtful_band(labels: Labels, method: Method, tier: Tier, price: float, shar
 
 
 def _first_good(labels: Labels, method: Method, rungs: list[Point], goal: Goal, tolerance: float) -> Point:
-    """The first rung within the tolerance of the last. That is for new rows, so it needs a standard error to spare."""
+    """The first rung within the tolerance of the last, with a margin of one standard error for new rows."""
     nearest = min(rung.shortfall for rung in rungs)
     rungs = [rung for rung in rungs if rung.shortfall == nearest]
     merit = isotonic_regression([rung.merit for rung in rungs]).x
@@ -69,7 +79,7 @@ def _first_good(labels: Labels, method: Method, rungs: list[Point], goal: Goal, 
 
 
 def counts_by_group(labels: Labels, method: Method, point: Point) -> Floats:
-    cells = labels.cells(method.column("out_of_fold", method.stops(point.bands)), point.threshold)
+    cells = labels.cells(method.probabilities(point.bands), point.threshold)
     return per_group(cells[labels.weight > 0], labels.group[labels.weight > 0])
 
 
@@ -77,7 +87,7 @@ def _most_calls(labels: Labels, method: Method, bands: Bands) -> float:
     """The mean and one standard error, out of fold or for the final readout, since the cap is for new rows."""
 
     def bound(by: str) -> float:
-        calls = method.column("calls", method.stops(bands, by))
+        calls = method.column("calls", method.exits(bands, by))
         mean = np.average(calls, weights=labels.weight)
         return float(mean + np.sqrt(np.average((calls - mean) ** 2, weights=labels.weight) / labels.groups.all))
 

@@ -1,103 +1,123 @@
-"""Fit a cascade's readouts to what the model said on the development rows, and apply them to other rows."""
+"""Fit a cascade's tiers to the development rows, and apply them to other rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ise_dspy.deliberators.tiers.cascade import Cascade
-from ise_dspy.deliberators.tiers.readout import Band, Evidence, Exit, MissingEvidenceError
-from ise_dspy.deliberators.variants.gated import UNTUNED_BAND
-from ise_dspy.fitting.readouts import Logits, fit_blend, fit_readout
-from ise_dspy.fitting.screen import Screening
-from ise_dspy.fitting.table import DECIMALS, Labels, Method, Scores, Tier
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.stages.evidence import Evidence
+from ise_dspy.deliberators.tiers.cascade import TEXT_TIERS, Cascade, Route
+from ise_dspy.deliberators.tiers.readout import UNTUNED_BAND, MissingEvidenceError, ModelTier
+from ise_dspy.deliberators.tiers.tier import Band, passes_on
+from ise_dspy.fitting.crossfit import CrossFit
+from ise_dspy.fitting.table import DECIMALS, Labels, Method, Scores
+from ise_dspy.fitting.tiers import FittedTier, TextTrainer, fit_readout
 from ise_dspy.stats.rates import Flags, Floats
 
 
 @dataclass(frozen=True)
 class Replies:
-    """What one prompt drew from the model on each row, by exit, and what it had `spent` to get there.
+    """What one prompt drew from the model on each row, by tier, and what it had `spent` to get there.
 
     Evidence is `None` where the row was not `asked`, and after a bad reply, whose cause is in `faults`.
     """
 
-    evidence: Mapping[Exit, Sequence[Evidence | None]]
-    spent: Mapping[Exit, Mapping[str, Floats]]
+    evidence: Mapping[ModelTier, Sequence[Evidence | None]]
+    spent: Mapping[str, Mapping[str, Floats]]
     faults: dict[int, str]
     asked: Flags
 
-    def scored(self, exit_: Exit, scores: Scores) -> Scores:
-        spent = dict(self.spent[exit_])
-        return scores.but(seconds=spent.pop("seconds"), spent=spent)
-
-    def at_their_word(self) -> Method:
+    def uncalibrated(self) -> Method:
         """With no readout: 1 for the model's own ACT and 0 for its ABSTAIN. An unsure first look gives a half."""
 
-        def own(exit_: Exit, found: Evidence | None) -> float:
+        def own(tier: str, found: Evidence | None) -> float:
             if found is None:
                 return np.nan
-            return 0.5 if exit_ == "gate" and UNTUNED_BAND[0] <= found.probability <= UNTUNED_BAND[1] else found.acts
+            return 0.5 if tier == "gate" and passes_on(found.probability, UNTUNED_BAND) else found.acts
 
-        tiers: dict[Tier, Scores] = {
-            exit_: self.scored(exit_, Scores(out_of_fold=[own(exit_, found) for found in evidence]))
-            for exit_, evidence in self.evidence.items()
+        tiers: dict[str, Scores] = {
+            tier: Scores.of([own(tier, found) for found in evidence], self.spent[tier])
+            for tier, evidence in self.evidence.items()
         }
         return Method(tiers=tiers, faults=self.faults, left_out=~self.asked)
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A cascade that has no operating point yet, and its scores on the rows that it was fitted on."""
+class Fit:
+    """Tiers that have no operating point yet, and their scores on the rows that they were fitted on."""
 
-    cascade: Cascade
+    tiers: Sequence[FittedTier]
     method: Method
-    replies: Replies
-    logits: Mapping[Exit, Logits]
 
     @classmethod
-    def to(cls, labels: Labels, replies: Replies, *, hidden: bool, seed: int) -> Self:
-        fits = {
-            exit_: fit_readout(labels, found, hidden=hidden, seed=seed) for exit_, found in replies.evidence.items()
-        }
-        logits = {exit_: found for exit_, (_, found) in fits.items()}
-        return cls(
-            Cascade(readouts={exit_: readout for exit_, (readout, _) in fits.items()}, threshold=0.5),
-            Method(
-                tiers={exit_: replies.scored(exit_, found.scores()) for exit_, found in logits.items()},
-                faults=replies.faults,
-                left_out=~replies.asked,
-            ),
-            replies,
-            logits,
-        )
+    def of(cls, tiers: Sequence[FittedTier], **marks: Any) -> Self:
+        return cls(tiers, Method(tiers={one.tier.name: one.scores for one in tiers}, **marks))
 
-    def behind(self, text: Screening, labels: Labels, reach: Band, *, seed: int) -> Self:
+    @property
+    def cascade(self) -> Cascade:
+        return Cascade.model_validate({"tiers": [one.tier for one in self.tiers]})
+
+    @property
+    def asked(self) -> Flags:
+        assert self.method.left_out is not None
+        return ~self.method.left_out
+
+    def marked(self, **marks: Any) -> Self:
+        return replace(self, method=self.method.but(**marks))
+
+    def behind(self, screen: Self, labels: Labels, max_band: Band, *, seed: int) -> Self:
         """With a screen in front. A row that it settles at any band counts, though the model was not asked."""
-        tiers: dict[Tier, Scores] = {"screen": text.scores}
-        blends = {}
-        for exit_, alone in self.logits.items():
-            blends[exit_], blended = fit_blend(labels, alone, text.logit, seed=seed)
-            tiers[exit_] = self.replies.scored(exit_, alone.where(text.stranger, blended).scores())
-        method = self.method.but(tiers=tiers, stranger=text.stranger, reach=reach)
-        screen = text.screen.model_copy(update={"blends": blends, "band": reach})
-        return replace(
-            self,
-            cascade=self.cascade.model_copy(update={"screen": screen}),
-            method=method.but(left_out=~self.replies.asked & (method.stops({"screen": reach}) > 0)),
-        )
+        tiers = [*screen.tiers, *(one.stacked_on(screen.tiers[-1], labels, seed) for one in self.tiers)]
+        fit = self.of(tiers, faults=self.method.faults, searched=self.method.searched, max_band=max_band)
+        return fit.marked(left_out=screen.passes_on(max_band) & ~self.asked)
+
+    def passes_on(self, band: Band) -> Flags:
+        """The rows that its last tier would pass on."""
+        return self.method.tiers[self.method.order[-1]].passes_on(band)
 
 
-def applied(cascade: Cascade, replies: Replies, scenarios: Sequence[str], text: Screening) -> Method:
-    """Every tier's scores on new rows, from the very code that decides."""
-    tiers: dict[Tier, Scores] = {"screen": text.scores} if cascade.screen else {}
-    faults = dict(replies.faults)
-    for exit_, evidence in replies.evidence.items():
-        probability = np.full(len(scenarios), np.nan)
-        for row, found in enumerate(evidence):
+def fit_screen(rows: Sequence[Row], seed: int = 0, scored: int | None = None) -> Fit:
+    """Each text tier in turn, kept if it helps out of fold. Only the first `scored` rows' scores are returned."""
+    folds, texts = CrossFit(Labels.of(rows), seed), [row.scenario for row in rows]
+    tiers: list[FittedTier] = []
+    for kind in TEXT_TIERS:
+        tier, (logits, out_of_distribution) = kind.fit(texts, TextTrainer(folds))
+        fitted = FittedTier(tier, logits, out_of_distribution=out_of_distribution)
+        if tiers:
+            fitted = fitted.stacked_on(tiers[-1], folds.labels, seed)
+        if not tiers or folds.loss(fitted.out_of_fold) < folds.loss(tiers[-1].out_of_fold):
+            tiers.append(fitted)
+    return Fit.of([one.first(scored or len(rows)) for one in tiers])
+
+
+def fit_readouts(labels: Labels, replies: Replies, *, hidden: bool, seed: int) -> Fit:
+    tiers = [
+        replace(fit_readout(labels, evidence, tier, hidden=hidden, seed=seed), spent=replies.spent[tier])
+        for tier, evidence in replies.evidence.items()
+    ]
+    return Fit.of(tiers, faults=replies.faults, left_out=~replies.asked)
+
+
+def applied(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = None) -> Method:
+    """Every tier's scores on new rows, from the router that decides."""
+    routes = [Route(row.scenario, cascade.tiers, every_tier=True) for row in rows]
+    faults, spent = (dict(replies.faults), replies.spent) if replies else ({}, {})
+    for place, route in enumerate(routes):
+        for evidence in replies.evidence.values() if replies else ():
             try:
-                probability[row] = np.nan if found is None else cascade.probability(exit_, found, scenarios[row])
+                if (found := evidence[place]) is None:
+                    break
+                route.advance(found)
             except MissingEvidenceError as error:
-                faults[row] = f"{error}."
-        tiers[exit_] = replies.scored(exit_, Scores(out_of_fold=probability.round(DECIMALS + 3)))
-    return Method(tiers=tiers, stranger=text.stranger if cascade.screen else None, faults=faults)
+                faults[place] = f"{error}."
+                break
+
+    def scores(tier: str) -> Scores:
+        found = [route.scores.get(tier) for route in routes]
+        probability = np.array([score.probability if score else np.nan for score in found]).round(DECIMALS + 3)
+        marks = None if tier in cascade.readouts else [score and score.out_of_distribution for score in found]
+        return Scores.of(probability, spent.get(tier, {}), out_of_distribution=marks)
+
+    return Method(tiers={tier.name: scores(tier.name) for tier in cascade.tiers}, faults=faults)

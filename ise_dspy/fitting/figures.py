@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import BaseModel, model_validator
 
 from ise_dspy.deliberators.tiers.cascade import Cascade
-from ise_dspy.deliberators.tiers.readout import Band
-from ise_dspy.deliberators.variants.gated import UNTUNED_BAND
+from ise_dspy.deliberators.tiers.readout import UNTUNED_BAND
+from ise_dspy.deliberators.tiers.tier import Band
 from ise_dspy.fitting.bands import best_point
-from ise_dspy.fitting.goal import Goal, Thrift
+from ise_dspy.fitting.goal import CallBudget, Goal
 from ise_dspy.fitting.table import Labels, Method, Scores, Table
 from ise_dspy.fitting.thresholds import Point, point_at, unreachable
 from ise_dspy.stats.intervals import Gain, paired_gain
@@ -65,20 +65,20 @@ class Scorebook(BaseModel):
 
     development: Table
     test: Table
-    thrift: Thrift = Thrift()
+    budget: CallBudget = CallBudget()
     taught: list[str] = []
 
     @model_validator(mode="after")
     def _has_its_methods(self) -> Self:
         ours, theirs = ({name: one.order for name, one in t.methods.items()} for t in (self.development, self.test))
-        if ours != theirs or not ours.keys() >= {"tfidf", "tfidf" if self.thrift.forbids_calls else "calibrated"}:
+        if ours != theirs or not ours.keys() >= {"tfidf", "tfidf" if self.budget.forbids_calls else "calibrated"}:
             raise ValueError("a method is missing from one of its tables")
         return self
 
     def method(self, table: Table, name: str) -> Method:
         if name == "always-act":
             return Method(tiers={"final": Scores(out_of_fold=np.ones(len(table.labels.act)))})
-        if name == "compiled" and self.thrift.forbids_calls:
+        if name == "compiled" and self.budget.forbids_calls:
             return table.methods["tfidf"]
         return table.methods.get(name) or table.methods["calibrated"]
 
@@ -88,17 +88,17 @@ class Scorebook(BaseModel):
         for name in [name for name in METHODS if name in {*self.development.methods, "always-act", "compiled"}]:
             method = self.method(self.development, name)
             if name in ("always-act", "untuned"):
-                points[name] = point_at(method.judges(labels, unseen=False), method, {"gate": UNTUNED_BAND}, 0.5, goal)
+                points[name] = point_at(method.usable(labels, unseen=False), method, {"gate": UNTUNED_BAND}, 0.5, goal)
             else:
-                screened = name == "calibrated" and "screen" in self.method(self.development, "compiled").tiers
-                thrift = Thrift(gate_tolerance=self.thrift.gate_tolerance) if screened else self.thrift
-                points[name] = best_point(labels, method, goal, thrift)
+                screened = name == "calibrated" and self.method(self.development, "compiled").screen
+                budget = CallBudget(gate_tolerance=self.budget.gate_tolerance) if screened else self.budget
+                points[name] = best_point(labels, method, goal, budget)
         return points
 
     def chosen(self, goal: Goal) -> dict[str, Point]:
         """`points`, or an error that says why the program cannot meet the goal."""
         method = self.method(self.development, "compiled")
-        judges = method.judges(self.development.labels, unseen=goal.capped)
+        judges = method.usable(self.development.labels, unseen=goal.capped)
         goal.check_enough(judges.groups, float(np.mean(judges.weight > 0)))
         points = self.points(goal)
         if not points["compiled"].meets_goal:
@@ -114,13 +114,13 @@ class Scorebook(BaseModel):
             goal=goal,
             threshold=ours.threshold,
             band=ours.bands.get("gate"),
-            screen_band=ours.bands.get("screen"),
+            screen_band=ours.bands.get(compiled.screen or ""),
             test={name: tally.score() for name, tally in tallies.items()},
             gains={name: paired_gain(tallies["compiled"].by_group, tallies[name].by_group) for name in rivals},
             # A baseline that breaks the user's goal is no rival to one that keeps it.
             strongest_baseline=max(rivals, key=lambda name: (points[name].meets_goal, points[name].merit)),
             development_f1={name: point.rate("f1") for name, point in points.items()},
-            histogram=Histogram.of(labels, compiled.column("out_of_fold", compiled.stops(ours.bands))),
+            histogram=Histogram.of(labels, compiled.probabilities(ours.bands)),
         )
         figures.cautions = list(self._cautions(figures, points))
         return figures
@@ -136,7 +136,7 @@ class Scorebook(BaseModel):
             yield "This program never acts on the test rows. Loosen its goal, or use more labels or a stronger model."
         gain = figures.gains["tfidf"]
         behind = text.merit - ours.merit > NOTICEABLE or (gain.significant and gain.delta_f1 < 0)
-        if behind and text.meets_goal and not self.thrift.forbids_calls:
+        if behind and text.meets_goal and not self.budget.forbids_calls:
             yield (
                 f"This program is behind the text alone, the tfidf row: F1 {ours.rate('f1'):.3f} against "
                 f"{text.rate('f1'):.3f} on the development rows, and {test.f1:.3f} against "
@@ -148,13 +148,11 @@ class Scorebook(BaseModel):
                 f"{figures.goal} may not hold on new rows: the threshold was set on rows that these prompts were tuned "
                 "on, since too few others are left. Compile this program again on more rows, with --optimiser none."
             )
-        if (most := self.thrift.max_mean_calls) and ours.calls > most:
+        if (most := self.budget.max_mean_calls) and ours.calls > most:
             yield f"It takes {ours.calls:.2f} calls a decision at the least, which is over --max-mean-calls {most:g}."
 
 
 def placed(cascade: Cascade, points: Mapping[str, Point]) -> Cascade:
     """The cascade at the program's point. For when it must decide alone, its screen gets the text's own threshold."""
     point = points["compiled"]
-    own = {"band": point.bands.get("screen"), "threshold": points["tfidf"].threshold}
-    screen = cascade.screen and cascade.screen.model_copy(update=own)
-    return cascade.model_copy(update={"threshold": point.threshold, "band": point.bands.get("gate"), "screen": screen})
+    return cascade.at(point.bands, threshold=point.threshold, fallback_threshold=points["tfidf"].threshold)

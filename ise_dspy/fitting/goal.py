@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from ise_dspy.deliberators.stages.signature import Extended, Frozen
+from ise_dspy.deliberators.stages.signature import Frozen
 from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError
 from ise_dspy.settings import Settings
@@ -28,13 +28,11 @@ class Groups(NamedTuple):
     all: float
 
 
-class Goal(Extended):
+class Goal(Frozen):
     """The best F1 that keeps the caps or, with a `false_alarm_cost` in missed ACTs, the least cost.
 
     A cap holds on new rows on average, or else with the given `confidence`.
     """
-
-    added_later = frozenset({"min_recall", "false_alarm_cost", "confidence"})
 
     max_fpr: Fraction | None = None
     min_precision: Fraction | None = None
@@ -103,7 +101,7 @@ class Goal(Extended):
         return {name: value if name == "fpr" else 1 - value for name, value in caps.items()}
 
 
-class Thrift(Frozen):
+class CallBudget(Frozen):
     """The best merit within `max_mean_calls`, or else the fewest calls within `gate_tolerance` of the best merit."""
 
     max_mean_calls: Annotated[float, Field(ge=0)] | None = None
@@ -125,7 +123,7 @@ class Thrift(Frozen):
 
 
 class GoalOptions(Settings):
-    """The flags that make a `Goal` and a `Thrift`."""
+    """The flags that make a `Goal` and a `CallBudget`."""
 
     max_fpr: Fraction | None = None
     min_precision: Fraction | None = None
@@ -140,8 +138,8 @@ class GoalOptions(Settings):
         return Goal(**self.model_dump(include=set(Goal.model_fields)))
 
     @property
-    def thrift(self) -> Thrift:
-        return Thrift(**self.model_dump(include=set(Thrift.model_fields)))
+    def budget(self) -> CallBudget:
+        return CallBudget(**self.model_dump(include=set(CallBudget.model_fields)))
 
     def goal_after(self, earlier: Goal) -> Goal:
         """A new goal replaces the whole of a program's own. Without one, its caps are not dropped in silence."""

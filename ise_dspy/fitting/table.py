@@ -1,22 +1,20 @@
 """The table of scores: all that it takes to choose a threshold and to report on it. It holds no scenario's text."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.tiers.readout import Band
+from ise_dspy.deliberators.tiers.readout import ModelTier
+from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band, passes_on
 from ise_dspy.fitting.goal import Groups
 from ise_dspy.stats.rates import Flags, Floats, cells_of
 from ise_dspy.stats.score import PerDecision, Tally
 
-Tier = Literal["screen", "gate", "final"]
-TIERS: tuple[Tier, ...] = ("screen", "gate", "final")
-Bands = Mapping[Tier, Band]
-EVERY_ROW: Band = (0.0, 1.0)
-NO_ROW: Band = (0.0, 0.0)
+MODEL_TIERS = get_args(ModelTier)
+Bands = Mapping[str, Band]
 DECIMALS = 6  # Scores are rounded as they are made, so that a stored table gives what the compile did.
 
 
@@ -83,21 +81,30 @@ class Labels(Columns):
 
 
 class Scores(Columns):
-    """One tier's P(ACT) for each row, NaN after a bad reply, and what a row has `spent` if it stops there.
+    """One tier's P(ACT) for each row, NaN after a bad reply, and what a row has `spent` if it is settled there.
 
-    On development rows `out_of_fold` is honest, and `refitted`, where it differs, is from the readout that will run.
+    On development rows `out_of_fold` is unbiased, and `refitted`, where it differs, is from the readout that will run.
     """
 
     out_of_fold: Numbers
     refitted: Numbers | None = None
+    out_of_distribution: Marks | None = None
     spent: dict[str, Numbers] = {}
     seconds: Numbers | None = Field(None, exclude=True)  # Two runs of one compile write the same file.
+
+    @classmethod
+    def of(cls, probability: Any, spent: Mapping[str, Floats], **columns: Any) -> Self:
+        stored = {name: column for name, column in spent.items() if name != "seconds"}
+        return cls(out_of_fold=probability, spent=stored, seconds=spent.get("seconds"), **columns)
 
     @model_validator(mode="after")
     def _only_a_cost_is_unknown(self) -> Self:
         if any(np.isnan(column).any() for name, column in self.spent.items() if name != "cost"):
             raise ValueError("a row lacks its calls or its tokens")
         return self
+
+    def passes_on(self, band: Band, by: str = "out_of_fold") -> Flags:
+        return passes_on(self.column(by), band, False if self.out_of_distribution is None else self.out_of_distribution)
 
     def column(self, name: str) -> Floats:
         if name == "refitted":
@@ -107,24 +114,28 @@ class Scores(Columns):
 
 
 class Method(Columns):
-    """One way of deciding, by tier.
+    """One way of deciding: its tiers' scores, in the order in which they run.
 
     A `searched` row may have taught its prompts, and a `left_out` one was not run. Behind a screen, the model was asked
-    about the strangers and the rows within `reach`, so no band can be wider.
+    only about the rows that `max_band` passes on, so no band can be wider.
     """
 
-    tiers: dict[Tier, Scores] = Field(min_length=1)
-    stranger: Marks | None = None
+    tiers: dict[str, Scores] = Field(min_length=1)
     searched: Marks | None = None
     left_out: Marks | None = None
-    reach: Band = EVERY_ROW
+    max_band: Band = EVERY_ROW
     faults: dict[int, str] = {}
 
     @property
-    def order(self) -> list[Tier]:
-        return [tier for tier in TIERS if tier in self.tiers]
+    def order(self) -> list[str]:
+        return list(self.tiers)
 
-    def judges(self, labels: Labels, *, unseen: bool) -> Labels:
+    @property
+    def screen(self) -> str | None:
+        """The last tier that needs no call. It holds the screen's band, and those before it pass every row on."""
+        return next((tier for tier in reversed(self.order) if tier not in MODEL_TIERS), None)
+
+    def usable(self, labels: Labels, *, unseen: bool) -> Labels:
         """The rows that count: those that were run and, if `unseen`, that no search saw, unless those are too few."""
         searched = self.searched if unseen and not self.saw_all(labels) else None
         barred = [marks for marks in (self.left_out, searched) if marks is not None]
@@ -137,23 +148,24 @@ class Method(Columns):
         barred = self.searched if self.left_out is None else self.searched | self.left_out
         return len(np.unique(labels.act[~barred])) < 2
 
-    def stops(self, bands: Bands, by: str = "out_of_fold") -> Any:
+    def exits(self, bands: Bands, by: str = "out_of_fold") -> Any:
         """The place in `order` at which each row is settled. A tier with no band passes every row on."""
         *early, last = self.order
-        stops = np.full(len(self.tiers[last].out_of_fold), len(early))
+        exits = np.full(len(self.tiers[last].out_of_fold), len(early))
         for place, tier in reversed([*enumerate(early)]):
-            (low, high), probability = bands.get(tier, EVERY_ROW), self.tiers[tier].column(by)
-            # A very sure score is stored as 0, which the empty band would otherwise take in.
-            passes = (low <= probability) & (probability <= high) & (low < high)
-            stops[~(passes | self.stranger if tier == "screen" and self.stranger is not None else passes)] = place
-        return stops
+            exits[~self.tiers[tier].passes_on(bands.get(tier, EVERY_ROW), by)] = place
+        return exits
 
-    def column(self, name: str, stops: Any) -> Floats:
-        return np.choose(stops, [self.tiers[tier].column(name) for tier in self.order])
+    def column(self, name: str, exits: Any) -> Floats:
+        return np.choose(exits, [scores.column(name) for scores in self.tiers.values()])
+
+    def probabilities(self, bands: Bands, by: str = "out_of_fold") -> Floats:
+        """Each row's P(ACT), from the tier that settles it."""
+        return self.column(by, self.exits(bands, by))
 
     def tally(self, labels: Labels, bands: Bands, threshold: float) -> Tally:
-        stops = self.stops(bands)
-        probability = self.column("out_of_fold", stops)
+        exits = self.exits(bands)
+        probability = self.column("out_of_fold", exits)
         return Tally(
             act=labels.act,
             said=labels.said(probability, threshold),
@@ -161,9 +173,9 @@ class Method(Columns):
             group=labels.group,
             category=labels.category,
             faults={row: self.faults.get(row, "") for row in np.flatnonzero(np.isnan(probability)).tolist()},
-            spent={name: self.column(name, stops) for name in (*PerDecision.model_fields, "seconds")},
-            screened=stops == 0 if "screen" in self.tiers else None,
-            deliberated=stops == len(self.tiers) - 1 if "gate" in self.tiers else None,
+            spent={name: self.column(name, exits) for name in (*PerDecision.model_fields, "seconds")},
+            screened=exits <= self.order.index(self.screen) if self.screen else None,
+            deliberated=exits == len(self.tiers) - 1 if "gate" in self.tiers else None,
         )
 
 

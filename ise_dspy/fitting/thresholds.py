@@ -1,15 +1,13 @@
 """Choose the threshold that serves a goal best."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ise_dspy.deliberators.tiers.readout import Band
 from ise_dspy.errors import IseError
 from ise_dspy.fitting.goal import EPSILON, Goal
-from ise_dspy.fitting.table import DECIMALS, Bands, Labels, Method, Tier
+from ise_dspy.fitting.table import DECIMALS, Bands, Labels, Method
 from ise_dspy.stats.rates import Floats, Rate, rate
 
 
@@ -21,7 +19,7 @@ class Point:
     """
 
     threshold: float
-    bands: Mapping[Tier, Band]
+    bands: Bands
     counts: Floats
     merit: float
     shortfall: float
@@ -37,7 +35,7 @@ class Point:
 
 def best_threshold(labels: Labels, method: Method, bands: Bands, goal: Goal) -> Point:
     """The goal must hold out of fold, which is honest, and for the final readout, which is what will run."""
-    honest, running = (method.column(by, method.stops(bands, by)) for by in ("out_of_fold", "refitted"))
+    honest, running = (method.probabilities(bands, by) for by in ("out_of_fold", "refitted"))
     thresholds = np.concatenate([[0.0], between(honest[labels.weight > 0])])
     counts, refitted = counts_at(labels, honest, thresholds), counts_at(labels, running, thresholds)
     groups = labels.groups if goal.confidence else None
@@ -55,13 +53,13 @@ def best_threshold(labels: Labels, method: Method, bands: Bands, goal: Goal) -> 
 
 
 def point_at(labels: Labels, method: Method, bands: Bands, threshold: float, goal: Goal) -> Point:
-    counts = labels.cells(method.column("out_of_fold", method.stops(bands)), threshold).sum(axis=0)
+    counts = labels.cells(method.probabilities(bands), threshold).sum(axis=0)
     merit, shortfall = float(goal.merit(counts)), float(goal.shortfall(counts))
     return Point(threshold, bands, counts, merit, shortfall, mean_calls(labels, method, bands))
 
 
 def mean_calls(labels: Labels, method: Method, bands: Bands) -> float:
-    return float(np.average(method.column("calls", method.stops(bands)), weights=labels.weight))
+    return float(np.average(method.column("calls", method.exits(bands)), weights=labels.weight))
 
 
 def unreachable(point: Point, goal: Goal, method: Method) -> IseError:

@@ -20,7 +20,7 @@ from ise_dspy.deliberators.stages.speech import Label, as_label, numbered
 from ise_dspy.deliberators.stages.stage import Call, logged_calls
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
-from ise_dspy.evaluation.replies import through_every_exit
+from ise_dspy.evaluation.replies import through_every_tier
 
 Demos = Mapping[str, Sequence[Demo]]  # By stage.
 
@@ -112,7 +112,7 @@ def with_demos(state: State, demos: Demos) -> State:
 
 def worked_pool(state: State, rows: Sequence[Row], per_label: int) -> Pool:
     """Demos that cost no call. The variant is played with a row's own words, so each stage sees just what it should."""
-    pool, module, lacking = Pool(), through_every_exit(state.but(calibration=None).build()), set()
+    pool, module, lacking = Pool(), through_every_tier(state.but(calibration=None)), set()
     bare_rows_serve = True
     for row in sorted(rows, key=lambda row: row.worked is None):
         if pool.count(row.label) >= per_label or not (row.worked or bare_rows_serve):

@@ -74,9 +74,9 @@ def estimate(job: Job, share: float = 1.0) -> Estimate:
     return sum(_parts(job, share) if job.roles else (), Estimate())
 
 
-def estimate_decisions(program: Program, scenarios: Sequence[str], threshold: float | None = None) -> Estimate:
+def estimate_decisions(program: Program, scenarios: Sequence[str]) -> Estimate:
     """For deciding each scenario once. Those that a screen settles cost nothing."""
-    scenarios = [text for text in scenarios if program.module.screened(text, threshold) is None]
+    scenarios = [text for text in scenarios if program.module.screen(text).next]
     if not scenarios:
         return Estimate()
     state, roles, rows = file_of(program).deliberator, models_of(program).roles, len(scenarios)
@@ -105,7 +105,7 @@ def over_cap(job: Job) -> str | None:
 
 
 def _cheaper(job: Job) -> Iterator[str]:
-    rows, options = len(job.development) + len(job.test), job.options
+    rows, options = len(job.data.development) + len(job.data.test), job.options
     light = options.model_copy(update={"effort": "light"})
     bare = options.model_copy(update={"optimiser": "none", "optimiser_settings": {}, "require_demos": False})
     steps = [("--effort light " if options.effort != "light" else "", light), ("--optimiser none ", bare)]
@@ -120,8 +120,8 @@ def _cheaper(job: Job) -> Iterator[str]:
 
 def _parts(job: Job, share: float) -> Iterator[Estimate]:
     work, calls = job.optimiser.work(_size(job, share)), _calls(job)
-    size = _call_size(job.state, [row.scenario for row in job.development + job.test])
-    development, test = len(job.development) * share, len(job.test) * share
+    size = _call_size(job.state, [row.scenario for row in job.data.development + job.data.test])
+    development, test = len(job.data.development) * share, len(job.data.test) * share
     target = job.roles["target"]
     teacher = job.roles.get("teacher", target)
     demos, written = _most_demos(job.state), work.written / BYTES_PER_TOKEN
@@ -176,7 +176,9 @@ def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estima
 
 
 def _size(job: Job, share: float) -> Size:
-    return Size(len(job.state.stages), math.ceil(rarer_count(job.searchable) * share), len(job.development) * share)
+    return Size(
+        len(job.state.stages), math.ceil(rarer_count(job.searchable) * share), len(job.data.development) * share
+    )
 
 
 def _calls(job: Job) -> Count:

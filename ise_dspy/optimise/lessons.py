@@ -21,15 +21,15 @@ Learn = Callable[[Lesson], Sequence[State]]  # To better prompts than `search.st
 
 
 def in_lessons(search: Search, learn: Learn, exercises: int) -> Proposal:
-    bench, incoming = search.bench, search.state
+    development, incoming = search.development, search.state
 
     def trial(state: State, rows: Sequence[Row]) -> Trial:
-        return Trial.of(bench, state, bench.run(state, rows, "Trying a candidate"), rows)
+        return Trial.of(development, state, development.run(state, rows, "Trying a candidate"), rows)
 
     def rewrite(parent: State, rows: list[Row], *checks: list[Row]) -> tuple[State, Lesson]:
         """The better of a prompt and its rewrite, and the lesson. Any change mends some mistakes by luck alone."""
         search.start_from(parent, rows)
-        lesson = search.review.lesson(bench.reaching(rows), exercises, search.rng)
+        lesson = search.review.lesson(development.passed_on(rows), exercises, search.rng)
         for child in learn(lesson) if lesson.exercises and all(checks) else ():
             with suppress(BadReplyError):
                 better = all(trial(child, rows).loss < trial(parent, rows).loss for rows in checks)
@@ -44,7 +44,7 @@ def in_lessons(search: Search, learn: Learn, exercises: int) -> Proposal:
         # The incoming prompt has already run everywhere, so against it the fairer check is also the free one.
         best, _ = rewrite(best, third, following if best == incoming else third)
         if best != incoming:
-            replies |= bench.run(best, following, "Trying a candidate")
+            replies |= development.run(best, following, "Trying a candidate")
             tried_on += following
 
     if not search.found:
@@ -52,11 +52,11 @@ def in_lessons(search: Search, learn: Learn, exercises: int) -> Proposal:
     if not tried_on:
         return Proposal([], 0, "no rewrite did better on rows that it had not seen")
     proposal = Proposal([best], 0, "it had learnt from all the rows", replies=replies, tried_on=tried_on)
-    if Trial.of(bench, best, replies, tried_on).lead_over(trial(incoming, tried_on)) < ENOUGH_TO_ADOPT:
+    if Trial.of(development, best, replies, tried_on).lead_over(trial(incoming, tried_on)) < ENOUGH_TO_ADOPT:
         return proposal.but(ended="its rewrites were not shown to be better on rows that they had not seen")
-    if bench.options.goal.capped:
+    if development.options.goal.capped:
         return proposal.but(ended="it had learnt from all the rows but those kept for the threshold")
     # No rows are left to try this rewrite on, and its own lesson flatters it, so it is checked on twice as many.
     final, lesson = rewrite(best, last, last, search.thirds[-2] + last)
     shown = lesson.exercises + lesson.reading if final != best else []
-    return proposal.but(candidates=[final], before_lesson=bench.run(best, shown, ""))
+    return proposal.but(candidates=[final], before_lesson=development.run(best, shown, ""))

@@ -12,12 +12,12 @@ from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.deliberators.tiers.readout import Readout
+from ise_dspy.fitting.table import MODEL_TIERS
 from ise_dspy.fitting.thresholds import best_threshold
-from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.optimise.development import Development, Outcomes
 from ise_dspy.optimise.reward import Reward
 
-_OWN_DECISION = Readout(bias=-1, weights={"decision": 2})
-AT_ITS_WORD = Cascade(readouts={"gate": _OWN_DECISION, "final": _OWN_DECISION}, threshold=0.5)
+UNCALIBRATED = Cascade(tiers=tuple(Readout(name=name, bias=-1, weights={"decision": 2}) for name in MODEL_TIERS))
 MISTAKE_SHARE = 0.625  # Of a lesson, at most. On noisy data many mistakes are doubtful labels, and need a background.
 LEAST_OF_EACH = 8
 
@@ -48,19 +48,22 @@ class Review:
     rescued: set[str]
 
     @classmethod
-    def of(cls, bench: Bench, state: State, heard: Heard) -> Self:
+    def of(cls, development: Development, state: State, outcomes: Outcomes) -> Self:
         # A readout on a hidden state knows its own rows by heart, and shifts with the prompt.
-        fitted, goal = bench.fit(state, heard, hidden=False), bench.options.goal.model_copy(update={"confidence": None})
-        labels = fitted.method.judges(bench.labels, unseen=False)
+        fitted, goal = (
+            development.fit(state, outcomes, hidden=False),
+            development.options.goal.model_copy(update={"confidence": None}),
+        )
+        labels = fitted.method.usable(development.labels, unseen=False)
         point = best_threshold(labels, fitted.method, {}, goal)
         share = float(np.average(labels.act, weights=labels.weight))
         price = goal.price(max(point.rate("f1"), 2 * share / (1 + share)), point.threshold)
         reward = Reward(fitted.cascade.model_copy(update={"threshold": point.threshold}), price, share)
         probability, threshold = fitted.method.tiers["final"].out_of_fold, point.threshold
-        own = fitted.replies.at_their_word().tiers["final"].out_of_fold
-        if at_chance(heard):  # Then the readout is flat or noise, and would hide a candidate that is not.
-            reward, probability, threshold = replace(reward, cascade=AT_ITS_WORD), own, 0.5
-        answered = [(index, row) for index, row in enumerate(bench.rows) if not np.isnan(probability[index])]
+        own = development.replies(state, outcomes).uncalibrated().tiers["final"].out_of_fold
+        if at_chance(outcomes):  # Then the readout is flat or noise, and would hide a candidate that is not.
+            reward, probability, threshold = replace(reward, cascade=UNCALIBRATED), own, 0.5
+        answered = [(index, row) for index, row in enumerate(development.rows) if not np.isnan(probability[index])]
         wrong = {row.id for index, row in answered if (probability[index] >= threshold) != row.act}
         return cls(
             reward,
@@ -88,9 +91,9 @@ class Review:
         return Lesson(exercises, reading, [row for row in rows if row not in exercises])
 
 
-def at_chance(heard: Heard) -> bool:
+def at_chance(outcomes: Outcomes) -> bool:
     """Whether neither the model's decisions nor its probabilities rank ACT rows above the others."""
-    answered = [outcome for outcome in heard.values() if outcome.decision]
+    answered = [outcome for outcome in outcomes.values() if outcome.decision]
     sides = [[outcome for outcome in answered if outcome.row.act == act] for act in (True, False)]
     if not all(sides):
         return True

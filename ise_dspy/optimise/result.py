@@ -38,6 +38,7 @@ class Result(Figures):
     optimiser: str
     model: str
     data: str
+    limit: int | None = None
     screen: bool = False
     reads_hidden_state: bool
     search: SearchSummary

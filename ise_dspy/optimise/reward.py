@@ -26,7 +26,7 @@ class Reward:
     act_share: float = 0.5
 
     def __call__(self, row: Row, result: Deliberation) -> float:
-        """A gated program earns the mean over its two exits, so that both are tuned."""
+        """A gated program earns the mean over its two tiers, so that both are tuned."""
         cost = (1 - self.price) * self.act_share if row.act else self.price * (1 - self.act_share)
         faults = self._faults(row, result)
         return 1 - sum(faults.values()) / len(faults) * cost / max(self.act_share, 1 - self.act_share)
@@ -45,8 +45,10 @@ class Reward:
         """Through a threshold fitted beforehand, so the search pays little to remove a bias that is removed free."""
         readouts, threshold = self.cascade.readouts, self.cascade.threshold
         return {
-            exit_: 1.0 if (readouts[exit_](said) >= threshold) != row.act else RESCUED * (said.acts != row.act)
-            for exit_, said in result.evidence.items()
+            tier: 1.0
+            if (readouts[tier].score(said).probability >= threshold) != row.act
+            else RESCUED * (said.acts != row.act)
+            for tier, said in result.evidence.items()
         }
 
 

@@ -14,9 +14,10 @@ from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.stage_state import Demo, StageState
 from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.state import State
-from ise_dspy.evaluation.replies import through_every_exit
-from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
+from ise_dspy.evaluation.replies import through_every_tier
 from ise_dspy.optimise.demos import Ledger, Pool
+from ise_dspy.optimise.development import Development, Outcomes
 from ise_dspy.optimise.mistakes import Review
 from ise_dspy.optimise.rows import balanced, demo_groups, outside, rarer_count, shares, short_first
 
@@ -39,9 +40,10 @@ class Proposal:
     seen: set[str] = field(default_factory=set)
     found: int = 0
     shown: int = 0
-    replies: Heard = field(default_factory=dict)
+    replies: Outcomes = field(default_factory=dict)
     tried_on: Sequence[Row] = ()
-    before_lesson: Heard = field(default_factory=dict)
+    before_lesson: Outcomes = field(default_factory=dict)
+    max_band: Band = EVERY_ROW
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -51,16 +53,25 @@ class Search:
     """`state` is the prompt to improve, and `review` says how it did. Demos come from `train` alone."""
 
     def __init__(
-        self, bench: Bench, state: State, review: Review, train: Sequence[Row], thirds: Sequence[Sequence[Row]]
+        self,
+        development: Development,
+        state: State,
+        review: Review,
+        train: Sequence[Row],
+        thirds: Sequence[Sequence[Row]],
     ) -> None:
-        self.bench, self.state, self.review = bench, state, review
-        self.models, self.seed, self.rng = bench.models, bench.options.seed, random.Random(bench.options.seed)
-        in_reach = bench.reaching(train)
-        self.train = self.rng.sample(usable := in_reach if rarer_count(in_reach) else train, len(usable))
-        self.thirds = [outside(third, demo_groups([state], bench.rows)) for third in thirds]
-        self.in_reach = {row.id for row in bench.reaching(bench.rows)}
+        self.development, self.state, self.review = development, state, review
+        self.models, self.seed, self.rng = (
+            development.models,
+            development.options.seed,
+            random.Random(development.options.seed),
+        )
+        passed_on = development.passed_on(train)
+        self.train = self.rng.sample(usable := passed_on if rarer_count(passed_on) else train, len(usable))
+        self.thirds = [outside(third, demo_groups([state], development.rows)) for third in thirds]
+        self.passed_on = {row.id for row in development.passed_on(development.rows)}
         self.tuned_groups: set[str] = set()
-        self.found, self.shown = review.mistakes & self.in_reach, set[str]()
+        self.found, self.shown = review.mistakes & self.passed_on, set[str]()
         self._incoming = state, review
         self._rows: dict[str, Row] = {}
         self._ledger = Ledger()
@@ -69,12 +80,17 @@ class Search:
         """Go on from a better prompt, whose mistakes on these rows are the ones to mend."""
         if state == self._incoming[0]:
             self.state, self.review = self._incoming
-        elif heard := self.bench.run(state, rows, "Trying a candidate"):
-            self.state, self.review = state, Review.of(self.bench, state, heard)
+        elif outcomes := self.development.run(state, rows, "Trying a candidate"):
+            self.state, self.review = state, Review.of(self.development, state, outcomes)
             self.found |= self.review.mistakes
 
     def signed(self, proposal: Proposal) -> Proposal:
-        return proposal.but(seen=self.tuned_groups, found=len(self.found), shown=len(self.found & self.shown))
+        return proposal.but(
+            max_band=self.development.max_band,
+            seen=self.tuned_groups,
+            found=len(self.found),
+            shown=len(self.found & self.shown),
+        )
 
     # Rows
 
@@ -106,7 +122,7 @@ class Search:
 
     def student(self) -> Deliberator:
         """The program as DSPy's optimisers take it."""
-        return through_every_exit(self.state.build())
+        return through_every_tier(self.state)
 
     def metric(self, example: dspy.Example, result: Deliberation | None, trace: Any = None) -> float:
         """The reward. A bootstrap passes a trace, and then only an exactly right decision counts."""

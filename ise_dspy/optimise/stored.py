@@ -1,23 +1,23 @@
 """A compile's results as its program file keeps them, and what they say of the development rows."""
 
 from ise_dspy.fitting.figures import Scorebook
-from ise_dspy.fitting.table import Bands, Labels, Method, Tier
+from ise_dspy.fitting.table import Bands, Labels, Method
 from ise_dspy.optimise.result import Result
 
 
 class Stored(Result):
-    """A program of release 0.1 has no `scores`."""
+    """A program file need not hold `scores`."""
 
     scores: Scorebook | None = None
 
     @property
     def bands(self) -> Bands:
-        places: dict[Tier, tuple[float, float] | None] = {"screen": self.screen_band, "gate": self.band}
-        return {tier: band for tier, band in places.items() if band}
+        screen = self.development()[1].screen if self.scores else None
+        return {tier: band for tier, band in ((screen, self.screen_band), ("gate", self.band)) if tier and band}
 
     @property
     def calls_model(self) -> bool:
-        return not (self.scores and self.scores.thrift.forbids_calls)
+        return not (self.scores and self.scores.budget.forbids_calls)
 
     @property
     def programs(self) -> list[str]:

@@ -11,7 +11,7 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.fitting.bands import best_point, counts_by_group
 from ise_dspy.fitting.goal import EPSILON, Goal
 from ise_dspy.fitting.thresholds import Point
-from ise_dspy.optimise.bench import Bench, Heard
+from ise_dspy.optimise.development import Development, Outcomes
 from ise_dspy.stats.errors import paired_error
 from ise_dspy.stats.rates import Floats
 
@@ -36,18 +36,17 @@ class Trial:
     goal: Goal
 
     @classmethod
-    def of(cls, bench: Bench, state: State, heard: Heard, rows: Sequence[Row]) -> Self:
-        ids, options = {row.id for row in rows}, bench.options
-        heard = {name: outcome for name, outcome in heard.items() if name in ids}
-        fitted = bench.fit(state, heard)
-        method = (bench.screened(fitted) if options.screen else fitted).method
-        method = method.but(left_out=np.array([row.id not in ids for row in bench.rows]))
+    def of(cls, development: Development, state: State, outcomes: Outcomes, rows: Sequence[Row]) -> Self:
+        ids, options = {row.id for row in rows}, development.options
+        outcomes = {name: outcome for name, outcome in outcomes.items() if name in ids}
+        method = development.candidate(state, outcomes).fit.method
+        method = method.but(left_out=np.array([row.id not in ids for row in development.rows]))
         # So few rows may earn no confidence, and calls are saved later, for the winner alone.
-        goal, thrift = options.goal.model_copy(update={"confidence": None}), options.thrift
-        point = best_point(bench.labels, method, goal, thrift.model_copy(update={"gate_tolerance": 0.0}))
-        labels = method.judges(bench.labels, unseen=False)
-        tokens = [outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in heard.values()]
-        errors = np.nan_to_num(method.column("out_of_fold", method.stops({"screen": bench.reach})) - labels.act, nan=1)
+        goal, budget = options.goal.model_copy(update={"confidence": None}), options.budget
+        point = best_point(development.labels, method, goal, budget.model_copy(update={"gate_tolerance": 0.0}))
+        labels = method.usable(development.labels, unseen=False)
+        tokens = [outcome.spend.input_tokens + outcome.spend.output_tokens for outcome in outcomes.values()]
+        errors = np.nan_to_num(method.probabilities({method.screen or "": development.max_band}) - labels.act, nan=1)
         return cls(
             point,
             counts_by_group(labels, method, point),

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, field_serializer, model_validator
+from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from ise_dspy.deliberators.stages.signature import Frozen
 from ise_dspy.deliberators.state import State
@@ -12,8 +12,8 @@ from ise_dspy.errors import InputError, first_problem
 from ise_dspy.files import read_text, write_whole
 from ise_dspy.fitting.goal import Goal
 from ise_dspy.programs.variants import unfit_stage
+from ise_dspy.upgrade import upgrade
 
-FORMAT_VERSION = 2
 SCORES = "scores"  # The key under `results` that holds the tables of scores.
 MAX_BYTES = 100_000_000
 
@@ -37,9 +37,7 @@ class ModelRecord(Frozen):
 
 
 class ProgramFile(Frozen):
-    """Format 2 adds a screen, three kinds of goal, and what comes from DSPy. Any other program is in format 1."""
-
-    format_version: Literal[1, 2] = 1
+    format_version: Literal[3] = 3
     models: dict[Role, ModelRecord] = {}
     goal: Goal = Goal()
     seeds: dict[str, int] = {}
@@ -53,10 +51,6 @@ class ProgramFile(Frozen):
         if self.deliberator.calibration and self.needs_model and "target" not in self.models:
             raise ValueError("it has a readout but names no target model")
         return self
-
-    @field_serializer("format_version")
-    def _oldest_that_serves(self, _: int) -> int:
-        return 2 if self.goal.extended or self.deliberator.extended else 1
 
     @property
     def compiled(self) -> bool:
@@ -85,16 +79,8 @@ class ProgramFile(Frozen):
         except (ValueError, RecursionError) as error:
             place = f" (line {error.lineno}: {error.msg})" if isinstance(error, json.JSONDecodeError) else ""
             raise InputError(f"{path} is not a whole JSON document{place}: cut short, or edited. {fix}") from None
-        version = document.get("format_version") if isinstance(document, dict) else None
-        if type(version) is not int:
-            raise InputError(f"{path} is not a program file: it has no format_version. `ise compile` writes one.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, which is newer than this release's {FORMAT_VERSION}. "
-                "Upgrade ise-dspy."
-            )
         try:
-            file = cls.model_validate(document)
+            file = cls.model_validate(upgrade("program", document, path))
             problem = unfit_stage(file.deliberator)
         except ValidationError as error:
             problem = first_problem(error)

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.fitting.figures import Scorebook, placed
-from ise_dspy.fitting.goal import Goal, GoalOptions, Thrift
-from ise_dspy.fitting.table import Bands, Tier
+from ise_dspy.fitting.goal import CallBudget, Goal, GoalOptions
 from ise_dspy.fitting.thresholds import point_at
 from ise_dspy.programs.file import SCORES, ProgramFile
 
@@ -40,12 +39,12 @@ def scorebook_of(file: ProgramFile) -> Scorebook:
         raise InputError(f"This program is not compiled, so it has no threshold to move. Compile it first: {again}")
     if SCORES not in file.results:
         raise InputError(
-            "This program is from an earlier release, and holds no scores to move its threshold by. Add them with "
+            "This program holds no scores to move its threshold by. Add them with "
             f"the command below, which keeps its prompts and is free where its replies are still cached: {again}"
         )
     try:
         book = Scorebook.model_validate(file.results[SCORES])
-        if book.method(book.development, "compiled").order[:-1] == [*position_of(file)[1]]:
+        if book.method(book.development, "compiled").order[:-1] == [*file.deliberator.calibration.bands]:
             return book
         cause = "they are not those of its screen and gate"
     except (ValidationError, TypeError, OverflowError) as error:
@@ -55,9 +54,11 @@ def scorebook_of(file: ProgramFile) -> Scorebook:
 
 def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[OperatingPoint]:
     """The program's own threshold among others, at its present bands, on the rows that no search saw."""
-    book, (own, bands) = scorebook_of(file), position_of(file)
+    book, cascade = scorebook_of(file), file.deliberator.calibration
+    assert cascade is not None
+    own, bands = cascade.threshold, cascade.bands
     method = book.method(book.development, "compiled")
-    labels = method.judges(book.development.labels, unseen=True)
+    labels = method.usable(book.development.labels, unseen=True)
     return [
         OperatingPoint(
             threshold=point.threshold,
@@ -75,31 +76,23 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
     assert cascade is not None
     if options.threshold is not None and len(given) > 1:
         raise InputError("Give either --threshold or a goal, such as --max-fpr: a goal chooses the threshold.")
-    if given & Thrift.model_fields.keys():
-        options.thrift.check(file.deliberator.variant, screen=bool(cascade.screen), gate=bool(cascade.band))
-        if not (cascade.readouts or options.thrift.forbids_calls):
+    if given & CallBudget.model_fields.keys():
+        options.budget.check(file.deliberator.variant, screen=bool(cascade.screen), gate="gate" in cascade.readouts)
+        if not (cascade.readouts or options.budget.forbids_calls):
             raise InputError("This program has no model to call. Compile it again with --model and --max-mean-calls.")
-        book = book.model_copy(update={"thrift": options.thrift})
+        book = book.model_copy(update={"budget": options.budget})
 
     goal = options.goal_after(file.goal) if given - {"threshold"} else Goal()
     points = book.chosen(goal)
     if options.threshold is not None:
         method = book.method(book.development, "compiled")
-        labels = method.judges(book.development.labels, unseen=False)
-        points["compiled"] = point_at(labels, method, position_of(file)[1], options.threshold, goal)
+        labels = method.usable(book.development.labels, unseen=False)
+        points["compiled"] = point_at(labels, method, cascade.bands, options.threshold, goal)
     figures, cascade = book.figures(goal, points), placed(cascade, points)
     earlier: Any = file.results
     warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
     results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": []}
     results["reads_hidden_state"] = cascade.reads_hidden_state
-    results[SCORES] = earlier[SCORES] | {"thrift": book.thrift.model_dump()}
+    results[SCORES] = earlier[SCORES] | {"budget": book.budget.model_dump()}
     state = file.deliberator.but(calibration=cascade)
     return ProgramFile(**dict(file) | {"goal": goal, "deliberator": state, "results": results})
-
-
-def position_of(file: ProgramFile) -> tuple[float, Bands]:
-    """A compiled program's threshold, and the band of each tier that has one."""
-    cascade = file.deliberator.calibration
-    assert cascade is not None
-    bands: dict[Tier, Any] = {"screen": cascade.screen and cascade.screen.band, "gate": cascade.band}
-    return cascade.threshold, {tier: band for tier, band in bands.items() if band}

@@ -7,13 +7,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import Scenario
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import DeadlineError, InputError, IseError, unknown_name
 from ise_dspy.models.meter import Meter
@@ -23,7 +24,8 @@ from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.modules import Own, check_it_can_run, file_from, is_own, own_lm, warn_if_stale, with_code
 from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
 from ise_dspy.programs.variants import WordingOptions, reworded, untuned
-from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict, screen_verdict
+from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict, screen
+from ise_dspy.upgrade import upgrade
 
 
 class ProgramOptions(RunOptions, WordingOptions):
@@ -46,19 +48,21 @@ class Program:
 
         `threshold` takes the place of the program's own, for this decision.
         """
-        if verdict := screen_verdict(self.module, scenario, threshold):
-            return verdict
-        return verdict_within(self, models_of(self), scenario, timeout, threshold)
+        route = screen(self.module, scenario, threshold)
+        if route.next is None:
+            return Verdict.by_screen(route, self.module, threshold)
+        return verdict_within(self, models_of(self), route, timeout, threshold)
 
     async def adecide(
         self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None
     ) -> Verdict:
         """`decide`, without blocking the event loop. Cancelling it stops any further call."""
-        if verdict := screen_verdict(self.module, scenario, threshold):
-            return verdict
+        route = screen(self.module, scenario, threshold)
+        if route.next is None:
+            return Verdict.by_screen(route, self.module, threshold)
         models = await asyncio.to_thread(models_of, self)
         with _deadline(models.meter, timeout):
-            deciding = in_background(lambda: reach_verdict(self.module, models, scenario, threshold))
+            deciding = in_background(lambda: reach_verdict(self.module, models, route, threshold))
             return await asyncio.wait_for(asyncio.wrap_future(deciding), timeout)
 
     def at(self, **goal: Any) -> "Program":
@@ -84,6 +88,7 @@ class Program:
         """
         module = self._file.deliberator.build()
         module.provenance = {name: value for name, value in self._file if name != "deliberator"}
+        module.upgrade = partial(upgrade, "program", name="That saved state")
         return module
 
     @property
@@ -171,12 +176,12 @@ def models_of(program: Program, meter: Meter | None = None) -> Models:
 
 
 def verdict_within(
-    program: Program, models: Models, scenario: Scenario, timeout: float | None, threshold: float | None
+    program: Program, models: Models, route: Route, timeout: float | None, threshold: float | None
 ) -> Verdict:
     if timeout is None:
-        return reach_verdict(program.module, models, scenario, threshold)
+        return reach_verdict(program.module, models, route, threshold)
     with _deadline(models.meter, timeout):
-        return in_background(lambda: reach_verdict(program.module, models, scenario, threshold)).result(timeout)
+        return in_background(lambda: reach_verdict(program.module, models, route, threshold)).result(timeout)
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -236,7 +241,9 @@ def _deadline(meter: Meter, timeout: float | None) -> Iterator[None]:
         yield
     except TimeoutError:
         paced = bool(meter.limits.rpm or meter.limits.threads)
-        advice = "Allow longer, or use a faster model." + " --rpm or --threads may also have held it back." * paced
+        advice = "Allow longer, or use a faster model."
+        if paced:
+            advice += " --rpm or --threads may also have held it back."
         if meter.last_fault:
             advice = f"The server's last fault was: {meter.last_fault}. Try again later, or allow longer."
         raise DeadlineError(f"No verdict came within {timeout} seconds. {advice}") from None

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
 
+import dspy
+
 from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import Scenario, scenario_text
 from ise_dspy.deliberators.stages.adapter import CUT_OFF, FILTERED, BadReply
 from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.stages.stage import Call
+from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.deliberators.tiers.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.wrapper import NotARecordError
 from ise_dspy.errors import BadReplyError, InputError
@@ -45,18 +48,24 @@ class Verdict:
 
     @classmethod
     def of(cls, result: Deliberation, module: Deliberator, threshold: float | None) -> Self:
-        cascade = module.calibration
         return cls(
             decision=result["decision"],
             probability=result["probability"],
-            threshold=cascade.threshold if cascade and threshold is None else threshold,
-            calibrated=cascade is not None,
+            threshold=module.threshold_for(threshold),
+            calibrated=module.calibration is not None,
             own_decision=result["own_decision"],
             rationale=result["rationale"],
             trace=result.trace,
             calls=sum(len(call.responses) for call in result.calls),
             decided_by=result.decided_by,
         )
+
+    @classmethod
+    def by_screen(cls, route: Route, module: Deliberator, threshold: float | None) -> Self:
+        """The screen's verdict. If it was unsure, and stands in for the model, it has a threshold of its own."""
+        if threshold is None and route.next and module.calibration:
+            threshold = module.calibration.fallback_threshold
+        return cls.of(Deliberation.of(route, module.threshold_for(threshold)), module, threshold)
 
     @property
     def overruled(self) -> bool:
@@ -85,18 +94,21 @@ class Spend:
         return cls(calls=len(receipts), cost=None if None in costs else sum(costs), **totals)
 
 
-def screen_verdict(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Verdict | None:
-    """The verdict, if a screen settles the scenario. It touches no model."""
+def screen(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Route:
+    """Check a decision's inputs, and score the scenario by the tiers that need no call."""
     check_threshold(threshold)
-    result = module.screened(checked_text(scenario, module.record_fields), threshold)
-    return None if result is None else Verdict.of(result, module, threshold)
+    return module.screen(checked_text(scenario, module.record_fields))
 
 
-def reach_verdict(module: Deliberator, models: Models, scenario: Scenario, threshold: float | None = None) -> Verdict:
-    """For a scenario that `screen_verdict` has checked and passed on."""
-    given = {} if threshold is None else {"threshold": threshold}
-    with models.in_use(cache_optional=True), as_our_errors():
-        return Verdict.of(module(scenario=scenario_text(scenario, module.record_fields), **given), module, threshold)
+def deliberate(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Deliberation:
+    """Go on from `screen`, through the model's tiers."""
+    with models.in_use(), as_our_errors():
+        return module(scenario=route.text, threshold=threshold, route=route)
+
+
+def reach_verdict(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Verdict:
+    with dspy.context(cache_optional=True):
+        return Verdict.of(deliberate(module, models, route, threshold), module, threshold)
 
 
 def check_threshold(threshold: float | None) -> None:
@@ -129,13 +141,19 @@ def as_our_errors() -> Iterator[None]:
         yield
     except BadReply as error:
         repaired = "" if error.problem.startswith(FILTERED) else ", even after a repair"
-        raise BadReplyError(f"Bad reply from the model{repaired}: {cause_of(error)}") from None
+        raise _bad_reply(f"Bad reply from the model{repaired}", cause_of(error)) from None
     except MissingEvidenceError as error:
-        raise BadReplyError(f"No verdict: {error}.") from None
+        raise _bad_reply("No verdict", f"{error}.") from None
     except (NoDecisionError, NotARecordError) as error:
         raise InputError(str(error)) from None
     except ForeignEvidenceError as error:
         raise foreign_readout(error) from None
+
+
+def _bad_reply(what: str, cause: str) -> BadReplyError:
+    error = BadReplyError(f"{what}: {cause}")
+    error.cause = cause
+    return error
 
 
 def cause_of(error: BadReply) -> str:

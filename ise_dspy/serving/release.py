@@ -3,9 +3,8 @@
 import hashlib
 from typing import Any
 
-from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import Scenario
-from ise_dspy.deliberators.tiers.screen import Reading
+from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.drift import expected_of
 from ise_dspy.programs.program import Source, file_of, models_of, open_program
@@ -35,28 +34,17 @@ class Release:
         stored = expected and expected.model_dump_json()
         return {"id": self.id, "variant": self.program.variant, "model": self._model, "expected": stored}
 
-    def receive(self, scenario: Scenario, user: Any, threshold: float | None) -> tuple[Entry, str, Verdict | None]:
+    def receive(self, scenario: Scenario, user: Any, threshold: float | None) -> tuple[Entry, Route, Verdict | None]:
         """An event's entry and its text, with the screen's verdict if it is sure."""
         check_threshold(threshold)
-        fields, cascade, screen = self._module.record_fields, self._cascade, self._screen
+        fields, cascade = self._module.record_fields, self._cascade
         text = checked_text(scenario, fields)
         logged = as_logged(scenario, text, fields) if self._log_text else None
         given = None if threshold is None else float(threshold)
         entry = Entry(checked_user(user), self.id, logged, given, calibrated=cascade is not None, stranger=None)
-        if not (cascade and screen):
-            return entry, text, None
-        reading = screen.read(text)
-        entry.stranger = reading.stranger
-        if not screen.settles(reading):
-            return entry, text, None
-        return entry, text, self._by_screen(reading, cascade.threshold if given is None else given)
+        route = self._module.screen(text)
+        entry.stranger = route.screen.out_of_distribution if route.screen else None
+        return entry, route, None if route.next else Verdict.by_screen(route, self._module, given)
 
-    def standing_in(self, text: str, threshold: float | None) -> Verdict:
-        """The screen's verdict though it is unsure: at the user's threshold, or else at the one fitted for it alone."""
-        assert self._screen is not None
-        return self._by_screen(self._screen.read(text), self._screen.threshold if threshold is None else threshold)
-
-    def _by_screen(self, reading: Reading, threshold: float) -> Verdict:
-        acts = reading.probability >= threshold
-        decision, why = label_of(acts), reading.rationale(acts)
-        return Verdict(decision, reading.probability, threshold, True, decision, why, [], 0, "screen")
+    def standing_in(self, route: Route, threshold: float | None) -> Verdict:
+        return Verdict.by_screen(route, self._module, threshold)

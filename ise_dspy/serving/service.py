@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from ise_dspy.data.tables import quoted
 from ise_dspy.deliberators.records import Scenario
+from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.errors import (
     BadReplyError,
     BudgetError,
@@ -126,13 +127,15 @@ class Service:
         options = self.options
         return DailyMeter(options, self._pace, self.log) if options.caps_spending else Meter(options, self._pace)
 
-    def _screened(self, release: Release, scenario: Scenario, user: Any, threshold: float | None) -> tuple[Entry, str]:
+    def _screened(
+        self, release: Release, scenario: Scenario, user: Any, threshold: float | None
+    ) -> tuple[Entry, Route]:
         entry, text, verdict = release.receive(scenario, user, threshold)
         if verdict:
             entry.settle(verdict, self.options.explore)
         return entry, text
 
-    def _deliberate(self, release: Release, entry: Entry, text: str) -> None:
+    def _deliberate(self, release: Release, entry: Entry, text: Route) -> None:
         with self._seat(), self._turn(entry.user, patience=release.timeout / 2):
             try:
                 if self.options.limits_users and (why := self.log.limit_on(entry.user)):
@@ -152,7 +155,7 @@ class Service:
                     entry.settle(replace(verdict, decided_by="fallback", rationale=f"{why} {verdict.rationale}"))
             self.log.add(entry).wait()
 
-    def _ask(self, release: Release, entry: Entry, text: str) -> Verdict:
+    def _ask(self, release: Release, entry: Entry, text: Route) -> Verdict:
         meter, left = self._meter(), round(release.timeout - entry.age, 2)
         with self.breaker.guard(meter):
             try:

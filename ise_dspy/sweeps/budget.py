@@ -54,7 +54,7 @@ def estimate_of(plan: Plan, cells: Sequence[Cell]) -> Estimate:
 
 def _estimates(plan: Plan, cells: Sequence[Cell]) -> Iterator[Estimate]:
     paid = set()
-    for cell in (cell for cell in cells if not cell.options.thrift.forbids_calls):
+    for cell in (cell for cell in cells if not cell.options.budget.forbids_calls):
         for fold, splits in enumerate(plan.divisions):
             job = cell.job(splits)
             whole, samples = estimate(job), job.roles["target"].settings["temperature"] != 0

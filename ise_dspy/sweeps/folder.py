@@ -19,6 +19,7 @@ from ise_dspy.optimise.stored import Stored
 from ise_dspy.programs import file as program_file
 from ise_dspy.sweeps.cell import Attempt, Summary
 from ise_dspy.sweeps.recipe import Comparison
+from ise_dspy.upgrade import upgrade
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4_000_000_000
@@ -119,7 +120,7 @@ class Folder:
     def results(self, entry: Entry) -> list[Stored]:
         """Of its program, or of each fold's."""
         paths = (self.path / entry.folder / name for name in _programs(len(self.summary(entry).thresholds)))
-        return [_read(path, _StoredProgram, program_file.FORMAT_VERSION).results for path in paths]
+        return [_read(path, _StoredProgram).results for path in paths]
 
     def outcomes(self, entry: Entry, name: str = "compiled", *, traces: bool = True) -> list[Outcome]:
         path = self.path / entry.folder / PREDICTIONS[name]
@@ -134,11 +135,15 @@ def _programs(folds: int) -> list[str]:
     return [_FOLD_PROGRAM.format(fold + 1) for fold in range(folds)] if folds > 1 else ["program.json"]
 
 
-def _read(path: Path, kind: type[Document], newest: int = FORMAT_VERSION) -> Document:
+def _read(path: Path, kind: type[Document]) -> Document:
     try:
         document = json.loads(read_text(path, max_bytes=MAX_BYTES))
     except (ValueError, RecursionError):
         raise InputError(f"{path} is not a whole JSON document. {_MEND}") from None
+    if kind is _StoredProgram:
+        document = upgrade("program", document, path)
+        del document["format_version"]
+    newest = FORMAT_VERSION
     version = document.get("format_version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > newest:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -12,9 +12,10 @@ from ise_dspy.data.options import DataOptions
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.models.options import LimitOptions
-from ise_dspy.optimise.job import Job, prepare
+from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program
 from ise_dspy.programs.roles import RunOptions, bind
@@ -39,7 +40,7 @@ class Cell:
     backends: str  # A hash of the servers or weights behind its models' names.
 
     def job(self, splits: Splits) -> Job:
-        return replace(_job(self.state, self.options, splits), spare=splits.spare)
+        return _job(self.state, self.options, splits)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def plan_of(recipe: Recipe) -> Plan:
 
 
 def _job(state: State, options: Options, data: Splits) -> Job:
-    return prepare(Program(ProgramFile(deliberator=state), RunOptions()), data, options)
+    return split(Program(ProgramFile(deliberator=state), RunOptions()), data, options)
 
 
 def _options(
@@ -128,7 +129,7 @@ def _name(recipe: Recipe, model: str, variant: str, options: Options) -> str:
         name += " + screen"
     if len(recipe.models) > 1:
         name += f" on {model}"
-    if options.thrift.forbids_calls:
+    if options.budget.forbids_calls:
         name = "screen alone"
     return f"{name}, seed {options.seed}" if len(recipe.seeds) > 1 else name
 

@@ -34,8 +34,8 @@ class _Verdicts(NamedTuple):
     @classmethod
     def of(cls, fold: Stored, name: str, bands: Bands, threshold: float) -> Self:
         labels, method = fold.development(name)
-        said = labels.said(method.column("out_of_fold", method.stops(bands)), threshold)
-        return cls(said, method.judges(labels, unseen=True).weight > 0)
+        said = labels.said(method.probabilities(bands), threshold)
+        return cls(said, method.usable(labels, unseen=True).weight > 0)
 
 
 class Ranking:

@@ -127,7 +127,7 @@ def _entry(cell: Cell) -> Entry:
         optimiser=cell.options.optimiser,
         seed=cell.options.seed,
         screen=bool(cell.options.screen),
-        calls_model=not cell.options.thrift.forbids_calls,
+        calls_model=not cell.options.budget.forbids_calls,
         folder=f"cells/{cell.state.variant}_{cell.options.optimiser}_{cell.key}",
     )
 

@@ -27,7 +27,7 @@ LAYERS = [
     {"models"},
     {"data"},
     {"deliberators"},
-    {"files", "settings"},
+    {"files", "settings", "upgrade"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

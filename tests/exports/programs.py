@@ -31,9 +31,8 @@ def calibrated(variant, path, *, model="openai/simulated", private=True, setting
     """Write a variant's file with a readout of our choosing, which is far quicker than a compile."""
     ise.load(variant, policy=AWKWARD).save(path)
     document = json.loads(path.read_bytes())
-    gated = VARIANTS[variant].gate
-    readouts = dict.fromkeys(["gate", "final"] if gated else ["final"], readout)
-    calibration = {"readouts": readouts, "threshold": 0.4, "band": [0.1, 0.9] if gated else None}
+    first_look = [{"name": "gate", "band": [0.1, 0.9], **readout}] if VARIANTS[variant].gate else []
+    calibration = {"tiers": [*first_look, {"name": "final", **readout}], "threshold": 0.4}
     document["deliberator"] |= {"calibration": calibration, **state}
     document["models"] = {"target": {"name": model, "needs_endpoint": private, "settings": settings or {}}}
     path.write_text(json.dumps(document))

@@ -124,7 +124,7 @@ def test_an_unknown_format_is_refused(tmp_path):
     ("old", "new", "message"),
     [
         (None, None, "cut short"),
-        ('"format_version": 1', '"format_version": 99', "newer"),
+        ('"format_version": 3', '"format_version": 99', "newer"),
         ('"threshold": 0.4', '"threshold": "high"', "threshold"),
         ('"type": "text"', '"type": "planted_module.Type"', "unknown type"),
     ],

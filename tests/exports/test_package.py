@@ -49,10 +49,11 @@ def test_every_variant_sends_the_same_requests_and_reaches_the_same_verdicts(com
 def test_the_source_is_a_copy_and_the_users_text_is_only_in_json(compiled, tmp_path):
     package = ise.export(compiled("ise-internalized"), tmp_path)
 
-    for source in Path(deliberators.__file__).parent.glob("[!_]*.py"):
-        assert (package / source.name).read_bytes() == source.read_bytes()
-    assert {path.name for path in package.iterdir() if "别打扰我".encode() in path.read_bytes()} == {"state.json"}
-    assert {path.suffix for path in package.iterdir()} == {".py", ".json", ".md"}
+    root, written = Path(deliberators.__file__).parent, [path for path in package.rglob("*") if path.is_file()]
+    for source in root.rglob("[!_]*.py"):
+        assert (package / source.relative_to(root)).read_bytes() == source.read_bytes()
+    assert {path.name for path in written if "别打扰我".encode() in path.read_bytes()} == {"state.json"}
+    assert {path.suffix for path in written} == {".py", ".json", ".md"}
     assert json.loads((package / "state.json").read_bytes())["deliberator"]["stages"]["decide"]["demos"]
 
 

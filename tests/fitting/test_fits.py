@@ -12,13 +12,15 @@ from sklearn.metrics import f1_score
 
 import ise_dspy as ise
 from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.tiers.readout import Evidence, MissingEvidenceError
+from ise_dspy.deliberators.stages.evidence import Evidence
+from ise_dspy.deliberators.tiers.readout import MissingEvidenceError
+from ise_dspy.deliberators.tiers.tier import NO_ROW
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.crossfit import CrossFit
-from ise_dspy.fitting.goal import Goal, Groups, Thrift
-from ise_dspy.fitting.readouts import fit_readout
-from ise_dspy.fitting.table import NO_ROW, Labels, Method, Scores
+from ise_dspy.fitting.goal import CallBudget, Goal, Groups
+from ise_dspy.fitting.table import Labels, Method, Scores
 from ise_dspy.fitting.thresholds import best_threshold, point_at
+from ise_dspy.fitting.tiers import fit_readout
 
 graded_rows = st.lists(
     st.tuples(st.booleans(), st.integers(0, 20).map(lambda step: step / 20), st.integers(1, 3)), min_size=2, max_size=40
@@ -70,7 +72,7 @@ def test_a_hidden_state_of_noise_is_not_mistaken_for_skill():
     rng = np.random.default_rng(0)
     acts = rng.random(80) < 0.5
     evidence = [Evidence(True, 0.5, None, rng.normal(size=300).tolist()) for _ in acts]
-    _, scores = fit_readout(labels_for(acts), evidence, hidden=True, seed=0)
+    scores = fit_readout(labels_for(acts), evidence, hidden=True, seed=0)
     assert np.mean((scores.out_of_fold > 0) == acts) < 0.65
 
 
@@ -78,17 +80,17 @@ def test_a_hidden_state_is_read_when_it_knows_more_and_the_stored_weights_agree(
     rng = np.random.default_rng(0)
     acts = rng.random(120) < 0.5
     evidence = [Evidence(True, 0.5, None, (rng.normal(size=40) * 5 + 4 * act + 100).tolist()) for act in acts]
-    readout, scores = fit_readout(labels_for(acts), evidence, hidden=True, seed=0)
+    scores = fit_readout(labels_for(acts), evidence, hidden=True, seed=0)
     assert np.mean((scores.out_of_fold > 0) == acts) > 0.9
-    assert list(map(readout.logit, evidence)) == pytest.approx(scores.refitted, abs=1e-5)
-    assert not fit_readout(labels_for(acts), evidence, hidden=False, seed=0)[0].hidden_weights
+    assert [scores.tier.score(one).logit for one in evidence] == pytest.approx(scores.refitted, abs=1e-5)
+    assert not fit_readout(labels_for(acts), evidence, hidden=False, seed=0).tier.hidden_weights
 
 
 def test_rows_with_the_same_evidence_get_the_same_probability():
     acts = [True] * 30 + [False] * 30
     evidence = [Evidence(sure, 0.9 if sure else 0.1) for sure in [True] * 26 + [False] * 25 + [True] * 9]
     evidence[0] = replace(evidence[0], token_logit=None)
-    _, scores = fit_readout(labels_for(acts), evidence, hidden=False, seed=0)
+    scores = fit_readout(labels_for(acts), evidence, hidden=False, seed=0)
     assert len(set(scores.out_of_fold)) == 2
 
 
@@ -99,11 +101,11 @@ def method_of(probabilities):
 def test_log_probabilities_are_used_only_if_every_reply_has_them_and_are_then_required():
     acts = [True, False] * 20
     evidence = [Evidence(True, 0.5, 3.0 if act else -3.0) for act in acts]
-    readout, _ = fit_readout(labels_for(acts), evidence, hidden=False, seed=0)
+    readout = fit_readout(labels_for(acts), evidence, hidden=False, seed=0).tier
     with pytest.raises(MissingEvidenceError):
-        readout(Evidence(True, 0.5))
+        readout.score(Evidence(True, 0.5))
     evidence[0] = Evidence(True, 0.5)
-    assert "token_logit" not in fit_readout(labels_for(acts), evidence, hidden=False, seed=0)[0].weights
+    assert "token_logit" not in fit_readout(labels_for(acts), evidence, hidden=False, seed=0).tier.weights
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -158,24 +160,24 @@ def two_tiers(rng, rows):
     acts = rng.random(rows) < 0.4
     text, model = (2 * skill * rng.normal(np.where(acts, skill, -skill)) for skill in (1.0, 1.6))
     tiers = {
-        "screen": Scores(out_of_fold=expit(text)),
+        "words": Scores(out_of_fold=expit(text)),
         "final": Scores(out_of_fold=expit(text + model), spent={"calls": np.ones(rows)}),
     }
     return Labels(act=acts, weight=np.ones(rows), group=np.arange(rows)), Method(tiers=tiers)
 
 
-@pytest.mark.parametrize("thrift", [Thrift(), Thrift(max_mean_calls=0.3)], ids=["tolerance", "cap"])
-def test_bands_hold_on_new_rows(thrift):
+@pytest.mark.parametrize("budget", [CallBudget(), CallBudget(max_mean_calls=0.3)], ids=["tolerance", "cap"])
+def test_bands_hold_on_new_rows(budget):
     rng, goal = np.random.default_rng(0), Goal()
     fresh = two_tiers(rng, 20_000)
-    chosen = [best_point(*two_tiers(rng, 600), goal, thrift) for _ in range(15)]
+    chosen = [best_point(*two_tiers(rng, 600), goal, budget) for _ in range(15)]
     later = [point_at(*fresh, point.bands, point.threshold, goal) for point in chosen]
-    assert np.mean([point.calls for point in later]) <= (thrift.max_mean_calls or 0.7)
-    if thrift.max_mean_calls is None:
+    assert np.mean([point.calls for point in later]) <= (budget.max_mean_calls or 0.7)
+    if budget.max_mean_calls is None:
         assert np.mean([point.merit for point in later]) >= best_threshold(*fresh, {}, goal).merit - 0.02
 
 
 def test_an_empty_band_passes_on_no_row_however_sure():
     _, method = two_tiers(np.random.default_rng(0), 3)
-    sure = method.but(tiers=method.tiers | {"screen": Scores(out_of_fold=[0, 0.5, 1])})
-    assert not sure.stops({"screen": NO_ROW}).any()
+    sure = method.but(tiers=method.tiers | {"words": Scores(out_of_fold=[0, 0.5, 1])})
+    assert not sure.exits({"words": NO_ROW}).any()

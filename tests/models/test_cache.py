@@ -140,7 +140,7 @@ def test_the_cache_keeps_to_its_limit_and_drops_what_was_unused_longest(isolated
     reply = Response(None, "m", Message.assistant("hello"), "stop", Usage())
     slots = [Slot(f"00{index:062x}") for index in range(8)]
     for age, slot in enumerate(slots):
-        assert slot.prepare()
+        assert slot.split()
         slot.write(reply)
         os.utime(slot.path, (age, age))
         assert slots[0].read()

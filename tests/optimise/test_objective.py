@@ -15,7 +15,7 @@ from tests.simulated.replies import scripted
 from tests.simulated.server import text_of
 from tests.simulated.world import scenarios
 
-AS_STATED = Cascade(readouts={"final": Readout(bias=0, weights={"probability_logit": 1})}, threshold=0.5)
+AS_STATED = Cascade(tiers=[Readout(bias=0, weights={"probability_logit": 1})])
 
 
 def with_splits(rows):

@@ -9,9 +9,9 @@ import ise_dspy as ise
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.estimate import estimate
-from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import schema_of, scripted
@@ -39,7 +39,7 @@ def is_a_stage(request):
 )
 def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, variant):
     server = serve(Judge(logprobs=False), keep_requests=False)
-    job = prepare(variant, scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
+    job = split(variant, scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
     expected, result = estimate(job), run_compile(job).result
     assert result.test["compiled"].f1 > result.test["calibrated"].f1
     assert expected.expected_calls / 2 <= server.count <= min(2 * expected.expected_calls, expected.max_calls)
@@ -83,7 +83,7 @@ BRANCHING = ["ise-gated", "self-refine", "reflexion", "cognitive-tools"]
 def test_every_search_works_on_the_variants_that_branch_within_its_bound(serve, optimiser, variant):
     server = serve(Judge(logprobs=False), keep_requests=False)
     options = Options(optimiser=optimiser, optimiser_settings=SMALL[optimiser], threads=2, **server.options)
-    job = prepare(variant, scenarios("exception", 20), options)
+    job = split(variant, scenarios("exception", 20), options)
     result = run_compile(job).result
     assert result.search.tried > 0
     assert [change.stage for change in result.changes] == list(VARIANTS[variant].stages)
@@ -104,7 +104,7 @@ def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(se
     monkeypatch.setenv("TEACHER_KEY", "sk-teacher")
     theirs = {"teacher": "openai/large", "teacher_api_base": teacher.url, "teacher_api_key_env": "TEACHER_KEY"}
     options = Options(optimiser=optimiser, **theirs, **target.options)
-    done = run_compile(prepare("cot", scenarios("exception", 60), options))
+    done = run_compile(split("cot", scenarios("exception", 60), options))
 
     assert all(map(is_a_stage, target.requests))
     assert {is_a_stage(request) for request in teacher.requests} == {optimiser == "bootstrap"}

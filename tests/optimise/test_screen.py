@@ -54,7 +54,6 @@ def test_a_screen_saves_calls_and_its_stored_figures_are_what_the_program_does(s
 
 def test_a_screened_verdict_says_so_and_needs_no_connection(screened, tmp_path):
     screened.save(tmp_path / "p.json")
-    assert json.loads((tmp_path / "p.json").read_text())["format_version"] == 2
     verdicts = {row["scenario"]: screened.decide(row["scenario"]) for row in ROWS[:40]}
     text, verdict = next(pair for pair in verdicts.items() if pair[1].decided_by == "screen")
     assert (verdict.calls, verdict.trace, verdict.own_decision) == (0, [], verdict.decision)
@@ -114,7 +113,9 @@ def test_a_screen_learns_from_the_rows_that_a_limit_keeps_from_the_model(serve):
         for more in ({"max_mean_calls": 0}, {"limit": 40})
     )
     assert server.count <= 42
-    assert limited.deliberator.calibration.screen.terms.keys() == whole.deliberator.calibration.screen.terms.keys()
+    assert (
+        limited.deliberator.calibration.screen[0].terms.keys() == whole.deliberator.calibration.screen[0].terms.keys()
+    )
 
 
 def test_a_screen_stands_before_a_gate_too(serve):
@@ -150,7 +151,7 @@ def test_a_moved_program_has_the_figures_of_its_new_point(screened, server, goal
     assert ise.load(tmp_path / "p.json").at(**goal).results == moved.results
 
 
-def test_moving_gives_what_compiling_for_that_goal_gives_and_keeps_format_1(serve, ise_cli, tmp_path):
+def test_moving_gives_what_compiling_for_that_goal_gives(serve, ise_cli, tmp_path):
     options = serve().options | {"optimiser": "none"}
     plain, capped = (ise.compile("direct", ROWS[:200], **goal, **options) for goal in ({}, {"max_fpr": 0.1}))
     plain.save(old := tmp_path / "old.json")
@@ -161,7 +162,7 @@ def test_moving_gives_what_compiling_for_that_goal_gives_and_keeps_format_1(serv
     new = tmp_path / "new.json"
     assert "Saved to" in ise_cli("threshold", old, "--max-fpr", 0.1, "--out", new).stdout
     stored = json.loads(new.read_text())
-    assert (stored["format_version"], stored["goal"]) == (1, {"max_fpr": 0.1, "min_precision": None})
+    assert stored["goal"]["max_fpr"] == 0.1
     assert all(stored["results"][name] == capped.results[name] for name in ("threshold", "test", "gains", "histogram"))
     assert not any(row["scenario"] in new.read_text() for row in ROWS)
 
@@ -206,8 +207,8 @@ def test_a_stored_program_of_format_2_decides_and_moves_as_it_did():
 def test_a_limit_does_not_teach_the_screen_that_act_is_rarer_than_it_is():
     acts, others = ([row for row in scenarios("exception", 800) if row["label"] == one] for one in ("ACT", "ABSTAIN"))
     rows = acts[:44] + others[:396]
-    screen = ise.compile("direct", rows, screen=True, max_mean_calls=0, limit=80).module.calibration.screen
-    assert fmean(screen.probability(row["scenario"]) for row in acts[300:310] + others[300:390]) > 0.06
+    screen = ise.compile("direct", rows, screen=True, max_mean_calls=0, limit=80).module.screen
+    assert fmean(screen(row["scenario"]).probability for row in acts[300:310] + others[300:390]) > 0.06
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 
 import ise_dspy as ise
 from ise_dspy.optimise.compile import run_compile
-from ise_dspy.optimise.job import prepare
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.programs.program import file_of
 from tests.simulated.cues import read_facts
@@ -43,7 +43,7 @@ def many_mistakes(model):
     rows = with_noisy_labels(with_rare_kinds(150, seed=0, each=0), 0.3, seed=0)
     rows = [row | {"split": "train"} for row in rows] + [row | {"split": "test"} for row in with_rare_kinds(20, 1, 0)]
     settings = {"training_rows": 4, "reflection_minibatch_size": 4, "max_metric_calls": 48}
-    job = prepare("direct", rows, Options(**in_process(model), optimiser_settings=settings))
+    job = split("direct", rows, Options(**in_process(model), optimiser_settings=settings))
     taught = [row for third in job.thirds[:-1] for row in third]
     wrong = {row.scenario for row in taught if row.act != (read_facts(row.scenario).common_sense > 0)}
     return run_compile(job).result, wrong
@@ -89,7 +89,7 @@ def test_a_teacher_that_only_memorises_wins_nothing():
 def test_under_a_cap_no_search_sees_the_rows_that_set_the_threshold(serve, optimiser):
     server, rows = serve(Memorising(Judge())), scenarios("exception", 120)
     options = {"optimiser": optimiser, "max_fpr": 0.2, **server.options}
-    kept = prepare("direct", rows, Options(**options)).thirds[-1]
+    kept = split("direct", rows, Options(**options)).thirds[-1]
     assert ise.compile("direct", rows, **options).results["search"]["tried"] > 0
     asked = [request for request in server.requests if "scenario" in read_prompt(request).inputs]
     shown = str([request["messages"][: -1 if request in asked else None] for request in server.requests])
@@ -120,11 +120,11 @@ def test_behind_a_screen_the_search_pays_only_for_rows_that_may_reach_the_model(
 
 def judged(program, *, unseen):
     book = scorebook_of(file_of(program))
-    return book.method(book.development, "compiled").judges(book.development.labels, unseen=unseen).weight > 0
+    return book.method(book.development, "compiled").usable(book.development.labels, unseen=unseen).weight > 0
 
 
 def test_a_winner_that_ran_on_some_thirds_counts_no_easy_rows_from_the_others(monkeypatch):
-    monkeypatch.setattr("ise_dspy.optimise.compile.ENOUGH_ROWS", 10)
+    monkeypatch.setattr("ise_dspy.optimise.steps.choose.ENOUGH_ROWS", 10)
     program = ise.compile("direct", scenarios("exception", 240), screen=True, **in_process(Judge()))
     *_, winner = program.results["finalists"]
     assert winner["chosen"] and judged(program, unseen=False).sum() == winner["rows"] < 180
@@ -133,9 +133,9 @@ def test_a_winner_that_ran_on_some_thirds_counts_no_easy_rows_from_the_others(mo
 def test_behind_a_screen_the_easy_rows_that_a_search_left_do_not_set_the_threshold():
     rows = scenarios("exception", 160)
     options = {"optimiser": "random-search", "require_demos": True, "screen": True, **in_process(Judge())}
-    job = prepare("direct", rows, Options(**options))
+    job = split("direct", rows, Options(**options))
     program = ise.compile("direct", rows, max_fpr=0.2, optimiser_settings={"num_candidate_programs": 1}, **options)
-    assert judged(program, unseen=True).tolist() == [row not in job.searchable for row in job.development]
+    assert judged(program, unseen=True).tolist() == [row not in job.searchable for row in job.data.development]
 
 
 def test_a_cap_that_is_set_on_rows_that_taught_the_prompt_says_so():

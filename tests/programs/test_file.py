@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import ise_dspy as ise
-from ise_dspy.programs.file import readable
+from ise_dspy.programs.file import ProgramFile, readable
 from ise_dspy.programs.verdict import as_our_errors
 from tests.simulated.replies import scripted
 from tests.simulated.server import Fault, text_of
@@ -116,10 +116,22 @@ def test_a_stored_program_sends_the_bytes_that_it_always_did(serve):
     assert (verdict.decision, verdict.own_decision, verdict.overruled) == ("ABSTAIN", "ACT", True)
 
 
-def test_saving_a_loaded_program_changes_nothing(tmp_path):
-    ise.load(STORED).save(tmp_path / "again.json")
-    again = json.loads((tmp_path / "again.json").read_text(encoding="utf-8"))
-    assert {key: again[key] for key in stored()} == stored()
+@pytest.mark.parametrize("name", ["program-v1", "program-v2", "program-v2-module"])
+def test_a_stored_program_is_upgraded_whole_and_then_saved_as_it_is(name, tmp_path):
+    released = json.loads((path := Path(__file__).parents[1] / f"fixtures/{name}.json").read_bytes())
+    ProgramFile.read(path).write(first := tmp_path / "first.json")
+    ProgramFile.read(first).write(second := tmp_path / "second.json")
+    assert first.read_bytes() == second.read_bytes()
+    saved = json.loads(first.read_bytes())
+    assert all(saved[key] == released[key] for key in ("models", "seeds", "versions", "fitted_on"))
+    assert saved["deliberator"]["stages"] == released["deliberator"]["stages"]
+    assert all(saved["results"][key] == value for key, value in released["results"].items() if key != "scores")
+
+
+def test_a_module_loads_the_state_that_an_earlier_release_saved():
+    released, module = stored(), ise.load("ise-minimal").module
+    module.load_state(module.dump_state() | {"ise-dspy": released})
+    assert module.calibration.threshold == released["deliberator"]["calibration"]["threshold"]
 
 
 def test_a_new_process_under_an_ascii_locale_sends_and_scores_the_same(serve, sim_file, tmp_path):
@@ -176,14 +188,14 @@ TEXT = {"type": "text", "description": "?"}
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        (("format_version",), 3, "version 3, which is newer.*Upgrade"),
+        (("format_version",), 4, "version 4, which is newer.*Upgrade"),
         (("format_version",), "1", "not a program file"),
-        (("deliberator",), [], "deliberator"),
+        (("deliberator",), [], "wrong shape"),
         (("deliberator", "variant"), "oracle", "unknown variant 'oracle'"),
         (("deliberator", "variant"), "ise-full", "has the stages"),
         (("deliberator", "revision"), 9, "revision 9"),
         (("deliberator", "calibration", "threshold"), float("nan"), "finite"),
-        (("deliberator", "calibration", "readouts"), {}, "readouts"),
+        (("deliberator", "calibration", "readouts"), {}, "calibration.tiers"),
         (("deliberator", "stages", "decide", "demos", 0, "fields"), {}, "demo"),
         (("models",), {}, "no target model"),
         (("models", "target", "api_base"), "http://127.0.0.1:1", "api_base"),

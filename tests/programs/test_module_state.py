@@ -81,7 +81,7 @@ def test_a_module_that_was_tuned_outside_is_compiled_saved_and_exported(model, t
 
     document = json.loads((tmp_path / "p.json").read_bytes())
     exported = json.loads((ise.export(tmp_path / "p.json", tmp_path, format="prompts") / "prompts.json").read_bytes())
-    assert (document["format_version"], document["deliberator"]["policy"]) == (1, "Be kind.")
+    assert document["deliberator"]["policy"] == "Be kind."
     assert len(exported["messages"]) == 6 and taught[0].scenario in exported["messages"][1]["content"]
 
 

@@ -53,9 +53,9 @@ def test_a_module_is_compiled_saved_without_code_and_loaded_with_it(pip, serve):
     loaded = ise.load(path, module=Pip(), api_base=server.url)
 
     assert list(map(loaded.decide, TEXTS)) == list(map(program.decide, TEXTS))
-    assert stored["format_version"] == 2 and "def " not in path.read_text("utf-8") and program.variant == "Pip"
+    assert "def " not in path.read_text("utf-8") and program.variant == "Pip"
     assert all(stage["demos"] for stage in stored["deliberator"]["stages"].values())
-    assert "token_logit" in stored["deliberator"]["calibration"]["readouts"]["final"]["weights"]
+    assert "token_logit" in stored["deliberator"]["calibration"]["tiers"][-1]["weights"]
     assert all("Be kind." in text_of(body["messages"][0]) and len(body["messages"]) > 2 for body in server.requests)
     verdict = loaded.decide(TEXTS[0])
     assert [call["stage"] for call in verdict.trace] == ["notes[0]", "judge.predict"] and verdict.rationale
@@ -142,7 +142,6 @@ def test_a_bool_decision_has_token_odds(serve):
 def test_a_signature_of_plain_types_needs_no_code(model, tmp_path):
     ise.compile(Speak, ROWS, optimiser="none", **model).save(tmp_path / "p.json")
     folder = ise.export(tmp_path / "p.json", tmp_path, format="prompts")
-    assert json.loads((tmp_path / "p.json").read_bytes())["format_version"] == 1
     assert "Say whether Pip should speak." in (folder / "prompts.json").read_text("utf-8")
     assert ise.load(tmp_path / "p.json", module=Speak, **model).decide(TEXTS[0]).calibrated
 

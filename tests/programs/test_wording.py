@@ -141,7 +141,6 @@ def test_a_single_texts_limit_is_stated_once_and_survives_the_file(serve, langua
     ise.load("cot", signatures="mine", language=language).save("p.json")
     ise.load("p.json", **server.options).decide("Rain is due.")
     assert line in systems(server)[0].splitlines()
-    assert json.loads(Path("p.json").read_text(encoding="utf-8"))["format_version"] == 1
 
 
 @pytest.mark.parametrize(

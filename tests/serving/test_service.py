@@ -122,9 +122,9 @@ def test_the_breaker_opens_after_five_failures_and_recovers_unaided(service, ser
     verdicts = [served.decide(STRANGER) for _ in range(12)]
 
     assert model.count == 5 and served.breaker.open
-    screen = served.program.module.calibration.screen
+    module = served.program.module
     assert {(one.decided_by, one.threshold, one.probability, one.calls) for one in verdicts} == {
-        ("fallback", screen.threshold, screen.probability(STRANGER), 0)
+        ("fallback", module.calibration.fallback_threshold, module.screen(STRANGER).probability, 0)
     }
     assert served.decide(URGENT).decided_by == "screen"
     assert Counter(row.fault for row in logged()) == {"outage": 12, None: 1}

@@ -77,7 +77,7 @@ def test_cells_are_ranked_by_the_goals_merit_on_rows_that_no_search_saw(serve, r
     result = ise.sweep(recipe(serve(), **keys), tmp_path / "out")
     stored = [Folder(tmp_path / "out").results(cell)[0] for cell in result.cells]
     tables = [one.development() for one in stored]
-    own = [method.judges(labels, unseen=True).weight > 0 for labels, method in tables]
+    own = [method.usable(labels, unseen=True).weight > 0 for labels, method in tables]
     assert own[0].sum() > own[1].sum()
     for cell, one, (labels, method) in zip(result.cells, stored, tables, strict=True):
         said, weight = method.tiers["final"].out_of_fold >= one.threshold, labels.only(own[0] & own[1]).weight

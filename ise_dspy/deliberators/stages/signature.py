@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import dspy
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_serializer, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from .speech import TYPES
 
@@ -35,20 +35,6 @@ class Frozen(BaseModel):
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self  # Optimisers copy a module often, and it holds its state.
-
-
-class Extended(Frozen):
-    """Stored state whose later fields are left out while unused, so that an earlier release can still open it."""
-
-    added_later: ClassVar[frozenset[str]]
-
-    @property
-    def extended(self) -> bool:
-        return any(getattr(self, name) is not None for name in self.added_later)
-
-    @model_serializer(mode="wrap")
-    def _without_the_unused(self, dump: Any) -> dict[str, Any]:
-        return {name: value for name, value in dump(self).items() if value is not None or name not in self.added_later}
 
 
 class FieldSpec(Frozen):

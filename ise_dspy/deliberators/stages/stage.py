@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import dspy
 from dspy.lm15 import Response
 
-from ..tiers.readout import Evidence
 from .adapter import ReplyAdapter
+from .evidence import Evidence
 from .phrases import Language
 from .prompt import as_json
 from .signature import SignatureSpec

@@ -1,96 +1,45 @@
-"""Turn what a deciding call gave away into P(ACT)."""
+"""The model's tiers: a first look and the deciding call. Each turns a call's evidence into P(ACT)."""
 
-import math
-import re
-from array import array
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal
 
-from dspy.lm15 import Response, TokenLogprob
+from ..stages.evidence import Evidence, Feature
+from .tier import Band, Score, Tier
 
-from ..stages.signature import Frozen
-from ..stages.speech import Fraction, as_label
-
-Feature = Literal["decision", "probability_logit", "token_logit"]
-Exit = Literal["gate", "final"]
-Band = tuple[Fraction, Fraction]
-
-PROBABILITY_FLOOR = 0.01
-TOKEN_LOGIT_LIMIT = 15.0
+ModelTier = Literal["gate", "final"]
+UNTUNED_BAND: Band = (0.25, 0.75)
 
 
-class _Spelling(NamedTuple):
-    """What comes before a decision, and the letters up to which its two answers part."""
-
-    key: re.Pattern[str]
-    act: str
-    abstain: str
-
-
-_WORDS = _Spelling(re.compile(r'"decision"\s*:\s*"'), "AC", "AB")
-_BOOLEAN = _Spelling(re.compile(r'"decision"\s*:\s*(?=true|false)'), "T", "F")
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """A call's own answer, its log odds at the decision token, and the embedded model's hidden state.
-
-    A verdict `by_code` is one that a user's module reached by itself, with no call that said the same.
-    """
-
-    acts: bool
-    probability: float
-    token_logit: float | None = None
-    hidden: Sequence[float] = ()
-    by_code: bool = False
-
-    @classmethod
-    def of(cls, outputs: Mapping[str, Any], response: Response | None) -> Self:
-        """An answer that states no probability is taken to be certain."""
-        acts, stated = as_label(outputs["decision"]) == "ACT", outputs.get("probability")
-        probability = float(acts if stated is None else stated)
-        if response is None:
-            return cls(acts, probability, by_code=True)
-        extra, tokens = response.provider_data or {}, response.logprobs or ()
-        token_logit = extra.get("decision_logit", _token_logit(tokens))
-        return cls(acts, probability, token_logit, array("f", extra.get("hidden", ())))
-
-    def features(self) -> dict[Feature, float]:
-        """A block that is missing stays missing. Nothing stands in for it."""
-        stated = min(max(self.probability, PROBABILITY_FLOOR), 1 - PROBABILITY_FLOOR)
-        features: dict[Feature, float] = {
-            "decision": float(self.acts),
-            "probability_logit": math.log(stated / (1 - stated)),
-        }
-        if self.token_logit is not None:
-            features["token_logit"] = min(max(self.token_logit, -TOKEN_LOGIT_LIMIT), TOKEN_LOGIT_LIMIT)
-        return features
-
-
-class Readout(Frozen):
+class Readout(Tier):
     """A logistic regression from evidence to P(ACT), with any standardising folded into its weights."""
 
+    name: ModelTier = "final"
     bias: float
     weights: dict[Feature, float]
     hidden_weights: tuple[float, ...] = ()
 
-    def __call__(self, evidence: Evidence) -> float:
-        return sigmoid(self.logit(evidence))
-
-    def logit(self, evidence: Evidence) -> float:
-        features = evidence.features()
-        if evidence.by_code and (self.hidden_weights or "token_logit" in self.weights):
-            return features["probability_logit"]  # No development row was decided so, or these would have no weight.
+    def score(self, given: Evidence) -> Score:
+        features = given.features()
+        if given.by_code and (self.hidden_weights or "token_logit" in self.weights):
+            # No development row was decided so, or these would have no weight.
+            return Score.of(features["probability_logit"])
         if not self.weights.keys() <= features.keys():
             raise MissingEvidenceError("the reply came without the log probabilities that this program's readout needs")
         logit = self.bias + sum(weight * features[name] for name, weight in self.weights.items())
         if self.hidden_weights:
-            if len(self.hidden_weights) != len(evidence.hidden):
+            if len(self.hidden_weights) != len(given.hidden):
                 raise ForeignEvidenceError("its readout needs the hidden state of the model that it was compiled for")
-            logit += sum(weight * value for weight, value in zip(self.hidden_weights, evidence.hidden, strict=True))
-        return logit
+            logit += sum(weight * value for weight, value in zip(self.hidden_weights, given.hidden, strict=True))
+        return Score.of(logit)
+
+
+class Uncalibrated(Tier):
+    """The probability that the model states, for a program that has no readout yet."""
+
+    def score(self, given: Evidence) -> Score:
+        return Score(given.features()["probability_logit"], given.probability)
+
+
+UNCALIBRATED = (Uncalibrated(name="gate", band=UNTUNED_BAND), Uncalibrated(name="final"))
 
 
 class ForeignEvidenceError(ValueError):
@@ -99,32 +48,3 @@ class ForeignEvidenceError(ValueError):
 
 class MissingEvidenceError(ValueError):
     """A reply lacks a block of evidence that the readout has weights for."""
-
-
-def sigmoid(logit: float) -> float:
-    return (1 + math.tanh(logit / 2)) / 2
-
-
-def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:
-    """log P(ACT) - log P(ABSTAIN) at the token where the two words part: the one that holds their second letter."""
-    whole = "".join(token.token for token in tokens)
-    key, act, abstain = _WORDS if _WORDS.key.search(whole) else _BOOLEAN
-    keys = list(key.finditer(whole))
-    if not keys:
-        return None
-    start, shared = keys[-1].end(), act[:-1]
-    for token, end in zip(tokens, accumulate(len(token.token) for token in tokens), strict=True):
-        if end > start + len(shared):
-            begin = end - len(token.token)
-            lead, written = max(start - begin, 0), shared * (begin > start)
-            choices = {choice.token: choice.logprob for choice in (*token.top, token)}
-            mass = {act: 0.0, abstain: 0.0}
-            for text, logprob in choices.items():
-                if (letters := (written + text[lead:])[: len(act)].upper()) in mass:
-                    mass[letters] += math.exp(logprob)
-            # A word that is not among the alternatives is at most as likely as the last of them.
-            floor = max(math.exp(min(choices.values())), 1e-12)
-            if max(mass.values()) > floor or all(mass.values()):
-                return math.log((mass[act] or floor) / (mass[abstain] or floor))
-            break
-    return None

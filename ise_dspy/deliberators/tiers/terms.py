@@ -1,6 +1,8 @@
 """The terms of a text, by which a screen weighs it and a memory finds its like."""
 
+import math
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character counts as one.
@@ -13,6 +15,17 @@ def terms(text: str) -> list[str]:
     """Words and pairs of words."""
     words = _WORD.findall(text.lower())
     return [*words, *map(" ".join, pairwise(words))]
+
+
+def tfidf(counts: Mapping[str, int], idf: Mapping[str, float]) -> dict[str, float]:
+    """The known terms as a vector of unit length, with sublinear term frequencies."""
+    vector = {
+        term: idf[term] if count == 1 else idf[term] * (1 + math.log(count))
+        for term, count in counts.items()
+        if term in idf
+    }
+    length = math.hypot(*vector.values()) or 1.0
+    return {term: value / length for term, value in vector.items()}
 
 
 def as_written(term: str) -> str:

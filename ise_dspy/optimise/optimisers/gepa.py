@@ -41,7 +41,7 @@ class Gepa(Optimiser):
         longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
         proposer = Proposer(max(self.max_instruction_characters, 2 * longest))
         proposal = in_lessons(search, partial(self._learn, search, proposer), self.training_rows)
-        search.shown |= {row.id for row in search.bench.rows if row.scenario in proposer.read}
+        search.shown |= {row.id for row in search.development.rows if row.scenario in proposer.read}
         failed = proposer.asked and not proposer.answered
         return proposal.but(tried=proposer.answered, ended=TEACHER_FAILED if failed else proposal.ended)
 

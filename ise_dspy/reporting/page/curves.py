@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ise_dspy.fitting.bands import ladder
+from ise_dspy.fitting.bands import banded_tiers, ladder
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.thresholds import Point, counts_at, point_at
 from ise_dspy.reporting.details import Detail
@@ -56,10 +56,10 @@ def choices_of(detail: Detail) -> Choices | None:
     if detail.path is None or stored.scores is None:
         return None
     everyone, method = stored.development()
-    labels, thresholds = method.judges(everyone, unseen=True), np.union1d(HUNDREDTHS, stored.threshold)
-    counts = counts_at(labels, method.column("out_of_fold", method.stops(stored.bands)), thresholds)
+    labels, thresholds = method.usable(everyone, unseen=True), np.union1d(HUNDREDTHS, stored.threshold)
+    counts = counts_at(labels, method.probabilities(stored.bands), thresholds)
     now = point_at(labels, method, stored.bands, stored.threshold, stored.goal)
-    rungs = ladder(labels, method, method.order[0], now, stored.goal) if len(method.order) > 1 else []
+    rungs = ladder(labels, method, banded_tiers(method)[0], now, stored.goal) if banded_tiers(method) else []
     return Choices(int(np.count_nonzero(labels.weight)), now, Curves(thresholds, counts, [stored.threshold]), rungs)
 
 

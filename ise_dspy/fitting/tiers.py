@@ -1,0 +1,135 @@
+"""Fit one tier: a text tier to the scenarios, or a readout to the model's replies. Then stack it on the screen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from ise_dspy.deliberators.stages.evidence import Evidence, Feature
+from ise_dspy.deliberators.tiers.readout import ModelTier, Readout
+from ise_dspy.deliberators.tiers.tier import OutOfFold, Stack, Tier
+from ise_dspy.fitting.crossfit import CrossFit, Line
+from ise_dspy.fitting.table import DECIMALS, Labels, Scores
+from ise_dspy.fitting.tfidf import fit_tfidf
+from ise_dspy.stats.rates import Flags, Floats
+
+# Values of scikit-learn's C. A hidden state has more numbers than there are rows, and needs strong regularisation.
+STRENGTHS = (0.1, 1.0, 10.0)
+WIDE_STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
+STACK_STRENGTH = 1.0
+
+
+@dataclass(frozen=True)
+class FittedTier:
+    """A tier, and its log odds on the rows that it was fitted on. They are NaN where a row has no evidence."""
+
+    tier: Tier
+    out_of_fold: Floats
+    refitted: Floats | None = None
+    out_of_distribution: Flags | None = None
+    spent: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> Scores:
+        return Scores.of(
+            expit(self.out_of_fold).round(DECIMALS),
+            self.spent,
+            refitted=None if self.refitted is None else expit(self.refitted).round(DECIMALS),
+            out_of_distribution=self.out_of_distribution,
+        )
+
+    def first(self, count: int) -> Self:
+        """With the scores of the first rows alone."""
+        columns: dict[str, Any] = {name: one[:count] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **columns)
+
+    def stacked_on(self, screen: Self, labels: Labels, seed: int) -> Self:
+        """Both inputs are out of fold, so neither is trusted for having memorised its own rows."""
+        usable = ~np.isnan(self.out_of_fold)
+        if not usable.any():
+            return self
+        folds, refitted = _folds(labels, usable, seed), self.out_of_fold if self.refitted is None else self.refitted
+        honest, running = (
+            np.column_stack([np.nan_to_num(own), screen.out_of_fold]) for own in (self.out_of_fold, refitted)
+        )
+        fit = folds.standardised(honest, STACK_STRENGTH)
+        line = fit(usable)
+        alone = ~usable if screen.out_of_distribution is None else ~usable | screen.out_of_distribution
+        stack = Stack(bias=line.bias, own=line.weights[0], screen=line.weights[1])
+        return replace(
+            self,
+            tier=self.tier.model_copy(update={"stack": stack}),
+            out_of_fold=np.where(alone, self.out_of_fold, _tied(folds.out_of_fold(fit, honest), honest)),
+            refitted=np.where(alone, refitted, line(running)),
+        )
+
+
+@dataclass(frozen=True)
+class TextTrainer:
+    """The `Trainer` that a text tier fits itself with."""
+
+    folds: CrossFit
+
+    def dense(self, features: Any) -> tuple[dict[str, Any], OutOfFold]:
+        line, logits, _ = _best_regression(
+            self.folds, [(features, strength) for strength in WIDE_STRENGTHS + STRENGTHS]
+        )
+        return {"bias": line.bias, "weights": tuple(line.weights.tolist())}, OutOfFold(logits)
+
+    def tfidf(self, texts: Sequence[str]) -> tuple[dict[str, Any], OutOfFold]:
+        return fit_tfidf(texts, self.folds)
+
+
+def fit_readout(
+    labels: Labels, evidence: Sequence[Evidence | None], name: ModelTier = "final", *, hidden: bool, seed: int
+) -> FittedTier:
+    """A feature is used only if every reply has it, since a later reply that lacks it will get no verdict."""
+    usable = np.array([found is not None for found in evidence])
+    present = [found for found in evidence if found is not None]
+    if not present:
+        return FittedTier(Readout(name=name, bias=0, weights={}), np.full(len(usable), np.nan))
+    features = [found.features() for found in present]
+    names: list[Feature] = [name for name in features[0] if all(name in found for found in features)]
+    stated = _spread([[found[name] for name in names] for found in features], usable)
+    choices = [(stated, strength) for strength in STRENGTHS]
+    if hidden and all(len(found.hidden) for found in present):
+        everything = np.hstack([stated, _spread([found.hidden for found in present], usable)])
+        choices += [(everything, strength) for strength in WIDE_STRENGTHS]
+
+    line, logits, table = _best_regression(_folds(labels, usable, seed), choices, usable)
+    weights = line.weights.tolist()
+    stated_weights, hidden_weights = dict(zip(names, weights, strict=False)), tuple(weights[len(names) :])
+    readout = Readout(name=name, bias=line.bias, weights=stated_weights, hidden_weights=hidden_weights)
+    return FittedTier(readout, np.where(usable, _tied(logits, table), np.nan), np.where(usable, line(table), np.nan))
+
+
+def _best_regression(
+    folds: CrossFit, choices: Sequence[tuple[Floats, float]], rows: Flags | None = None
+) -> tuple[Line, Floats, Floats]:
+    """Of some features and strengths, the one with the least log loss: refitted, out of fold, and its features."""
+    fits = [(folds.standardised(table, strength), table) for table, strength in choices]
+    tried = [(folds.out_of_fold(fit, table), fit, table) for fit, table in fits]
+    logits, fit, table = min(tried, key=lambda entry: folds.loss(entry[0]))
+    return fit(folds.counted if rows is None else rows), logits, table
+
+
+def _folds(labels: Labels, usable: Flags, seed: int) -> CrossFit:
+    return CrossFit(labels.but(weight=labels.weight * usable), seed)
+
+
+def _spread(lines: Sequence[Sequence[float]], usable: Flags) -> Floats:
+    table = np.zeros((len(usable), len(lines[0])))
+    table[usable] = lines
+    return table
+
+
+def _tied(predicted: Floats, table: Floats) -> Floats:
+    """Give rows with the same evidence one score.
+
+    A model that only ever says 0.9 or 0.1 gets slightly different predictions from each fold. A threshold between those
+    would split rows that the final readout cannot split.
+    """
+    _, kind = np.unique(table, axis=0, return_inverse=True)
+    return (np.bincount(kind, predicted) / np.bincount(kind))[kind]

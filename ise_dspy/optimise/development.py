@@ -1,0 +1,95 @@
+"""The development rows, on which prompts are tried. Rows flow one way: run the model, then fit what it said."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
+from ise_dspy.errors import BadReplyError
+from ise_dspy.evaluation.outcomes import Outcome, run_rows
+from ise_dspy.evaluation.progress import Progress
+from ise_dspy.evaluation.replies import replies_of, through_every_tier
+from ise_dspy.fitting.cascade import Fit, Replies, fit_readouts
+from ise_dspy.fitting.table import Labels
+from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.rows import demo_groups
+from ise_dspy.programs.roles import Models
+from ise_dspy.stats.rates import Flags
+
+PROBE_ROWS = 40  # If this many replies are all bad, the rest are not worth paying for.
+
+Outcomes = Mapping[str, Outcome]  # By the row's id.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A prompt, and the readouts fitted to its outcomes: `alone`, and behind any screen, as the `fit` to ship."""
+
+    state: State
+    outcomes: Outcomes
+    alone: Fit
+    fit: Fit
+
+
+@dataclass(frozen=True)
+class Development:
+    """With `--screen`, a search narrows `max_band`, and the model is asked only about the rows within it."""
+
+    rows: Sequence[Row]
+    screen: Fit
+    models: Models
+    options: Options
+    progress: Progress
+    max_band: Band = EVERY_ROW
+    _known: list[tuple[State, dict[str, Outcome]]] = field(default_factory=list)
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels.of(self.rows).but(category=[])
+
+    def passed_on(self, rows: Sequence[Row]) -> list[Row]:
+        """Those of the rows that the model may have to decide."""
+        ids = {row.id for row in compress(self.rows, self.screen.passes_on(self.max_band))}
+        return [row for row in rows if row.id in ids]
+
+    def run(self, state: State, rows: Sequence[Row], title: str) -> dict[str, Outcome]:
+        """Every tier's evidence on the rows that are passed on, except in the demos' groups. No row runs twice."""
+        known = next((outcomes for other, outcomes in self._known if other == state), None)
+        if known is None:
+            self._known.append((state, known := {}))
+        shown = demo_groups([state], self.rows)
+        rows = [row for row in self.passed_on(rows) if row.group not in shown]
+        if new := [row for row in rows if row.id not in known]:
+            module, patience = through_every_tier(state), None if known else PROBE_ROWS
+            outcomes = run_rows(
+                module, new, self.models, title=title, progress=self.progress, evidence=True, give_up_after=patience
+            )
+            if not known and not any(outcome.decision for outcome in outcomes):
+                raise BadReplyError(
+                    f"Every reply was a bad reply, so there is nothing to calibrate: {outcomes[0].bad_reply}"
+                )
+            known |= {outcome.row.id: outcome for outcome in outcomes}
+        return {row.id: known[row.id] for row in rows}
+
+    def replies(self, state: State, outcomes: Outcomes) -> Replies:
+        return replies_of(state, [outcomes.get(row.id) for row in self.rows])
+
+    def fit(self, state: State, outcomes: Outcomes, *, hidden: bool = True) -> Fit:
+        hidden = hidden and self.options.hidden_states
+        return fit_readouts(self.labels, self.replies(state, outcomes), hidden=hidden, seed=self.options.seed)
+
+    def screened(self, fit: Fit) -> Fit:
+        return fit.behind(self.screen, self.labels, self.max_band, seed=self.options.seed)
+
+    def candidate(self, state: State, outcomes: Outcomes, searched: Collection[str] = ()) -> Candidate:
+        """`searched` are the groups that its prompts may have been tuned on."""
+        alone = self.fit(state, outcomes).marked(searched=self.marks(searched) if searched else None)
+        return Candidate(state, outcomes, alone, self.screened(alone) if self.options.screen else alone)
+
+    def marks(self, groups: Collection[str]) -> Flags:
+        return np.array([row.group in groups for row in self.rows])

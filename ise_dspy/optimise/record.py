@@ -1,0 +1,126 @@
+"""What a compile leaves behind: its warnings, its result and its program file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Self
+
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.evaluation.progress import Progress
+from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.figures import NOTICEABLE
+from ise_dspy.fitting.goal import CallBudget
+from ise_dspy.models.meter import Usage
+from ise_dspy.optimise.development import Development
+from ise_dspy.optimise.estimate import over_cap
+from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.result import Result, SearchSummary, changes_between
+from ise_dspy.optimise.search import Proposal
+from ise_dspy.optimise.steps.choose import Choice
+from ise_dspy.optimise.steps.test import Tested
+from ise_dspy.programs.file import SCORES, ProgramFile
+from ise_dspy.programs.roles import Models
+
+LIBRARIES = ("ise-dspy", "dspy", "pydantic", "scikit-learn")
+EMBEDDED_LIBRARIES = ("torch", "transformers")
+WORTHWHILE_SAVING = 0.25
+
+
+@dataclass
+class Warnings:
+    """Each is shown at once, while the user can still stop the run, and kept for the result."""
+
+    progress: Progress
+    texts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def about(cls, job: Job, progress: Progress) -> Self:
+        """All that the user should hear before a call is paid for."""
+        warnings, fitted, test = cls(progress), _fitted_on(job), job.data.test
+        if advice := over_cap(job):
+            progress.note(advice)
+        if job.came_from.deliberator.stale:
+            warnings.add(
+                "The prompts have changed since their calibration, so it is fitted afresh. If they were tuned on these "
+                "rows, the threshold and the scores will flatter them."
+            )
+        if job.options.policy and not job.roles:
+            warnings.add("A screen cannot read a policy, so with no model --policy has no effect. Only the labels do.")
+        if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
+            warnings.add(
+                f"The optimiser {job.options.optimiser_name} never calls a teacher, so --teacher has no effect."
+            )
+        if seen := sum(fingerprint(row.scenario) in fitted for row in test):
+            warnings.add(
+                f"{seen:,} of the {len(test):,} test rows are among those that the program is or was fitted on. "
+                "That overlap makes its test score too high."
+            )
+        return warnings
+
+    def add(self, text: str) -> None:
+        self.texts.append(text)
+        self.progress.note(text)
+
+
+def result_of(
+    job: Job,
+    development: Development,
+    proposal: Proposal,
+    choice: Choice,
+    tested: Tested,
+    warnings: list[str],
+    spent: Mapping[str, Usage],
+) -> Result:
+    state, facts = tested.state, job.data.facts
+    return Result(
+        **dict(tested.figures),
+        variant=state.variant,
+        optimiser=job.options.optimiser_name,
+        model=development.models.name,
+        data=facts.name,
+        limit=facts.limit,
+        reads_hidden_state=bool(state.calibration and state.calibration.reads_hidden_state),
+        screen=bool(job.options.screen),
+        search=SearchSummary(
+            tried=proposal.tried, ended=proposal.ended, mistakes_found=proposal.found, mistakes_shown=proposal.shown
+        ),
+        finalists=choice.finalists,
+        changes=changes_between(job.state, state),
+        advice=[] if job.options.screen else list(_what_a_screen_would_do(development, choice)),
+        notices=list(facts.notices),
+        warnings=warnings + tested.figures.cautions,
+        usage=sum(spent.values(), Usage()),
+        usage_by_step=dict(spent),
+    )
+
+
+def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) -> ProgramFile:
+    embedded = any(model.embedded for model in job.roles.values())
+    return ProgramFile(
+        models=models.records(),
+        goal=job.options.goal,
+        seeds={"seed": job.options.seed, "split_seed": job.options.split_seed},
+        versions={name: version(name) for name in LIBRARIES + (EMBEDDED_LIBRARIES if embedded else ())},
+        deliberator=tested.state,
+        results=result.stored() | {SCORES: tested.book.model_dump(mode="json")},
+        fitted_on=tuple(sorted(_fitted_on(job))),
+    )
+
+
+def _fitted_on(job: Job) -> set[str]:
+    """An incoming program's prompts still carry what they learnt from its own rows."""
+    rows = job.data.development + (job.data.spare if job.options.screen else [])
+    return {*job.came_from.fitted_on, *(fingerprint(row.scenario) for row in rows)}
+
+
+def _what_a_screen_would_do(development: Development, choice: Choice) -> Iterator[str]:
+    """The scores are already in hand, so finding out is free."""
+    options, plain = development.options, choice.points["compiled"]
+    budget = CallBudget(gate_tolerance=options.gate_tolerance)
+    point = best_point(development.labels, development.screened(choice.winner.fit).method, options.goal, budget)
+    gained, saved = point.merit - plain.merit, 1 - point.calls / max(plain.calls, 1)
+    if point.meets_goal and (gained > 2 * NOTICEABLE or (saved >= WORTHWHILE_SAVING and gained > -2 * NOTICEABLE)):
+        yield (
+            f"With --screen, a decision would take {point.calls:.2f} calls in place of {plain.calls:.2f}, at a "
+            f"development F1 of {point.rate('f1'):.3f} against {plain.rate('f1'):.3f}."
+        )

@@ -1,0 +1,1 @@
+"""The five steps of a compile: split, score, search, choose and test."""

@@ -1,0 +1,93 @@
+"""Step 4: choose the prompt and its operating point, by the development rows alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.deliberation import label_of
+from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.deliberators.state import State
+from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.figures import Scorebook
+from ise_dspy.fitting.table import Table
+from ise_dspy.fitting.thresholds import Point
+from ise_dspy.optimise.development import Candidate, Development
+from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.race import race
+from ise_dspy.optimise.result import Finalist
+from ise_dspy.optimise.search import Proposal
+
+ENOUGH_ROWS = 150
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The `winner` may be the `start`. `points` has each method's operating point. `book` has no test scores yet."""
+
+    start: Candidate
+    winner: Candidate
+    finalists: list[Finalist]
+    book: Scorebook
+    points: dict[str, Point]
+
+    def unseen_outcomes(self, rows: Sequence[Row]) -> list[Outcome]:
+        """The winner's out-of-fold verdicts, weighted until each label is as common as it really is."""
+        method, point = self.winner.fit.method, self.points["compiled"]
+        labels = method.usable(self.book.development.labels, unseen=True)
+        said = labels.said(method.probabilities(point.bands), point.threshold)
+        return [
+            Outcome(replace(row, weight=float(weight)), label_of(acts))
+            for row, weight, acts in zip(rows, labels.weight, said, strict=True)
+            if weight
+        ]
+
+
+def choose(
+    job: Job, development: Development, start: Candidate, proposal: Proposal, warn: Callable[[str], None]
+) -> Choice:
+    development, options, winner = replace(development, max_band=proposal.max_band), job.options, start
+    place, finalists = race(development, job.state, proposal, warn) if job.roles else (0, [])
+    seen = _seen(job, proposal)
+    if place:
+        winner = _calibrated(development, proposal.candidates[place - 1], proposal, seen | job.taught_groups)
+        if not options.require_demos and _shortfall(development, winner) > _shortfall(development, start):
+            winner = start
+            for place, finalist in enumerate(finalists):
+                finalist.meets_goal &= not finalist.chosen
+                finalist.chosen = place == 0
+
+    methods = {"tfidf": development.screen.method}
+    if job.roles:
+        methods["untuned"] = development.replies(start.state, start.outcomes).uncalibrated()
+        methods["calibrated"] = start.alone.method
+        if winner.fit is not start.alone:
+            methods["compiled"] = winner.fit.method
+    last = job.thirds[-1] if proposal.before_lesson else ()
+    seen = set() if winner is start else seen | {row.group for row in last}
+    taught = {*job.taught, *(fingerprint(row.scenario) for row in development.rows if row.group in seen)}
+    table = Table(labels=development.labels, methods=methods)
+    book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(taught))
+    return Choice(start, winner, finalists, book, book.chosen(options.goal))
+
+
+def _calibrated(development: Development, state: State, proposal: Proposal, searched: set[str]) -> Candidate:
+    """Where the search has already paid for many rows, a readout of three weights gains little from the rest."""
+    enough = len(development.passed_on(proposal.tried_on)) >= ENOUGH_ROWS and not development.models.target.embedded
+    rows = proposal.tried_on if enough else development.rows
+    outcomes = {**development.run(state, rows, "Running the winner"), **proposal.before_lesson}
+    candidate = development.candidate(state, outcomes, searched)
+    # Of the other rows a screen would count only those that it settles, and so understate the calls.
+    others = ~development.marks({row.group for row in rows})
+    return replace(candidate, fit=candidate.fit.marked(left_out=others | ~candidate.fit.asked))
+
+
+def _seen(job: Job, proposal: Proposal) -> set[str]:
+    """Behind a screen a search draws only hard rows, so the training rows that it leaves are too easy to judge."""
+    seen = proposal.seen
+    return seen | {row.group for row in job.searchable} if seen and job.options.screen else seen
+
+
+def _shortfall(development: Development, candidate: Candidate) -> float:
+    options = development.options
+    return best_point(development.labels, candidate.fit.method, options.goal, options.budget).shortfall
