@@ -13,6 +13,7 @@ from ise_dspy.errors import InputError, IseError, OutageError
 from ise_dspy.models.endpoint import one_line
 from ise_dspy.models.faults import Fault, Kind, kind_of
 from ise_dspy.models.replies import answer_only, unless_blank
+from ise_dspy.models.waiting import blocking
 
 # Runs a function that makes exactly one request: within the caps, counted, and again after a passing fault.
 Send = Callable[[Callable[[], Response]], Response]
@@ -39,7 +40,7 @@ class Backend(Protocol):
     @property
     def key_source(self) -> str | None: ...
 
-    def has_taken(self, request: Request) -> bool:
+    def has_answered(self, request: Request) -> bool:
         """Whether a request like this one has succeeded. Until one has, they are sent one at a time."""
 
     def complete(self, request: Request, send: Send, *, needs_logprobs: bool) -> Response:
@@ -67,11 +68,11 @@ class Embedded:
     def revision(self) -> str | None:
         return self._engine.revision
 
-    def has_taken(self, request: Request) -> bool:
+    def has_answered(self, request: Request) -> bool:
         return True  # A lone first request would only waste a batch.
 
     def complete(self, request: Request, send: Send, *, needs_logprobs: bool) -> Response:
-        return send(lambda: self._engine.complete(request))
+        return send(lambda: blocking(self._engine.complete, request))
 
     def check(self, request: Request, response: Response) -> None:
         """It refuses a prompt that it cannot read whole."""
@@ -94,7 +95,7 @@ class Custom:
         # A name says nothing of what answers to it, so only an engine that states its identity shares replies.
         self.identity = getattr(lm.engine, "identity", None) or _anonymous.setdefault(lm, uuid.uuid4().hex)
 
-    def has_taken(self, request: Request) -> bool:
+    def has_answered(self, request: Request) -> bool:
         return self._answered
 
     def complete(self, request: Request, send: Send, *, needs_logprobs: bool) -> Response:
@@ -107,13 +108,13 @@ class Custom:
 
     def _post(self, request: Request) -> Response:
         try:
-            response = self._engine.complete(request)
+            response = blocking(self._engine.complete, request)
         except IseError:
             raise
         except lm15.LM15Error as error:
             said = one_line(error.message.partition("\n\n")[0])  # lm15 adds advice of its own after a blank line.
             status = next((status for kinds, status in _STATUSES if isinstance(error, kinds)), error.status or 400)
-            fault = Fault(kind_of(status, f"{error.provider_code} {said}"), said, wait=error.retry_after)
+            fault = Fault(kind_of(status, f"{error.provider_code} {said}"), said, status=status, wait=error.retry_after)
             raise (fault.billed() if isinstance(error, TimeoutError) else fault) from None
         except (ConnectionError, TimeoutError) as error:
             raise Fault(Kind.PASSING, one_line(repr(error))).billed() from None

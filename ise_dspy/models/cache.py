@@ -1,15 +1,20 @@
 """Replies on disk, one JSON file each.
 
 A file appears by a rename, so threads, processes and machines can share the folder without a lock, and a killed
-process leaves no half-written reply.
+process leaves no half-written reply. Users share replies, so an empty file beside each marks every user who got it.
 """
 
+# ruff: noqa: PTH (every decision comes through here, and pathlib would double what that costs)
+
+import hashlib
 import json
 import os
 import time
 import uuid
 import warnings
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from dspy.lm15 import Response
@@ -25,15 +30,35 @@ BLOCK = 4096  # The least that a file takes on disk.
 TRIMS_PER_FILL = 32
 
 
-class Slot:
-    """The place of one request's reply, named by a hash of everything that decides it.
+@dataclass(frozen=True)
+class CacheUse:
+    """A long run relies on the cache to resume, and stops if it cannot be written. An `optional` use only warns."""
 
-    A long run relies on the cache to resume, and stops if it cannot be written. An `optional` slot only warns.
-    """
+    optional: bool = False
+    user: str | None = None  # Whose text the requests hold, so that `forget` can find their replies.
 
-    def __init__(self, digest: str, *, optional: bool = False) -> None:
-        self.path = Path(files.home(), "replies", digest[:2], f"{digest}.json")
-        self._optional = optional
+
+def forget(user: str) -> int:
+    """Remove every reply that was cached or replayed for a user, and return how many there were."""
+    mark, replies = _mark_of(user), 0
+    try:
+        for folder in Path(files.home(), "replies").glob("??"):
+            paths = list(folder.iterdir())
+            digests = {path.stem for path in paths if path.suffix == mark}
+            theirs = [path for path in paths if path.name.partition(".")[0] in digests]
+            for path in sorted(theirs, key=lambda path: path.suffix == mark):  # Marks go last, in case this fails.
+                path.unlink(missing_ok=True)
+                replies += path.suffix == ".json"
+    except OSError as error:
+        raise InputError(f"Cannot remove cached replies from {files.home()}: {error.strerror}.") from None
+    return replies
+
+
+class CacheEntry:
+    """The place of one request's reply, named by a hash of everything that decides it."""
+
+    def __init__(self, digest: str, use: CacheUse) -> None:
+        self.path, self._use = Path(f"{files.home()}/replies/{digest[:2]}/{digest}.json"), use
         self._draw = int(digest[2:10], 16) / 16**8
         self._share = _limit() / FOLDERS
 
@@ -44,6 +69,7 @@ class Slot:
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             return None
         with suppress(OSError):
+            self._mark()
             os.utime(self.path)  # The longest unused go first.
         return response
 
@@ -64,9 +90,10 @@ class Slot:
 
     def write(self, response: Response) -> None:
         # Unlike `files.write_whole`, no fsync: it would cost more than the rest of a call, and `read` forgives damage.
-        draft = self.path.with_name(f".{uuid.uuid4().hex}.draft")
+        draft = self.path.with_suffix(f".{uuid.uuid4().hex}.draft")
         text = json.dumps(response_to_dict(response, include_provider_data=True), separators=(",", ":"))
         try:
+            self._mark()
             draft.write_bytes(text.encode())
             draft.replace(self.path)
         except OSError as error:
@@ -78,20 +105,33 @@ class Slot:
             with suppress(OSError):  # Another process is trimming it too.
                 self._trim()
 
+    def _mark(self) -> None:
+        if self._use.user is not None:
+            self.path.with_suffix(_mark_of(self._use.user)).touch()
+
     def _trim(self) -> None:
-        entries = [(entry.stat(), entry.path) for entry in os.scandir(self.path.parent)]
-        room = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave room for what arrives before the next lot is drawn.
-        for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-            room -= _on_disk(stat.st_size)
-            being_written = path.endswith(".draft") and stat.st_mtime > time.time() - 3600
-            if room < 0 and path != str(self.path) and not being_written:
-                Path(path).unlink(missing_ok=True)
+        """A reply goes together with its marks, and with any draft that a killed process left."""
+        groups = defaultdict(list)
+        for path in self.path.parent.iterdir():
+            groups[path.name.partition(".")[0]].append((path.stat(), path))
+        free = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave space for what arrives before the next lot is drawn.
+        for group in sorted(groups.values(), key=lambda group: -max(stat.st_mtime_ns for stat, _ in group)):
+            free -= sum(_on_disk(stat.st_size) for stat, _ in group)
+            paths = sorted((path for _, path in group), key=lambda path: path.suffix != ".json")
+            being_written = paths[0].suffix != ".json" and group[0][0].st_mtime > time.time() - 3600
+            if free < 0 and self.path not in paths and not being_written:
+                for path in paths:
+                    path.unlink(missing_ok=True)
 
     def _unwritable(self, cause: str | None) -> None:
         message = f"Cannot write the cache in {files.home()}: {cause}. Set ISE_HOME, or pass --no-cache."
-        if not self._optional:
+        if not self._use.optional:
             raise InputError(message) from None
         warnings.warn(f"{message} Going on without it.", ModelWarning, stacklevel=1)
+
+
+def _mark_of(user: str) -> str:
+    return f".{hashlib.sha256(user.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
 def _limit() -> float:

@@ -9,6 +9,9 @@ from ise_dspy.models.vendored import bundled_metadata, metadata_namespaces
 
 Facts = Mapping[str, Any]
 
+JEV = "jev-"  # How the names of TypeSafe's own decision models begin. DSPy's metadata lacks them.
+JEV_PRICE = (0.042, 0.0)
+
 
 def facts_about(provider: str, model: str) -> Facts:
     """A model's entry, or an empty one."""

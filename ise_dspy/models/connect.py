@@ -9,12 +9,13 @@ from dspy.clients.requests import CLIENT_KEYS
 
 from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Custom, Embedded
-from ise_dspy.models.catalogue import facts_about, list_price
+from ise_dspy.models.catalogue import JEV, JEV_PRICE, facts_about, list_price
+from ise_dspy.models.decisions import DecisionServer
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.features import REPLY_TOKENS, THINKING_TOKENS, Profile
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import ModelOptions
-from ise_dspy.models.providers import ANY_SERVER, Provider, provider_named
+from ise_dspy.models.providers import ANY_SERVER, DECISIONS, Provider, provider_named
 from ise_dspy.models.server import Server
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -106,6 +107,9 @@ def _served(source: str | dspy.BaseLM, name: str, options: ModelOptions) -> Mode
     if private and provider.name == "openai":
         # Someone else's server gets no OpenAI key, though a gateway to OpenAI's models keeps their ways.
         provider = replace(provider, address=None, keys=()) if facts else ANY_SERVER
+    if private and provider.name == DECISIONS:  # It may need no key, and gets TypeSafe's only as a gateway to Jev.
+        keys = filter(os.environ.get, provider.keys) if served_name.startswith(JEV) else ()
+        provider = replace(provider, keys=tuple(keys))
 
     own = {} if isinstance(source, str) else source.kwargs
     if not isinstance(own.get("api_key") or "", str):
@@ -120,6 +124,11 @@ def _served(source: str | dspy.BaseLM, name: str, options: ModelOptions) -> Mode
         api_version=_api_version(provider, own.get("api_version")),
     )
     profile = Profile(provider, served_name, facts, thinking=bool(options.thinking))
+    if provider.name == DECISIONS:
+        server = DecisionServer(name, profile, endpoint, timeout=options.request_timeout)
+        price = options.price or (JEV_PRICE if served_name.startswith(JEV) and not private else None)
+        nothing_sampled = {"temperature": 0.0, "max_tokens": None}
+        return Model(source, options, server, generation=nothing_sampled, price=price, private=private)
     return Model(
         source,
         options,
@@ -142,7 +151,9 @@ def _api_version(provider: Provider, given: Any) -> str | None:
 
 def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:
     prefix, slash, rest = name.partition("/")
-    if from_dspy and not slash:  # DSPy takes a bare name for OpenAI's.
+    if name.startswith(JEV) and not slash:
+        return DECISIONS, name
+    if from_dspy and not slash:  # DSPy takes any other bare name for OpenAI's.
         return "openai", name
     if "://" in name:
         raise InputError("A model's name is not an address. Use --model openai/NAME with --api-base ADDRESS.")

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from ise_dspy.errors import InputError
-from ise_dspy.models.providers import Provider
+from ise_dspy.models.providers import DECISIONS, Provider
 
 _EXAMPLE = "such as http://localhost:8080/v1"
 _KEY_LIKE = re.compile(r"\b(sk-|AIza|Bearer )[\w*.-]{6,}")  # Servers also echo a key with its middle starred out.
 _LONGEST_QUOTE = 300
+# What a request adds to the address by itself, and a user may have pasted with it.
+_ADDED_PATHS = {"azure-chat": r"(?<=/openai)/deployments/[^/]+$", DECISIONS: r"/v1(/systemone)?$"}
 
 
 class Endpoint:
@@ -32,7 +34,7 @@ class Endpoint:
         self.headers = dict(headers or {})
         self.address = provider.address
         self.api_version = api_version
-        self._on_azure = provider.name == "azure-chat"
+        self._added_path = _ADDED_PATHS.get(provider.name, "")
         self._key = None if api_key_env else api_key
         self._secrets = {*self.headers.values(), *(value.rpartition(" ")[2] for value in self.headers.values())}
         if api_base is not None:
@@ -95,8 +97,7 @@ class Endpoint:
             token = base64.b64encode(f"{user}:{password}".encode()).decode()
             self.headers["Authorization"] = f"Basic {token}"
             self._secrets |= {login, password or user, token}
-        path = url.path.rstrip("/").removesuffix("/chat/completions")
-        path = re.sub(r"(?<=/openai)/deployments/[^/]+$", "", path) if self._on_azure else path
+        path = re.sub(self._added_path, "", url.path.rstrip("/").removesuffix("/chat/completions"))
         return f"{url.scheme}://{host}{path or default_path}"
 
 

@@ -20,7 +20,7 @@ class Kind(Enum):
     OFF_SCHEMA = auto()
     # Retried, and never cached or scored.
     PASSING = auto()
-    # Lasting: the run stops. A refusal stops it only once asking for less has failed too.
+    # Lasting: the run stops. Not so if asking for less works, or if other rows do not get the fault.
     REFUSED = auto()
     NO_CREDIT = auto()
     BAD_KEY = auto()
@@ -37,9 +37,9 @@ ENDINGS = {Kind.FILTERED: "content_filter", Kind.CUT_OFF: "length", Kind.OFF_SCH
 class Fault(Exception):
     """An answer that is no reply. `said` is its cause, in the server's words where it gave any."""
 
-    def __init__(self, kind: Kind, said: str, *, wait: float | None = None, sent: bool = True) -> None:
+    def __init__(self, kind: Kind, said: str, *, status: int = 0, wait: float | None = None, sent: bool = True) -> None:
         super().__init__(said)
-        self.kind, self.said, self.wait, self.sent = kind, said, wait, sent
+        self.kind, self.said, self.status, self.wait, self.sent = kind, said, status, wait, sent
         self.usage: Usage | None = None  # What may have been billed, if anything. Its counts may be unknown.
 
     def billed(self, usage: Usage | None = None) -> "Fault":
@@ -93,7 +93,7 @@ _RULES: list[tuple[Kind, Any, str]] = [
         r"context.(length|window|limit|size(?! has been exceeded))|maximum (model|prompt) length|max_model_len"
         r"|range of input length|exceeds? max message tokens|(prompt|input|string).(is )?too.long|input token count"
         r"|token.limit.exceeded|exceeded model token limit|string_above_max_length|reduce the length"
-        r"|input (length|tokens?) exceed|tokens \+ .?max_new_tokens",
+        r"|input (length|tokens?) exceed|tokens \+ .?max_new_tokens|max_tokens_exceeded",
     ),
     (
         Kind.RESPONSES_ONLY,
@@ -157,7 +157,7 @@ def fault_in(status: int, body: Any, provider: str = "", quote: Callable[[str], 
     if status and kind in (Kind.PASSING, Kind.NO_PATH):
         said = f"HTTP {status}, {said}".removesuffix(", ")
     delay = re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', json.dumps(body))  # Gemini's Retry-After.
-    return Fault(kind, said, wait=float(delay[1]) if delay else None)
+    return Fault(kind, said, status=status, wait=float(delay[1]) if delay else None)
 
 
 def is_blank(response: Response) -> bool:

@@ -1,6 +1,6 @@
 """Count what a run spends, hold it to its caps, and remember why it stopped."""
 
-import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict
 
 from ise_dspy.errors import BudgetError, InputError
 from ise_dspy.models.forks import renew_in_every_process
+from ise_dspy.models.limiter import RateLimiter
 from ise_dspy.models.options import LimitOptions, Price
-from ise_dspy.models.pace import Pace
+from ise_dspy.models.waiting import Condition
 
 
 class Usage(BaseModel):
@@ -63,21 +64,20 @@ class Meter:
     the run, fails every later call with it, and hands it to whoever calls `raise_if_stopped` afterwards.
     """
 
-    def __init__(self, limits: LimitOptions | None = None, pace: Pace | None = None) -> None:
+    def __init__(self, limits: LimitOptions | None = None, limiter: RateLimiter | None = None) -> None:
         self.limits = limits or LimitOptions()
         self.run = uuid.uuid4().hex[:12]
         self.last_fault: str | None = None  # The passing fault that a request is waiting out.
         self.on_call: Callable[[], object] | None = None  # Called after each reply, cached or not, on its thread.
         self._usage = Usage()
         self._uncounted_cost = 0.0
-        self._pace = pace or Pace(self.limits)
+        self._limiter = limiter or RateLimiter(self.limits)
         self._error: BaseException | None = None
         renew_in_every_process(self)
 
     def renew(self) -> None:
         self._in_flight: list[float] = []  # The most that each open request can cost.
-        self._changed = threading.Condition()
-        self._stopped = threading.Event()
+        self._changed = Condition()
 
     def __deepcopy__(self, memo: dict) -> "Meter":
         return self
@@ -99,7 +99,6 @@ class Meter:
         """End the run with `error`, unless it has ended already. Waiting threads wake and raise it."""
         with self._changed:
             self._error = self._error or error
-            self._stopped.set()
             self._changed.notify_all()
 
     def raise_if_stopped(self) -> None:
@@ -109,8 +108,10 @@ class Meter:
 
     def sleep(self, seconds: float) -> None:
         """Wait, but no longer than the run lasts."""
-        self.raise_if_stopped()
-        self._stopped.wait(seconds)
+        end = time.monotonic() + seconds
+        with self._changed:
+            while not self.stopped and (left := end - time.monotonic()) > 0:
+                self._changed.wait(left)
         self.raise_if_stopped()
 
     def enrol(self, model: str, price: Price | None) -> None:
@@ -135,14 +136,14 @@ class Meter:
         self._admit(worst)
         charge = Charge(sent=False)
         try:
-            with self._pace.request(self.raise_if_stopped):
+            with self._limiter.request(self.raise_if_stopped):
                 charge.sent = True
                 yield charge
         finally:
             tokens = {"input_tokens": charge.input_tokens, "output_tokens": charge.output_tokens}
             with self._changed:
                 self._in_flight.remove(worst)
-                self._uncounted_cost += worst * charge.uncounted
+                self._uncounted_cost += worst if charge.uncounted else 0.0
                 self._usage += Usage(calls=charge.sent - 1, cost=cost_of(price, **tokens), **tokens)
                 self._changed.notify_all()
 

@@ -1,11 +1,11 @@
 """A `dspy.LM` whose every call goes through our cache and a run's meter."""
 
-import asyncio
 import hashlib
 import json
 import zlib
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dspy
@@ -18,23 +18,23 @@ from ise_dspy.errors import InputError, IseError, TooLongError
 from ise_dspy.models.advice import error_for, no_logprobs
 from ise_dspy.models.attempts import Attempts
 from ise_dspy.models.backends import Backend, Embedded
-from ise_dspy.models.cache import Slot
-from ise_dspy.models.faults import ENDINGS, Fault, is_blank, lacks_logprobs
+from ise_dspy.models.cache import CacheEntry, CacheUse
+from ise_dspy.models.decisions import DecisionServer
+from ise_dspy.models.faults import ENDINGS, Fault, lacks_logprobs
 from ise_dspy.models.meter import Meter, cost_of
 from ise_dspy.models.options import ModelOptions, Price
-from ise_dspy.models.turns import turn
+from ise_dspy.models.single_flight import single_flight
 from ise_dspy.models.vendored import request_to_dict
+from ise_dspy.models.waiting import run_async
 
 TEMPLATE_TOKENS = 256  # Room for what a server adds to a prompt.
 
 
 class Model(dspy.LM):
-    """Made by `connect`. Copies share the backend, the cache and the meter, and none keeps a history.
+    """Made by `connect`. Copies share the backend, the cache and the meter, and none keeps a history."""
 
-    It reads three settings from `dspy.context`. With `needs_logprobs`, a decision without them is an error. With
-    `afresh`, replies that earlier runs cached are asked for again. With `cache_optional`, the cache may be unwritable.
-    """
-
+    takes_call_options = True  # Tells a stage that it may pass `needs_logprobs` and `refresh`.
+    supports_decision_requests = False  # DSPy would put its own adapter in the place of a stage's.
     supports_response_schema = True
     supports_function_calling = False
     supports_reasoning = False  # DSPy would swap a written `reasoning` field for the provider's hidden one.
@@ -57,10 +57,15 @@ class Model(dspy.LM):
         self.source, self.options, self.price, self.private = source, options, price, private
         self.meter: Meter | None = None
         self.run_seed: int | None = None
+        self.cache_use = CacheUse()
 
     @property
     def embedded(self) -> bool:
         return isinstance(self.engine, Embedded)
+
+    @property
+    def is_decision_model(self) -> bool:
+        return isinstance(self.engine, DecisionServer)
 
     @property
     def revision(self) -> str | None:
@@ -76,28 +81,39 @@ class Model(dspy.LM):
         sampling = {name: self.kwargs.get(name) for name in ("temperature", "max_tokens")}
         return {**sampling, "thinking": self.options.thinking}
 
-    def bound(self, meter: Meter, seed: int = 0) -> "Model":
+    def bound(self, meter: Meter, seed: int = 0, cache_use: CacheUse | None = None) -> "Model":
         """A copy whose calls count on `meter`, and whose samples follow from `seed`."""
         meter.enrol(self.model, self.price)
         model = self.copy()
-        model.meter, model.run_seed = meter, seed
+        model.meter, model.run_seed, model.cache_use = meter, seed, cache_use or self.cache_use
         return model
 
     @with_callbacks
     def __call__(
-        self, prompt: Request | str, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
+        self,
+        prompt: Request | str,
+        *,
+        cache: bool | None = None,
+        rollout_id: Any = None,
+        needs_logprobs: bool = False,
+        refresh: bool = False,
+        **options: Any,
     ) -> Any:
-        """The `Response` to a `Request`, or a list of `n` texts for a string."""
+        """The `Response` to a `Request`, or a list of `n` texts for a string.
+
+        With `needs_logprobs`, a decision without them is an error. `refresh` passes over what earlier runs cached.
+        """
         cache = self.cache if cache is None else cache
+        reply = partial(self._reply, cache=cache, needs_logprobs=needs_logprobs, refresh=refresh)
         rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
         if isinstance(prompt, Request):
-            return self._reply(prompt, rollout, cache)
+            return reply(prompt, rollout)
         request = build_request(self, prompt, options)
         samples = range(options.get("n") or self.kwargs.get("n") or 1)
-        return [self._reply(request, [rollout, index] if index else rollout, cache).text for index in samples]
+        return [reply(request, [rollout, index] if index else rollout).text for index in samples]
 
     async def acall(self, prompt: Request | str, **options: Any) -> Any:
-        return await asyncio.to_thread(self, prompt, **options)
+        return await run_async(partial(self, prompt, **options))
 
     def __deepcopy__(self, memo: dict) -> "Model":
         return self.copy()
@@ -112,18 +128,17 @@ class Model(dspy.LM):
     def inspect_history(self, n: int = 1, file: Any = None) -> None:
         """Print nothing. Some optimisers call this unasked."""
 
-    def _reply(self, request: Request, rollout: Any, cache: bool) -> Response:
+    def _reply(self, request: Request, rollout: Any, *, cache: bool, needs_logprobs: bool, refresh: bool) -> Response:
         meter = self.meter or Meter()
         meter.raise_if_stopped()
         try:
             request = self._completed(request, rollout)
             content = _encoded([request_to_dict(request), rollout])
             most_input = len(content) + TEMPLATE_TOKENS  # No token is shorter than a byte.
-            attempts = Attempts(self.model, meter, self.price, most_input, request.config.max_tokens or 0)
-            if cache:
-                response, cached = self._recall(request, content, attempts)
-            else:
-                response, cached = self._ask(request, attempts), False
+            attempts = Attempts(self.model, self.engine, request, meter, self.price, most_input, needs_logprobs)
+            response, cached = (
+                self._through_cache(attempts, content, refresh) if cache else (self._ask(attempts), False)
+            )
         except Exception as error:
             _stop_unless_about_one_row(meter, error)
             raise
@@ -151,62 +166,52 @@ class Model(dspy.LM):
             config = replace(config, seed=sampling_seed(self.run_seed, config.seed, rollout))
         return request if config is request.config else replace(request, config=config)
 
-    def _recall(self, request: Request, content: bytes, attempts: Attempts) -> tuple[Response, bool]:
+    def _through_cache(self, attempts: Attempts, content: bytes, refresh: bool) -> tuple[Response, bool]:
         """The reply, and whether the cache had it. Of identical requests, one is sent and the rest wait for it."""
         digest = hashlib.sha256(_encoded(self.engine.identity) + content).hexdigest()
-        slot = Slot(digest, optional=bool(dspy.settings.get("cache_optional")))
-        with turn(digest, attempts.meter):
-            if (response := slot.read()) and self._still_serves(request, response, attempts.meter):
-                return response, True
-            writable = slot.prepare()
-            response = self._ask(request, attempts)
+        entry = CacheEntry(digest, CacheUse(optional=True) if dspy.settings.get("cache_optional") else self.cache_use)
+        with single_flight(digest, attempts.meter):
+            response = entry.read()
+            if response and not (refresh and response.provider_data.get("run") != attempts.meter.run):
+                with suppress(IseError):  # It may have been cached for a program that needs no log probabilities.
+                    return self._checked(response, attempts), True
+            writable = entry.prepare()
+            response = self._ask(attempts)
             if writable:
-                slot.write(response)
+                entry.write(response)
             return response, False
 
-    def _still_serves(self, request: Request, response: Response, meter: Meter) -> bool:
-        """An earlier release cached answers that this one would not have taken."""
-        if (response.provider_data or {}).get("run") != meter.run and (
-            dspy.settings.get("afresh") or is_blank(response)
-        ):
-            return False
-        with suppress(IseError):
-            self._check(request, response)
-            return True
-        return False
-
-    def _check(self, request: Request, response: Response) -> None:
-        self.engine.check(request, response)
-        if dspy.settings.get("needs_logprobs") and lacks_logprobs(response):
-            raise no_logprobs(f"{self.model} replied without log probabilities")
-
-    def _ask(self, request: Request, attempts: Attempts) -> Response:
-        if not self.engine.has_taken(request):
+    def _ask(self, attempts: Attempts) -> Response:
+        if not self.engine.has_answered(attempts.request):
             # A wrong key or name, or a feature that the server refuses, then costs one request and not one a thread.
-            with turn(self.engine, attempts.meter):
-                if not self.engine.has_taken(request):
-                    return self._send(request, attempts)
-        return self._send(request, attempts)
+            with single_flight(self.engine, attempts.meter):
+                if not self.engine.has_answered(attempts.request):
+                    return self._send(attempts)
+        return self._send(attempts)
 
-    def _send(self, request: Request, attempts: Attempts) -> Response:
+    def _send(self, attempts: Attempts) -> Response:
         try:
-            response = self._answer(request, attempts)
-            self._check(request, response)
+            response = self._checked(self._answer(attempts), attempts)
         except Exception as error:
-            _stop_unless_about_one_row(attempts.meter, error)  # Before the next thread gets its turn.
+            _stop_unless_about_one_row(attempts.meter, error)  # Before the next thread sends its request.
             raise
         ours = {"receipt": {"seconds": attempts.seconds}, "run": attempts.meter.run}
         return replace(response, provider_data=(response.provider_data or {}) | ours)
 
-    def _answer(self, request: Request, attempts: Attempts) -> Response:
-        needs_logprobs = bool(dspy.settings.get("needs_logprobs"))
+    def _answer(self, attempts: Attempts) -> Response:
         try:
-            return self.engine.complete(request, attempts.send, needs_logprobs=needs_logprobs)
+            return attempts.complete()
         except Fault as fault:
             if fault.kind in ENDINGS:
                 return fault.as_response(self.model)
-            error = error_for(fault, self.model, key_source=self.engine.key_source, needs_logprobs=needs_logprobs)
-        raise error
+            key_source = self.engine.key_source
+            raise error_for(fault, self.model, key_source=key_source, needs_logprobs=attempts.needs_logprobs) from None
+
+    def _checked(self, response: Response, attempts: Attempts) -> Response:
+        self.engine.check(attempts.request, response)
+        if attempts.needs_logprobs and lacks_logprobs(response):
+            raise no_logprobs(f"{self.model} replied without log probabilities")
+        return response
 
 
 def sampling_seed(run_seed: int, own_seed: int | None = None, rollout: Any = None) -> int:

@@ -13,6 +13,7 @@ from ise_dspy.models.vendored import DSPY_PROVIDERS, LITELLM_PROVIDER_PREFIXES
 # From "should it think?", the model's facts and the token limit to fields of the request's body, or to lm15's setting.
 Switch = Callable[[bool, Facts, int], dict[str, Any] | Reasoning | None]
 
+DECISIONS = "typesafe"  # The provider, and the dialect, of decision models.
 LENGTHS = frozenset({"minLength", "maxLength"})
 BOUNDS = LENGTHS | {"minItems", "maxItems", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 
@@ -136,6 +137,7 @@ PROVIDERS = {
             ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
             limit_field="max_completion_tokens",
         ),
+        Provider(DECISIONS, DECISIONS, "https://api.typesafe.ai", ("TYPESAFE_API_KEY",)),
         _local("ollama", "http://localhost:11434/v1", _ollama),
         _local("vllm", "http://localhost:8000/v1"),
         _local("llamacpp", "http://localhost:8080/v1"),

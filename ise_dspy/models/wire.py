@@ -1,5 +1,6 @@
 """One exchange with a server over HTTP. lm15 writes and reads each dialect."""
 
+import asyncio
 import socket
 import threading
 import time
@@ -13,7 +14,15 @@ from ise_dspy.errors import InputError, OutageError
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.faults import Fault, Kind
 from ise_dspy.models.forks import renew_in_every_process
-from ise_dspy.models.vendored import ConnectError, ConnectTimeout, HttpResponse, StdlibTransport
+from ise_dspy.models.vendored import (
+    ConnectError,
+    ConnectTimeout,
+    HttpResponse,
+    StdlibAsyncTransport,
+    StdlibTransport,
+    TransportError,
+)
+from ise_dspy.models.waiting import await_, on_loop
 
 MAX_CONNECTIONS = 1024
 _deadline: ContextVar[float] = ContextVar("deadline")
@@ -31,6 +40,7 @@ class Wire:
 
     def renew(self) -> None:
         self._dialects: dict[str | None, Any] = {}  # Each has its own connections.
+        self._async_transports: dict[asyncio.AbstractEventLoop, Any] = {}
         self._lock = threading.Lock()
 
     @property
@@ -56,11 +66,11 @@ class Wire:
         if version := self._endpoint.api_version:  # Azure's dated API names the deployment in its path.
             path = f"/deployments/{quote(self._name, safe='')}/chat/completions?api-version={quote(version, safe='')}"
             sent.url = sent.url.removesuffix("/v1/chat/completions") + path
-        _deadline.set(time.monotonic() + self._timeout)
         try:
-            answer = dialect._send(sent)
-        except lm15.TransportError as error:
-            cause, said = error.__cause__, self._endpoint.quote(error.message)
+            answer = await_(self._send_async(sent)) if on_loop() else self._send(dialect, sent)
+        except (lm15.TransportError, TransportError, TimeoutError) as error:
+            cause = error.__cause__ if isinstance(error, lm15.TransportError) else error
+            said = self._endpoint.quote(str(cause or error) or "timed out")
         else:
             self._has_answered = True
             return answer
@@ -70,13 +80,34 @@ class Wire:
             raise Fault(Kind.PASSING, said, sent=False)
         raise Unreachable(f"Cannot reach {self._model}: {said}. Check that the server is running, and --api-base.")
 
+    def _send(self, dialect: Any, request: Any) -> HttpResponse:
+        _deadline.set(time.monotonic() + self._timeout)
+        return dialect._send(request)
+
+    async def _send_async(self, request: Any) -> HttpResponse:
+        request.read_timeout = request.write_timeout = None  # lm15 would start a task to time each read.
+        async with asyncio.timeout(self._timeout), self._async_transport().stream(request) as answer:
+            return HttpResponse(answer.status, answer.reason, answer.headers, await answer.read())
+
+    def _async_transport(self) -> Any:
+        """Connections belong to the loop that opened them."""
+        loop = asyncio.get_running_loop()
+        with self._lock:
+            if loop not in self._async_transports:
+                living = {other: one for other, one in self._async_transports.items() if not other.is_closed()}
+                untimed = dict.fromkeys(["read_timeout", "write_timeout", "pool_timeout"])
+                self._async_transports = living | {loop: StdlibAsyncTransport(**self._connections(), **untimed)}
+            return self._async_transports[loop]
+
+    def _connections(self) -> dict[str, Any]:
+        return {
+            "connect_timeout": min(self._timeout, 10),
+            "max_connections": MAX_CONNECTIONS,
+            "trust_env": not self._endpoint.nearby,
+        }
+
     def _new_dialect(self, key: str | None, address: str | None = None) -> Any:
-        transport = _Transport(
-            connect_timeout=min(self._timeout, 10),
-            write_timeout=self._timeout,
-            max_connections=MAX_CONNECTIONS,
-            trust_env=not self._endpoint.nearby,
-        )
+        transport = _Transport(write_timeout=self._timeout, **self._connections())
         try:
             config = lm15.RouterConfig(
                 api_keys={self._route: key or "no-key"},  # Given none, lm15 would read OPENAI_API_KEY.

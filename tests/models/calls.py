@@ -32,10 +32,13 @@ def echo(body):
     return body["messages"][-1]["content"]
 
 
-def decide(model, scenario="Rain is due.", schema=SCHEMA, **generation):
+def decide(model, scenario="Rain is due.", schema=SCHEMA, needs_logprobs=False, **generation):
     request = build_request(model, f"Reply in JSON. {scenario}", generation)
     form = {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}
-    return model(replace(request, config=replace(request.config, response_format=form, logprobs=5)))
+    return model(
+        replace(request, config=replace(request.config, response_format=form, logprobs=5)),
+        needs_logprobs=needs_logprobs,
+    )
 
 
 def metered(server, name="openai/sim", *, limits=None, seed=0, **options):

@@ -13,7 +13,8 @@ from tests.models.calls import verdict
 from tests.models.dialects import Anthropic, Gemini
 from tests.simulated.server import Fault, Server
 
-# The error, its words, and the requests that it may cost.
+# The error, its words, and the requests that it may cost. One that may be any row's also costs a control.
+ROWS_OWN = {Kind.FILTERED, Kind.CUT_OFF, Kind.OFF_SCHEMA, Kind.TOO_LONG}
 OUTCOMES = {
     Kind.FILTERED: (ise.BadReplyError, "content filter", 1),
     Kind.CUT_OFF: (ise.BadReplyError, "token limit", 2),
@@ -42,7 +43,9 @@ def test_an_answer_ends_as_its_kind_should_and_leaves_nothing_behind(answer, mon
             kind, words, requests = OUTCOMES[answer.kind]
             with pytest.raises(kind, match=words):
                 program.decide("Second.")
-            assert server.count - before <= requests
+            assert server.count - before <= requests + (answer.kind not in ROWS_OWN) * (
+                1 + (answer.kind is Kind.REFUSED)
+            )
             server.fault = None
         assert program.decide("Second.").decision == "ACT"
 

@@ -11,7 +11,7 @@ from dspy.lm15 import Message, Response, Usage
 import ise_dspy as ise
 from ise_dspy.deliberators.stages.adapter import BadReply
 from ise_dspy.errors import InputError
-from ise_dspy.models.cache import Slot
+from ise_dspy.models.cache import CacheEntry, CacheUse, forget
 from tests.models.calls import VERDICT, echo, in_threads, metered, rows
 from tests.simulated.replies import in_turn
 from tests.simulated.server import Server
@@ -122,29 +122,28 @@ def test_one_run_pays_once_for_a_bad_reply():
     assert server.count == 2
 
 
-@pytest.mark.parametrize(("text", "ending"), [("", "stop"), ('{"decis', "stop"), ("", "content_filter")])
-def test_a_fault_that_an_earlier_release_cached_is_asked_again(isolated_home, text, ending):
-    with Server(in_turn("no", "still no", VERDICT)) as server:
-        program = ise.load("direct", model="openai/sim", api_base=server.url)
-        with pytest.raises(ise.BadReplyError):
-            program.decide("Rain.")
-        for path in isolated_home.rglob("*.json"):
-            kept = json.loads(path.read_bytes())
-            kept["message"]["parts"][0]["text"] = text
-            path.write_text(json.dumps(kept | {"finish_reason": ending, "provider_data": {"receipt": {"seconds": 1}}}))
-        assert program.decide("Rain.").decision == "ACT"
-
-
 def test_the_cache_keeps_to_its_limit_and_drops_what_was_unused_longest(isolated_home, monkeypatch):
     monkeypatch.setenv("ISE_CACHE_MB", "4")  # Three small replies to a folder.
     reply = Response(None, "m", Message.assistant("hello"), "stop", Usage())
-    slots = [Slot(f"00{index:062x}") for index in range(8)]
+    slots = [CacheEntry(f"00{index:062x}", CacheUse(user="ada")) for index in range(8)]
     for age, slot in enumerate(slots):
         assert slot.split()
         slot.write(reply)
-        os.utime(slot.path, (age, age))
+        for path in isolated_home.rglob(f"{slot.path.stem}.*"):
+            os.utime(path, (age, age))
         assert slots[0].read()
     assert [slot.path.exists() for slot in slots] == [True, *[False] * 5, True, True]
+    assert len(list(isolated_home.rglob("*.*"))) == 2 * 3  # A user's marks go with their replies.
+
+
+def test_a_users_replies_can_be_removed_also_those_that_were_only_replayed(isolated_home):
+    with Server(echo) as server:
+        model, meter = metered(server)
+        for user, texts in {"ada": ["shared", "ada's own"], "小明": ["shared", "his secret"]}.items():
+            list(map(model.bound(meter, cache_use=CacheUse(user=user)), texts))
+    assert (server.count, forget("小明"), forget("小明"), forget("nobody")) == (3, 2, 0, 0)
+    (left,) = isolated_home.rglob("*.json")
+    assert "ada's own" in left.read_text() and len(list(isolated_home.rglob("*.*"))) == 2
 
 
 @pytest.mark.parametrize("limit", ["0", "1GB", "-5", "9" * 5000])

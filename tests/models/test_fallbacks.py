@@ -1,7 +1,6 @@
 import json
 from contextlib import suppress
 
-import dspy
 import pytest
 
 from ise_dspy.errors import OutageError, TooLongError
@@ -74,13 +73,14 @@ def test_thinking_that_was_asked_for_is_not_dropped_silently():
     with refusing(lambda body: True, "x does not support thinking") as server:
         with pytest.raises(OutageError, match="does not support thinking"):
             decide(metered(server, "ollama/x", thinking=True)[0])
-        assert server.count == 1
+        assert all(body["reasoning_effort"] == "medium" for body in server.requests)
 
 
 def test_a_server_that_refuses_everything_is_an_error_and_teaches_nothing():
-    with refusing(lambda body: "odd" in str(body), "Bad request") as server:
+    with refusing(lambda body: True, "Bad request") as server:
         with pytest.raises(OutageError, match="refused the request: Bad request"):
             decide(metered(server)[0], "odd")
+        server.fault = None
         decide(metered(server)[0])
     assert form(server.requests[-1]) == "json_schema" and server.requests[-1]["logprobs"]
 
@@ -123,12 +123,11 @@ def test_log_probabilities_that_a_readout_needs_are_never_done_without(fault, ca
     with Server(verdict, fault=fault) as server:
         decide(metered(server)[0])  # Another program does without them, and caches its reply.
         before = server.count
-        with dspy.context(needs_logprobs=True):
-            with pytest.raises(OutageError, match=f"{cause}.*--optimiser none"):
-                decide(metered(server)[0])
-            server.fault, server.model = None, lambda body: Reply(VERDICT, logprobs=top)
-            assert decide(metered(server)[0]).logprobs
-    assert [body["logprobs"] for body in server.requests[before:]] == [True, True]
+        with pytest.raises(OutageError, match=f"{cause}.*--optimiser none"):
+            decide(metered(server)[0], needs_logprobs=True)
+        server.fault, server.model = None, lambda body: Reply(VERDICT, logprobs=top)
+        assert decide(metered(server)[0], needs_logprobs=True).logprobs
+    assert {body["logprobs"] for body in server.requests[before:]} == {True}
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,30 @@ def test_a_readout_that_weighs_log_probabilities_gives_the_same_verdicts_or_none
         ise.load(path, api_base=bare.url).decide(texts[0])
 
 
-@pytest.mark.parametrize("optimiser", ["bootstrap", "gepa"])
-@pytest.mark.parametrize(("fault", "cause"), [(TOO_LONG, "too long"), (Fault(403, "It was flagged"), "content filter")])
+@pytest.mark.parametrize("status", [400, 403, 404, 422, 500, 502])
+def test_a_fault_that_other_rows_do_not_get_is_that_rows_whatever_its_words(serve, status):
+    server = serve(fault=lambda index, body: "ODD" in text_of(body["messages"][-1]) and Fault(status, "E-1742"))
+    program = ise.load("direct", **server.options)
+    if status in (404, 502):  # From a model that has never answered, these are taken at their word.
+        program.decide("Rain.")
+    with pytest.raises(ise.BadReplyError, match=r"answers other texts.*E-1742"):
+        program.decide("An ODD text.")
+    assert program.decide("Snow.").calls == 1
+
+    server.fault = lambda index, body: Fault(status, "E-1742")
+    with pytest.raises((ise.OutageError, ise.InputError), match="E-1742"):
+        program.decide("Hail.")
+
+
+@pytest.mark.parametrize(
+    ("optimiser", "fault", "cause"),
+    [
+        ("bootstrap", TOO_LONG, "too long"),
+        ("gepa", TOO_LONG, "too long"),
+        ("bootstrap", Fault(403, "It was flagged"), "content filter"),
+        ("gepa", Fault(400, "E-1742"), "answers other texts"),
+    ],
+)
 def test_one_rows_fault_is_counted_and_named_and_the_run_goes_on(serve, optimiser, fault, cause):
     rows = [row | {"split": "train" if place < 30 else "test"} for place, row in enumerate(scenarios("exception", 40))]
     rows[3] |= {"id": "odd", "scenario": rows[3]["scenario"] + " ODD"}

@@ -39,12 +39,18 @@ class ReplyAdapter(dspy.Adapter):
     """Serves one call, and keeps its responses. The policy lives here, where no optimiser can rewrite it."""
 
     def __init__(
-        self, policy: str = "", language: Language = "en", *, logprobs: bool = True, partial_demos: bool = False
+        self,
+        policy: str = "",
+        language: Language = "en",
+        *,
+        logprobs: bool = True,
+        needs_logprobs: bool = False,
+        partial_demos: bool = False,
     ) -> None:
         super().__init__()
         self.policy = policy
         self.language = language
-        self.logprobs = logprobs
+        self.logprobs, self.needs_logprobs = logprobs, needs_logprobs
         self.partial_demos = partial_demos
         self.responses: list[Response] = []
 
@@ -79,8 +85,7 @@ class ReplyAdapter(dspy.Adapter):
             if not any((response.provider_data or {}).get("from_earlier_run") for response in self.responses):
                 raise
         self.responses.clear()
-        with dspy.context(afresh=True):  # A bad reply that was only replayed says nothing of the model today.
-            return [ask()]
+        return [ask(refresh=True)]  # A bad reply that was only replayed says nothing of the model today.
 
     def _ask(
         self,
@@ -89,7 +94,10 @@ class ReplyAdapter(dspy.Adapter):
         signature: SignatureMeta,
         demos: Sequence[Any],
         inputs: dict[str, Any],
+        refresh: bool = False,
     ) -> dict[str, Any]:
+        options = {"needs_logprobs": self.needs_logprobs, "refresh": refresh}
+        options = options if getattr(lm, "takes_call_options", False) else {}
         note = ""
         for repairing in (False, True):
             request = build_request(lm, self.format(signature, demos, inputs, note), lm_kwargs)
@@ -99,7 +107,7 @@ class ReplyAdapter(dspy.Adapter):
                 response_format={"type": "json_schema", "name": "reply", "schema": schema, "strict": True},
                 logprobs=TOP_LOGPROBS if self.logprobs and "decision" in signature.output_fields else None,
             )
-            response = lm(replace(request, config=config))
+            response = lm(replace(request, config=config), **options)
             self.responses.append(response)
             text = response_text(response) or ""
             if response.finish_reason == "content_filter":  # A repair would meet the same filter.

@@ -54,15 +54,20 @@ class PlainAdapter(dspy.Adapter):
         adapter = (
             NativeAdapter(manner.policy, manner.language)
             if is_native(asked)
-            else ReplyAdapter(manner.policy, manner.language, logprobs=manner.logprobs, partial_demos=True)
+            else ReplyAdapter(
+                manner.policy,
+                manner.language,
+                logprobs=manner.logprobs,
+                needs_logprobs=manner.needs_logprobs and "decision" in signature.output_fields,
+                partial_demos=True,
+            )
         )
         call = Call(self._caller(), {name: inputs[name] for name in signature.input_fields if name in inputs})
         call.responses = adapter.responses
         for log in self.logs:
             log.append(call)
         try:
-            with dspy.context(needs_logprobs=manner.needs_logprobs and "decision" in signature.output_fields):
-                outputs, *_ = adapter(manner.lm(lm), lm_kwargs, asked, demos, inputs)
+            outputs, *_ = adapter(manner.lm(lm), lm_kwargs, asked, demos, inputs)
         except BadReply as error:
             error.signature = signature  # GEPA finds the predictor by it.
             raise

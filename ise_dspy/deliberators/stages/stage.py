@@ -82,11 +82,11 @@ class Stage(dspy.Predict):
         self.needs_logprobs = False  # Whether a readout weighs them, so that a reply without them is no use.
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
-        adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs)
+        adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs, needs_logprobs=self.needs_logprobs)
         call = Call(self.name, inputs, adapter.responses)
         for log in open_logs():
             log.append(call)
-        with dspy.context(adapter=adapter, needs_logprobs=self.needs_logprobs, warn_on_type_mismatch=False):
+        with dspy.context(adapter=adapter, warn_on_type_mismatch=False):
             call.outputs = super().forward(**inputs)
         return call.outputs
 

@@ -61,14 +61,16 @@ class ServedStage(Stage):
 class _Served:
     """Stands in front of the user's LM for one call."""
 
+    takes_call_options = True
+
     def __init__(self, lm: dspy.BaseLM, serving: Serving, tolerance: Tolerance) -> None:
         self.lm, self.serving, self.tolerance = lm, serving, tolerance
-        self.needed = {"logprobs"} if dspy.settings.get("needs_logprobs") else set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)
 
-    def __call__(self, request: Request) -> Response:
+    def __call__(self, request: Request, *, needs_logprobs: bool = False, refresh: bool = False) -> Response:
+        self.needed = {"logprobs"} if needs_logprobs else set()
         unset = {name: value for name, value in self.serving.sampling.items() if getattr(request.config, name) is None}
         request = replace(request, config=replace(request.config, **unset))
         try:
