@@ -3,6 +3,7 @@
 import io
 import os
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -75,13 +76,17 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}{place} is not valid YAML: {cause}. Indent with spaces, and check quotes.") from None
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Write a file whole or not at all: a crash leaves the earlier version in place."""
+def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Write a file whole or not at all: a crash leaves the earlier version in place.
+
+    Only its owner can read a `private` file. Any other is no more open than the file that it replaces.
+    """
     draft = _draft_for(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o600 if private else path.stat().st_mode & 0o777 if path.exists() else 0o666
         try:
-            with draft.open("wb") as file:
+            with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from ise_dspy.data.tables import (
     MAX_BYTES,
     MAX_DEPTH,
     SPLIT_NAMES,
+    Layout,
     Table,
     check_row_count,
     check_row_size,
@@ -35,7 +36,7 @@ def read_json(path: Path, wanted: Sequence[str]) -> list[Table]:
     if len(values) == 1 and (tables := _unwrapped(name, values[0][1], wanted)):
         return tables
     check_row_count(name, len(values))
-    return [Table(name, [line for place, value in values if (line := line_of(place, value))])]
+    return [Table(name, [line for place, value in values if (line := line_of(place, value))], layout=Layout())]
 
 
 def _check_unparsed(path: Path, text: str) -> None:
@@ -86,18 +87,26 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 def _unwrapped(name: str, document: Any, wanted: Sequence[str]) -> list[Table]:
     """The rows inside a file's only value; nothing if that value is itself a row."""
     if isinstance(document, list):
-        return [table_of(name, document)]
+        return [table_of(name, document, layout=Layout())]
     if not isinstance(document, dict) or not document:
         return []
-    if set(map(column_key, wanted)) & set(map(column_key, document)):
+    if _has_any(document, wanted):
         return _by_column(name, document)
     lists = {
         key: rows for key, rows in document.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)
     }
+    if not all(column_key(key) in SPLIT_NAMES for key in lists):  # A chat export may also list its participants.
+        lists = {key: rows for key, rows in lists.items() if any(_has_any(row, wanted) for row in rows)} or lists
     if lists and all(column_key(key) in SPLIT_NAMES for key in lists):
-        return [table_of(f"{name}, {quoted(key)}", rows, SPLIT_NAMES[column_key(key)]) for key, rows in lists.items()]
+        rest = {key: value for key, value in document.items() if key not in lists}
+        layout = None if Layout().key in rest else Layout(document=rest or None)
+        return [
+            table_of(f"{name}, {quoted(key)}", rows, SPLIT_NAMES[column_key(key)], layout)
+            for key, rows in lists.items()
+        ]
     if len(lists) == 1:
-        return [table_of(name, lists.popitem()[1])]
+        key, rows = lists.popitem()
+        return [table_of(name, rows, layout=Layout(document=document, key=key))]
     if all(isinstance(row, dict) for row in document.values()):
         return [
             table_of(
@@ -105,6 +114,10 @@ def _unwrapped(name: str, document: Any, wanted: Sequence[str]) -> list[Table]:
             )
         ]
     return []
+
+
+def _has_any(row: Any, wanted: Sequence[str]) -> bool:
+    return isinstance(row, dict) and not set(map(column_key, wanted)).isdisjoint(map(column_key, row))
 
 
 def _by_column(name: str, document: dict[str, Any]) -> list[Table]:

@@ -3,13 +3,16 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ise_dspy.data.tables import (
+    FORMULA,
     MAX_BYTES,
     MAX_ROWS,
+    Layout,
     Line,
     Table,
     check_row_count,
@@ -42,7 +45,10 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> list[Table]:
             raise InputError(f"{path}, row {len(grid) + 1}: a quoted cell does not end properly. {fix}") from None
         # Spreadsheets quote a TSV's cells, but plain TSV has no quoting: there a quote is part of the text.
         grid = list(islice(_cells(text, delimiter, quoting=csv.QUOTE_NONE), MAX_ROWS + 2))
-    return [_table(str(path), grid, wanted, delimited=True)]
+    start = _header(grid, wanted)[1]
+    if grid and "label_format" in map(column_key, grid[start]):  # `ise label` wrote it, and guarded its formulas.
+        grid = [[cell.removeprefix("'") if FORMULA.match(cell) else cell for cell in row] for row in grid]
+    return [replace(_table(str(path), grid, wanted, delimited=True), layout=Layout(grid[:start], delimiter))]
 
 
 def read_workbook(path: Path, wanted: Sequence[str]) -> list[Table]:

@@ -24,6 +24,8 @@ SPLIT_NAMES = {
 LABEL_COLUMNS = ("label_source", "label_chance", "label_asked", "label_model", "label_model_p_act", "label_format")
 _SPELLINGS = {name.replace("_", ""): name for name in (*LABEL_COLUMNS, "label_original")}
 _REPEATED = object()
+# In a CSV, only an apostrophe keeps a spreadsheet from running such a cell. A negative number is safe.
+FORMULA = re.compile(r"(?!-[\d.,]+$)['\s]*[-=+@＝＋－＠]")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -70,12 +72,26 @@ class Line:
 
 
 @dataclass(frozen=True, slots=True)
+class Layout:
+    """What a file holds around its rows: a CSV's `title` rows and `delimiter`, or a JSON `document` and their `key`."""
+
+    title: Sequence[Sequence[str]] = ()
+    delimiter: str | None = None
+    document: Mapping[str, Any] | None = None
+    key: str = "rows"
+
+
+@dataclass(frozen=True, slots=True)
 class Table:
-    """The lines of one file, sheet or split. `split` is the one that its name gives it, if any."""
+    """The lines of one file, sheet or split. `split` is the one that its name gives it, if any.
+
+    It has a `layout` if that and its lines are enough to write the whole file again.
+    """
 
     name: str
     lines: list[Line]
     split: str | None = None
+    layout: Layout | None = None
 
     def require(self, columns: Mapping[str, str]) -> None:
         """Refuse a table without rows, or without one of `columns`, which maps each name to the fix."""
@@ -86,11 +102,11 @@ class Table:
                 raise InputError(f"{self.name} has no {column!r} column, only {listed(self.lines[0].cells)}. {fix}")
 
 
-def table_of(name: str, rows: Sequence[Any], split: str | None = None) -> Table:
+def table_of(name: str, rows: Sequence[Any], split: str | None = None, layout: Layout | None = None) -> Table:
     """A table from a list of mappings."""
     check_row_count(name, len(rows))
     lines = (line_of(f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
-    return Table(name, [line for line in lines if line], split)
+    return Table(name, [line for line in lines if line], split, layout)
 
 
 def line_of(place: str, row: Any) -> Line | None:

@@ -1,15 +1,18 @@
-"""Write rows in any format that can be read back. Text stays text: nothing becomes a formula in a workbook."""
+"""Write rows in any format that can be read back. Text stays text: a spreadsheet runs none of it as a formula."""
 
 import csv
 import io
 import json
 import re
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ise_dspy.data.formats import FORMATS
+from ise_dspy.data.formats import FORMATS, read_file
+from ise_dspy.data.tables import FORMULA, Layout
 from ise_dspy.errors import InputError
 
 Rows = Sequence[Mapping[str, Any]]
@@ -19,19 +22,32 @@ MAX_CELL = 32_767
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def encoded(path: Path, rows: Rows) -> bytes:
+def encoded(path: Path, rows: Rows, layout: Layout | None = None) -> bytes:
     """The content of a file of that name."""
     writer = _WRITERS.get(path.suffix.lower())
     if writer is None:
         raise InputError(f"Cannot tell the format of {path} from its name. Name it for {FORMATS}.")
     try:
-        return writer(rows)
+        return writer(rows, layout or Layout())
     except (ValueError, TypeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(f"{path} cannot hold these rows ({cause}). Write a .jsonl file.") from None
 
 
-def as_workbook(rows: Rows, dress: Callable[[Any], None] = lambda sheet: None) -> bytes:
+def holds_only_values(path: Path, wanted: Sequence[str]) -> bool:
+    """Whether writing the file's rows gives the file again, so that it has no other sheet, formula, style or type."""
+    try:
+        again = encoded(path, [dict(line.written()) for line in read_file(path, wanted)[0].lines])
+    except InputError:
+        return False
+    if path.suffix.lower() != ".xlsx":
+        return again == path.read_bytes()
+    with zipfile.ZipFile(path) as theirs, zipfile.ZipFile(io.BytesIO(again)) as ours:
+        parts = [{(one.filename, one.CRC) for one in book.infolist()} for book in (theirs, ours)]
+    return {name for name, _ in parts[0] ^ parts[1]} <= {"docProps/core.xml"}  # That part holds the time of writing.
+
+
+def as_workbook(rows: Rows, style: Callable[[Any], None] = lambda sheet: None) -> bytes:
     from openpyxl import Workbook
 
     book, content = Workbook(), io.BytesIO()
@@ -43,16 +59,25 @@ def as_workbook(rows: Rows, dress: Callable[[Any], None] = lambda sheet: None) -
                 raise ValueError(f"row {number} has a text of more than {MAX_CELL:,} characters")
             else:
                 book.active.cell(number, column, text).data_type = "s"
-    dress(book.active)
+    style(book.active)
     book.save(content)
     return content.getvalue()
 
 
-def _delimited(rows: Rows, delimiter: str) -> bytes:
+def _delimited(rows: Rows, layout: Layout, delimiter: str) -> bytes:
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(_grid(rows))
+    csv.writer(text, delimiter=layout.delimiter or delimiter).writerows(
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
+        for row in (*layout.title, *_grid(rows))
+    )
     content = text.getvalue()
     return content.encode("utf-8" if content.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8.
+
+
+def _document(rows: Rows, layout: Layout, *, lines: bool) -> bytes:
+    if layout.document:
+        return _json({**layout.document, layout.key: rows}, indent=2) + b"\n"
+    return b"".join(_json(row) + b"\n" for row in rows) if lines else b"[\n" + b",\n".join(map(_json, rows)) + b"\n]\n"
 
 
 def _parquet(rows: Rows) -> bytes:
@@ -68,22 +93,23 @@ def _parquet(rows: Rows) -> bytes:
 
 def _grid(rows: Rows) -> list[list[Any]]:
     names = _names(rows)
-    return [names, *([_flat(row.get(name)) for name in names] for row in rows)]
+    return [names, *([flat(row.get(name)) for name in names] for row in rows)]
 
 
 def _names(rows: Rows) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def _flat(value: Any) -> Any:
+def flat(value: Any) -> Any:
+    """A value as one cell can hold it."""
     if isinstance(value, int) and abs(value) >= 10**15:  # A spreadsheet would round it.
         return str(value)
     value = value.tolist() if hasattr(value, "tolist") else value
     return _json(value).decode() if isinstance(value, dict | list | tuple) else value
 
 
-def _json(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, default=_jsonable).encode("utf-8", "backslashreplace")
+def _json(value: Any, indent: int | None = None) -> bytes:
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=_jsonable).encode("utf-8", "backslashreplace")
 
 
 def _jsonable(value: Any) -> Any:
@@ -92,11 +118,11 @@ def _jsonable(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-_WRITERS: dict[str, Callable[[Rows], bytes]] = {
-    ".csv": lambda rows: _delimited(rows, ","),
-    **dict.fromkeys([".tsv", ".txt"], lambda rows: _delimited(rows, "\t")),
-    ".json": lambda rows: b"[\n" + b",\n".join(map(_json, rows)) + b"\n]\n",
-    **dict.fromkeys([".jsonl", ".ndjson"], lambda rows: b"".join(_json(row) + b"\n" for row in rows)),
-    ".parquet": _parquet,
-    ".xlsx": as_workbook,
+_WRITERS: dict[str, Callable[[Rows, Layout], bytes]] = {
+    ".csv": partial(_delimited, delimiter=","),
+    **dict.fromkeys([".tsv", ".txt"], partial(_delimited, delimiter="\t")),
+    ".json": partial(_document, lines=False),
+    **dict.fromkeys([".jsonl", ".ndjson"], partial(_document, lines=True)),
+    ".parquet": lambda rows, layout: _parquet(rows),
+    ".xlsx": lambda rows, layout: as_workbook(rows),
 }

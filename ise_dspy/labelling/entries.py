@@ -1,18 +1,23 @@
 """One row of a label file: the user's own cells, its label, and how that came about."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from ise_dspy.data.cells import chance_in, label_in, source_in, text_in
+from ise_dspy.data.cells import label_in, source_in, text_in
+from ise_dspy.data.label_columns import FORMAT, provenance_in
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import Label, LabelSource
-from ise_dspy.data.tables import Line, column_key
+from ise_dspy.data.tables import LABEL_COLUMNS, Line, column_key, is_blank
+from ise_dspy.data.writing import flat
+from ise_dspy.deliberators.records import fingerprint
 
 Asked = Literal["random", "doubtful"]
 _ASKED: dict[str | None, Asked] = {"random": "random", "doubtful": "doubtful"}
+_UNSTABLE = re.compile(r"\s|(?<=\d)t(?=\d)|\.0$")  # Formats differ in spacing, the T of a time, and whole numbers.
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Entry:
     """`asked` is why the row was put to a person, who may not have answered yet. `model_probability` is of ACT."""
 
@@ -31,51 +36,58 @@ class Entry:
     def of(cls, line: Line, name: str, scenario: str, options: DataOptions, usual: LabelSource) -> Self:
         """`usual` is the source of a label that names none."""
         entry = cls(name, scenario, text_in(line, options.group_column or "group"), _own_cells(line, options))
-        entry.asked = _ASKED.get(text_in(line, "label_asked"))
-        if line.get("label_model") is not None:
-            entry.model_label = label_in(line, "label_model", None)
-            entry.model_probability = _probability_in(line)
+        entry.asked = _ASKED.get((text_in(line, "label_asked") or "").lower())
         source, column = source_in(line), options.label_column
         # Beside a column of the user's own, ours holds what that one lacks, and a person's second thoughts.
         if source and line.get("label") and (line.get(column) is None or (entry.asked and source == "person")):
             column = "label"
-        if line.get(column) is not None:
-            entry.label = label_in(line, column, options.act_label)
-            edited = source == "model" and entry.model_label not in (None, entry.label)
-            entry.source = "person" if edited else source or usual
-            entry.chance = None if entry.source == "model" else chance_in(line)
-            if entry.source == "model":
-                entry.model_label = entry.label
+        entry.label = None if line.get(column) is None else label_in(line, column, options.act_label)
+        source, entry.model_label, entry.chance = provenance_in(line, entry.label)
+        entry.source = (source or usual) if entry.label else None
+        if entry.source == "model":
+            entry.model_label = entry.label
+        entry.model_probability = _probability_in(line) if entry.model_label else None
         return entry
 
     @property
     def by_people(self) -> bool:
         return self.source in ("person", "feedback")
 
+    @property
+    def answered(self) -> bool:
+        return self.source == "person"
+
+    @property
+    def text(self) -> str:
+        """The key that its copies share."""
+        return fingerprint(self.scenario)
+
+    def answer(self, label: Label) -> None:
+        if not self.answered:
+            self.chance = None  # That of being shown to a user says nothing of this label.
+        self.label, self.source, self.asked = label, "person", self.asked or "doubtful"
+
     def copy_label(self, other: "Entry") -> None:
         """Take the other's label, with its history."""
         self.label, self.source, self.chance, self.asked = other.label, other.source, other.chance, other.asked
         self.model_label, self.model_probability = other.model_label, other.model_probability
 
+    def comparable(self) -> dict[str, str]:
+        return comparable(self.cells)
+
     def written(self) -> dict[str, Any]:
-        """Format 1. A later format would add a `label_format` column."""
-        return self.cells | {
-            "label": self.label,
-            "label_source": self.source,
-            "label_chance": self.chance,
-            "label_asked": self.asked,
-            "label_model": self.model_label,
-            "label_model_p_act": self.model_probability,
-        }
+        ours = self.source, self.chance, self.asked, self.model_label, self.model_probability, FORMAT
+        return self.cells | {"label": self.label} | dict(zip(LABEL_COLUMNS, ours, strict=True))
 
 
-_OURS = Entry("", "", None, {}).written().keys()
+def comparable(cells: dict[str, Any]) -> dict[str, str]:
+    """The filled cells in a form that is the same whichever file format held them."""
+    filled = ((name, str(flat(value))) for name, value in cells.items() if not is_blank(value))
+    return {column_key(name): _UNSTABLE.sub("", text.casefold()) for name, text in filled}
 
 
 def _own_cells(line: Line, options: DataOptions) -> dict[str, Any]:
-    if text_in(line, "label_format") not in (None, "1"):
-        raise line.error("a later release wrote this label file. Upgrade ise-dspy.")
-    cells = {name: value for name, value in line.written() if column_key(name) not in _OURS}
+    cells = {name: value for name, value in line.written() if column_key(name) not in ("label", *LABEL_COLUMNS)}
     # Ours replaces a `label` column, which loses something only if that held more than ACT and ABSTAIN.
     other_meaning = options.act_label is not None or column_key(options.label_column) != "label"
     if other_meaning and line.has("label") and not source_in(line) and not line.has("label_original"):

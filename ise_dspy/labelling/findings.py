@@ -41,27 +41,24 @@ class Conflict(BaseModel):
 
 
 def agreement(table: LabelTable) -> Agreement | None:
-    """Wilson's interval, on the number of equal answers that the weighted ones are worth."""
-    weights, agreed = [], 0.0
-    for copies in table.texts.values():
-        drawn = [(one, 1 / one.chance) for one in copies if one.source == "person" and one.chance and one.model_label]
-        if drawn:
-            weights.append(sum(weight for _, weight in drawn))
-            agreed += sum(weight for entry, weight in drawn if entry.label == entry.model_label)
+    """Wilson's interval, on the effective sample size of the weighted answers."""
+    drawn = [(one, 1 / one.chance) for one in table.entries if one.answered and one.chance and one.model_label]
+    weights = [weight for _, weight in drawn]
+    agreed = sum(weight for entry, weight in drawn if entry.label == entry.model_label)
     if not weights:
         return None
-    rate, worth = min(agreed / sum(weights), 1), sum(weights) ** 2 / sum(weight**2 for weight in weights)
+    rate, effective = min(agreed / sum(weights), 1), sum(weights) ** 2 / sum(weight**2 for weight in weights)
 
     def margin(rows: float) -> float:
         return Z * math.sqrt(rate * (1 - rate) * rows + Z**2 / 4) / (rows + Z**2)
 
-    centre = (rate * worth + Z**2 / 2) / (worth + Z**2)
-    needed = brentq(lambda rows: margin(rows) - margin(worth) / 2, worth, 100 * worth)
+    centre = (rate * effective + Z**2 / 2) / (effective + Z**2)
+    needed = brentq(lambda rows: margin(rows) - margin(effective) / 2, effective, 100 * effective)
     return Agreement(
         rate=rate,
-        interval=(max(centre - margin(worth), 0), min(centre + margin(worth), 1)),
+        interval=(max(centre - margin(effective), 0), min(centre + margin(effective), 1)),
         rows=len(weights),
-        answers_to_halve=math.ceil(len(weights) * (needed / worth - 1)),
+        answers_to_halve=math.ceil(len(weights) * (needed / effective - 1)),
     )
 
 
@@ -73,8 +70,8 @@ def suspects(table: LabelTable, doubts: Mapping[str, float]) -> list[Suspect]:
     found = (
         Suspect(id=entry.id, label=entry.label, label_source=entry.source, doubt=doubt, scenario=entry.scenario)
         for text, doubt in doubts.items()
-        if doubt > 0.5 and len({entry.label for entry in table.texts[text]}) == 1
-        for entry in table.texts[text][:1]
+        if doubt > 0.5 and len({entry.label for entry in table.texts[text]} - {None}) == 1
+        for entry in [max(table.texts[text], key=lambda entry: (entry.asked is not None, entry.by_people))]
         if entry.label and entry.source and entry.asked != "random" and not (entry.asked and entry.by_people)
     )
     return list(islice(found, MOST_SUSPECTS))
@@ -87,5 +84,5 @@ def conflicts(table: LabelTable) -> list[Conflict]:
             abstain=[entry.id for entry in copies if entry.label == "ABSTAIN"],
             scenario=copies[0].scenario,
         )
-        for copies in map(table.texts.__getitem__, table.conflicts())
+        for copies in table.conflicts()
     ]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from ise_dspy.data.sources import each_source
 from ise_dspy.data.tables import listed
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
@@ -49,12 +50,13 @@ class LabelOptions(BatchOptions):
 
 
 class Labelling(BaseModel):
-    """The counts are of rows, except that a text's copies are one of the `questions` and one of the `answers`."""
+    """The counts are of rows. Those that were `skipped`, for having no text, are in no other count."""
 
     out: Path | None
     rows: int
     act: int
     unlabelled: int
+    skipped: int
     label_sources: dict[str, int]
     random_sample: int
     questions: int
@@ -90,7 +92,7 @@ def run_labelling(
     given = {text for text, copies in table.texts.items() if any(entry.model_label for entry in copies)}
     file = LabelFile(options.out, table, events, options, fields) if options.out else None
     answers = _merge(table, options.answers, options.act_label) if options.answers else 0
-    table.spread()
+    table.share_model_labels()
     wanted = for_the_model(table, given, options.limit) if program else []
     if options.dry_run:
         scenarios = [table.texts[text][0].scenario for text in wanted]
@@ -127,8 +129,9 @@ def run_labelling(
         rows=len(table.entries),
         act=sum(entry.label == "ACT" for entry in table.entries),
         unlabelled=len(table.entries) - sources.total(),
+        skipped=len(table.rows) - len(table.entries),
         label_sources=sources,
-        random_sample=sum(entry.source == "person" and entry.chance is not None for entry in table.entries),
+        random_sample=sum(entry.answered and entry.chance is not None for entry in table.entries),
         questions=len(questions),
         sheet=options.sheet if questions else None,
         answers=answers,
@@ -144,21 +147,20 @@ def _check_apart(events: Any, options: LabelOptions) -> None:
     if options.out:
         check_apart(options.out, options.answers, options.program, options.policy, options.instructions)
     if options.out and options.sheet:
-        check_apart(options.sheet, events)
+        check_apart(options.sheet, *each_source(events))
         if options.sheet.resolve() == options.out.resolve():
             raise InputError("--sheet and --out name one file. Give the sheet a name of its own.")
 
 
 def _merge(table: LabelTable, sheet: Path, act_label: str | None) -> int:
-    answers, changed = read_answers(sheet, table, act_label), []
-    if unasked := sum(not any(entry.asked for entry in table.texts[text]) for text in answers):
+    answers = read_answers(sheet, table, act_label)
+    if unasked := sum(not entry.asked for entry in answers):
         fix = "If the sheet came from --ask, merge it into the --out file of that run."
         table.notices.append(f"{unasked:,} answers are not known to be of a random sample, so they only teach. {fix}")
-    for text, label in answers.items():
-        changed += [entry.id for entry in table.texts[text] if entry.source == "person" and entry.label != label]
-        table.give_answer(text, label)
-    if changed:
+    if changed := [entry.id for entry, answer in answers.items() if entry.answered and entry.label != answer]:
         table.notices.append(f"The answers changed {len(changed):,} labels that people gave: ids {listed(changed)}.")
     if not answers:
         table.notices.append(f"{sheet} holds no answer. Write ACT or ABSTAIN in its 'label' column, and save it.")
+    for entry, answer in answers.items():
+        entry.answer(answer)
     return len(answers)

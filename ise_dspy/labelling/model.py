@@ -35,7 +35,7 @@ def ask_the_model(table: LabelTable, texts: Iterable[str], program: Program, met
             if isinstance(result, IseError):
                 failures.append((table.texts[text][0].id, result))
             else:
-                table.give_verdict(text, result.decision, result.probability)
+                table.set_model_label(text, result.decision, round(result.probability, 4))
             if len(failures) == done == GIVE_UP_AFTER:
                 raise failure_of(failures)
             advance()

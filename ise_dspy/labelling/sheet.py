@@ -12,6 +12,7 @@ from ise_dspy.data.writing import as_workbook, encoded
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.files import check_writable, write_whole
+from ise_dspy.labelling.entries import Entry, comparable
 from ise_dspy.labelling.table import LabelTable
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -31,42 +32,49 @@ def check_sheet(path: Path, table: LabelTable, act_label: str | None) -> None:
             raise InputError(
                 f"{path} exists, and is no sheet of these events. Choose another name. ({error})"
             ) from None
-        if not all(map(table.answered, answers)):
+        if not all(entry.answered for entry in answers):
             raise InputError(f"{path} holds answers that are not merged yet. Add --answers {path}, or rename it.")
 
 
-def write_sheet(path: Path, table: LabelTable, texts: Sequence[str]) -> None:
-    guard = str if path.suffix.lower() == ".xlsx" else _guarded
-    entries = [table.texts[text][0] for text in texts]
-    rows = [{"id": guard(entry.id), "scenario": guard(_shown(entry.scenario)), "label": None} for entry in entries]
-    write_whole(path, as_workbook(rows, _dress) if guard is str else encoded(path, rows))
+def write_sheet(path: Path, table: LabelTable, entries: Sequence[Entry]) -> None:
+    rows = [sheet_row(table, entry) for entry in entries]
+    write_whole(
+        path, as_workbook(rows, _style) if path.suffix.lower() == ".xlsx" else encoded(path, rows), private=True
+    )
 
 
-def read_answers(path: Path, table: LabelTable, act_label: str | None) -> dict[str, Label]:
-    """The answer for each text that has one. Rows are found by their text too, since spreadsheets rewrite ids."""
+def sheet_row(table: LabelTable, entry: Entry, label: Label | None = None) -> dict[str, str | None]:
+    context = {name: _shown(text) for name, text in table.context(entry).items()}
+    return {"id": entry.id, "scenario": _shown(entry.scenario), "label": label, **context}
+
+
+def read_answers(path: Path, table: LabelTable, act_label: str | None) -> dict[Entry, Label]:
+    """The answer for each row that has one. Spreadsheets rewrite ids, so rows are found by their other cells too."""
     lines = []
     for sheet in read_file(path, ("id", "label")):
         sheet.require({"label": "Keep the sheet's header."})
         lines += sheet.lines
-    by_id = {entry.id: text for text, copies in table.texts.items() for entry in copies}
-    shown = {text: _key(copies[0].scenario) for text, copies in table.texts.items()}
-    by_shown = {key: text for text, key in shown.items()}
+    by_id = {entry.id: entry for entry in table.entries}
+    by_text = {_key(copies[0].scenario): copies for copies in table.texts.values()}
+    answers: dict[Entry, Label] = {}
 
-    def find(line: Line) -> str:
+    def find(line: Line) -> Entry:
         name, scenario = text_in(line, "id") or "", text_in(line, "scenario")
         named = by_id.get(name) or by_id.get(name.removeprefix("'"))
-        if named and (scenario is None or shown[named] == _key(scenario)):
-            return named
-        if scenario and _key(scenario) in by_shown:
-            return by_shown[_key(scenario)]
-        if named and any(entry.asked for entry in table.texts[named]):  # Its text was edited.
+        if copies := by_text.get(_key(scenario or "")):
+            cells = comparable(dict(line.written())).items()
+
+            def fit(entry: Entry) -> tuple[int, bool, bool]:
+                return len(entry.comparable().items() & cells), entry is named, entry not in answers
+
+            return max([entry for entry in copies if entry.asked or entry is named] or copies, key=fit)
+        if named and (scenario is None or named.asked):  # Its text was removed or edited.
             return named
         raise line.error(f"no event has the id {quoted(name)} and this text. Is it the sheet of other events?")
 
-    answers: dict[str, Label] = {}
     for line in lines:
         if (label := _answer_in(line, act_label)) and answers.setdefault(find(line), label) != label:
-            raise line.error("an earlier row has the same scenario, with the other answer. Make them agree.")
+            raise line.error("an earlier row is for the same event, with the other answer. Make them agree.")
     return answers
 
 
@@ -90,19 +98,14 @@ def _key(scenario: str) -> str:
     return fingerprint(_shown(scenario).lstrip("'"))
 
 
-def _guarded(text: str) -> str:
-    """A CSV has no types, so only an apostrophe keeps a spreadsheet from running such a cell as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠")) else text
-
-
-def _dress(sheet: Any) -> None:
+def _style(sheet: Any) -> None:
     from openpyxl.styles import Alignment, Font
     from openpyxl.worksheet.datavalidation import DataValidation
 
-    for column, width in zip("ABC", (14, 100, 14), strict=True):
-        sheet.column_dimensions[column].width = width
-        sheet[f"{column}1"].font = Font(bold=True)
-        for cell in sheet[column]:
+    for cells in sheet.columns:
+        sheet.column_dimensions[cells[0].column_letter].width = 100 if cells[0].value == "scenario" else 20
+        cells[0].font = Font(bold=True)
+        for cell in cells:
             cell.alignment, cell.number_format = Alignment(wrap_text=True, vertical="top"), "@"
     choices = DataValidation(type="list", formula1='"ACT,ABSTAIN"', allow_blank=True)
     choices.add(f"C2:C{sheet.max_row}")

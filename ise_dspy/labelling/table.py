@@ -1,105 +1,90 @@
-"""Every event with its label so far. Copies of one text are labelled together."""
+"""Every event with its label so far. A model labels a text for all its copies; a person labels one row."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ise_dspy.data.inputs import inputs_in
+from ise_dspy.data.inputs import has_text, inputs_in
+from ise_dspy.data.label_columns import upgrade
 from ise_dspy.data.labelled import other_labels
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import SPLITS, Label
+from ise_dspy.data.rows import Label
+from ise_dspy.data.scenarios import without_text
 from ise_dspy.data.sources import BUNDLED, open_source
-from ise_dspy.data.tables import column_key, listed
-from ise_dspy.data.writing import encoded
-from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.errors import InputError
+from ise_dspy.data.tables import Layout, column_key, is_blank
+from ise_dspy.data.writing import flat
 from ise_dspy.labelling.entries import Entry
 
+# Another label, a decision log's verdict or a worked demo would sway whoever answers.
+_NOT_SHOWN = ("id", "scenario", "label_original", "decision", "decided_by", "worked")
 
+
+@dataclass
 class LabelTable:
-    """`texts` holds the entries of each distinct text, by its fingerprint."""
+    """`rows` are all that the file holds. The `entries` are those with a text, and `texts` has them by fingerprint."""
 
-    def __init__(self, entries: list[Entry], notices: Sequence[str] = ()) -> None:
-        self.entries, self.notices = entries, list(notices)
-        self.texts: dict[str, list[Entry]] = {}
-        for entry in entries:
-            self.texts.setdefault(fingerprint(entry.scenario), []).append(entry)
+    rows: list[Entry]
+    notices: list[str]
+    hidden: set[str]
+    layout: Layout | None
+    entries: list[Entry] = field(init=False)
+    texts: dict[str, list[Entry]] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.entries = [entry for entry in self.rows if entry.scenario]
+        for entry in self.entries:
+            self.texts.setdefault(entry.text, []).append(entry)
 
     @classmethod
-    def read(cls, source: Any, options: DataOptions, record_fields: Sequence[str] = ()) -> Self:
-        opened = open_source(source, (*options.scenario_column, *record_fields), to_label=True)
-        tables = sorted(opened.tables, key=lambda table: SPLITS.index(table.split or "train"))
-        named = {options.group_column: "group", options.label_column: "label"}
-        for table in tables:
-            table.require(
-                {
-                    column: f"Name the right one with --{role}-column."
-                    for column, role in named.items()
-                    if column and column_key(column) != role
-                }
-            )
-        lines = [(line, table.split) for table in tables for line in table.lines]
-        inputs = inputs_in(tables, options, record_fields)
-        entries = []
-        bundled = any(notice.format(name) in opened.facts.notices for name, notice in BUNDLED.items())
-        for (line, split), name, (_, scenario) in zip(
-            lines, (one.id for one in opened.identified()), inputs, strict=True
-        ):
-            entries.append(Entry.of(line, name, scenario, options, "model" if bundled else "person"))
+    def read(cls, events: Any, options: DataOptions, fields: Sequence[str] = ()) -> Self:
+        """`fields` are those of the labelling program's records."""
+        source = open_source(events, (*options.scenario_column, *fields), to_label=True)
+        for table in source.tables:
+            for column, role in ((options.group_column, "group"), (options.label_column, "label")):
+                named = column and column_key(column) != role
+                table.require({str(column): f"Name the right one with --{role}-column."} if named else {})
+        tables = [
+            replace(table, lines=[line for line in table.lines if has_text(line, options, fields)])
+            for table in source.tables
+        ]
+        lines = [line for table in tables for line in table.lines]
+        inputs = inputs_in([table for table in tables if table.lines] or source.tables, options, fields)
+        scenarios = {id(line): scenario for line, (_, scenario) in zip(lines, inputs, strict=True)}
+        upgrade(source.lines, lambda line: scenarios.get(id(line), ""))
+
+        bundled = any(notice.format(name) in source.facts.notes for name, notice in BUNDLED.items())
+        rows = []
+        for name, line, split in source.identified():
+            rows.append(Entry.of(line, name, scenarios.get(id(line), ""), options, "model" if bundled else "person"))
             if split and not line.has("split"):
-                entries[-1].cells["split"] = split
-        labelled = [line for line, _ in lines if line.get(options.label_column) is not None]
-        return cls(entries, other_labels(labelled, options, opened.facts.name))
+                rows[-1].cells["split"] = split
+        labelled = [line for line in lines if line.get(options.label_column) is not None]
+        notices = [*other_labels(labelled, options, source.facts.name), *without_text(len(rows) - len(lines))]
+        hidden = {*map(column_key, (*_NOT_SHOWN, *options.scenario_column, *fields, options.label_column))}
+        return cls(rows, notices, hidden, source.tables[0].layout)
 
-    def resume(self, earlier: "LabelTable", path: Path) -> None:
-        """Go on from the labels that an earlier run wrote to `path`, which is about to be replaced."""
-        gone = [text for text in earlier.texts if text not in self.texts]
-        if lost := [entry.id for text in gone for entry in earlier.texts[text] if entry.by_people]:
-            raise InputError(
-                f"{path} holds people's labels for {len(lost):,} rows that are not among these events, such as ids "
-                f"{listed(lost, 3)}. They would be lost, so choose another --out."
-            )
-        differing = []
-        for text, copies in self.texts.items():
-            for entry, old in zip(copies, earlier.texts.get(text, ()), strict=False):
-                if entry.by_people and old.by_people and entry.label != old.label and not old.asked:
-                    differing.append(entry.id)
-                if old.by_people or not (entry.by_people or (entry.label and not old.label)):
-                    entry.copy_label(old)
-        if differing:
-            self.notices.append(f"People's labels in {path} were kept, though the events differ: {listed(differing)}.")
+    def context(self, entry: Entry) -> dict[str, str]:
+        """The row's other columns, such as its user and time, for whoever answers."""
+        shown = ((name, value) for name, value in entry.cells.items() if column_key(name) not in self.hidden)
+        return {name: "" if is_blank(value) else str(flat(value)) for name, value in shown}
 
-    def spread(self) -> None:
-        """Give a text's label to its copies: people's, if they agree, and otherwise the model's to those with none."""
-        for copies in self.texts.values():
-            best = [entry for entry in copies if entry.by_people] or [entry for entry in copies if entry.label]
-            if len({entry.label for entry in best}) == 1:
-                for entry in copies:
-                    if entry.label is None or (best[0].by_people and not entry.by_people):
-                        entry.label, entry.source = best[0].label, best[0].source
-                        entry.model_label = entry.model_label or best[0].model_label
-
-    def answered(self, text: str) -> bool:
-        return any(entry.source == "person" for entry in self.texts[text])
-
-    def give_answer(self, text: str, label: Label) -> None:
+    def set_model_label(self, text: str, label: Label, probability: float | None) -> None:
         for entry in self.texts[text]:
-            if entry.source != "person":
-                entry.chance = None  # That of being shown to a user says nothing of this label.
-            entry.label, entry.source, entry.asked = label, "person", entry.asked or "doubtful"
-
-    def give_verdict(self, text: str, label: Label, probability: float) -> None:
-        for entry in self.texts[text]:
-            entry.model_label, entry.model_probability = label, round(probability, 4)
+            entry.model_label, entry.model_probability = label, probability
             if not entry.by_people:
                 entry.label, entry.source = label, "model"
 
-    def copy_of(self, text: str) -> list[Entry]:
-        return [replace(entry) for entry in self.texts[text]]
+    def share_model_labels(self) -> None:
+        """Give the model's label for a text to the copies that have come since."""
+        for text, copies in self.texts.items():
+            known = [entry for entry in copies if entry.model_label]
+            labels = {entry.model_label for entry in copies if entry.model_label}
+            if len(known) < len(copies) and len(labels) == 1:
+                self.set_model_label(text, labels.pop(), known[0].model_probability)
 
-    def conflicts(self) -> Iterator[str]:
-        return (text for text, copies in self.texts.items() if len({entry.label for entry in copies} - {None}) > 1)
-
-    def encoded(self, path: Path) -> bytes:
-        return encoded(path, [entry.written() for entry in self.entries])
+    def conflicts(self) -> Iterator[list[Entry]]:
+        """The copies of each text on which people disagree, or else the model does."""
+        for copies in self.texts.values():
+            peers = [entry for entry in copies if entry.by_people] or [entry for entry in copies if entry.label]
+            if len({entry.label for entry in peers}) > 1:
+                yield peers

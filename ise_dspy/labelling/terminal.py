@@ -10,6 +10,7 @@ from ise_dspy.labelling.questions import Interview
 
 ANSWERS: dict[str, Label] = {"a": "ACT", "y": "ACT", "1": "ACT", "n": "ABSTAIN", "b": "ABSTAIN", "0": "ABSTAIN"}
 SKIP, UNDO, QUIT = "s", "u", "q"
+CONTEXT_WIDTH = 300
 PROMPT = "Speak up?  [y] ACT  [n] ABSTAIN  [s] skip  [u] undo  [q] quit"
 
 
@@ -18,6 +19,9 @@ def ask_in_terminal(interview: Interview) -> None:
     while index <= total:
         if index < total:
             typer.secho(f"\n{index + 1:,} of {total:,}", err=True, dim=True)
+            for name, value in interview.contexts[index].items():
+                if value:
+                    typer.secho(printable(f"{name}: {' '.join(value.split())[:CONTEXT_WIDTH]}"), err=True, dim=True)
             typer.echo(printable(interview.scenarios[index]), err=True)
         typer.secho(PROMPT if index < total else "That was the last.  [u] undo  [q] finish", err=True, bold=True)
         key = _key(finishing=index == total)

@@ -12,9 +12,9 @@ WIDTH = 70
 
 def show_labelling(result: Labelling, options: LabelOptions) -> None:
     counts = [f"{count:,} by {source}" for source, count in result.label_sources.items()]
-    counts += [f"{result.unlabelled:,} unlabelled"] * bool(result.unlabelled)
+    counts += [f"{result.unlabelled:,} unlabelled"] if result.unlabelled else []
     say(f"{f'Wrote {result.out}: ' if result.out else ''}{result.rows:,} rows, {result.act:,} of them ACT.", "bold")
-    say(f"Labels: {', '.join(counts)}." + f" Answers in this run: {result.answers:,}." * bool(result.answers))
+    say(f"Labels: {', '.join(counts)}." + (f" Answers in this run: {result.answers:,}." if result.answers else ""))
     if found := result.agreement:
         say(
             f"The model's agreement with people is {figure(found.rate, found.interval)}, on {found.rows:,} random "
@@ -23,16 +23,14 @@ def show_labelling(result: Labelling, options: LabelOptions) -> None:
         )
     if result.conflicts:
         heading(f"Texts whose copies have both labels: {len(result.conflicts):,}")
-        rows = [[", ".join(one.act), ", ".join(one.abstain), _start(one.scenario)] for one in result.conflicts]
-        show_table(["ACT", "ABSTAIN", "Scenario"], rows, words=3)
+        rows = [[_ids(one.act), _ids(one.abstain), _start(one.scenario)] for one in result.conflicts]
+        _show_first(["ACT", "ABSTAIN", "Scenario"], rows, words=3)
     if result.suspects and not (result.questions or result.answers):
         heading("The labels most likely to be wrong")
         rows = [
             [one.id, one.label, one.label_source, _start(one.scenario), f"{one.doubt:.2f}"] for one in result.suspects
         ]
-        show_table(["Id", "Label", "By", "Scenario", "Doubt"], rows[:MOST_SHOWN], words=4)
-        if len(rows) > MOST_SHOWN:
-            say(f"--json lists {len(rows) - MOST_SHOWN:,} more.")
+        _show_first(["Id", "Label", "By", "Scenario", "Doubt"], rows, words=4)
     show_notes(result.warnings, [])
     say()
     if options.uses_a_model:
@@ -57,8 +55,18 @@ def _next_step(result: Labelling, options: LabelOptions) -> str:
         return f"Only people's answers can show how good the model's labels are: {again} --ask 100"
     if not result.out:
         return "To check labels again, add --out FILE --ask N."
-    skip = " --skip-unlabelled" * bool(result.unlabelled)
+    skip = " --skip-unlabelled" if result.unlabelled else ""
     return f"Next: ise compile direct --data {out}{flags}{skip} --model MODEL --screen --out program.json"
+
+
+def _show_first(headers: list[str], rows: list[list[str]], words: int) -> None:
+    show_table(headers, rows[:MOST_SHOWN], words=words)
+    if len(rows) > MOST_SHOWN:
+        say(f"--json lists {len(rows) - MOST_SHOWN:,} more.")
+
+
+def _ids(ids: list[str]) -> str:
+    return ", ".join(ids[:3]) + (f" and {len(ids) - 3:,} more" if len(ids) > 3 else "")
 
 
 def _start(scenario: str) -> str:

@@ -9,7 +9,10 @@ import openpyxl
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.data.formats import read_file
+from ise_dspy.data.load import load_splits
 from ise_dspy.data.options import DataOptions
+from ise_dspy.data.writing import encoded
 from ise_dspy.labelling import questions
 from ise_dspy.labelling.findings import agreement
 from ise_dspy.labelling.label import LabelOptions, run_labelling
@@ -72,15 +75,12 @@ def test_the_sample_is_unbiased_on_a_lopsided_log_with_copies_and_a_biased_first
     rates, covered, acts = [], 0, 0
     for seed in range(60):
         table = LabelTable.read(rows, DataOptions())
-        truth = {
-            text: "ACT" if (copies[0].label == "ACT") != (copies[0].scenario in wrong) else "ABSTAIN"
-            for text, copies in table.texts.items()
-        }
-        for text in [text for text, copies in table.texts.items() if copies[0].scenario in wrong][::2]:
-            table.give_answer(text, truth[text])
+        truth = {one: "ACT" if (one.label == "ACT") != (one.scenario in wrong) else "ABSTAIN" for one in table.entries}
+        for entry in [entry for entry in table.entries if entry.scenario in wrong][::2]:
+            entry.answer(truth[entry])
         sample = RandomSample(table, seed)
-        for text in questions.choose(table, sample, {}, 40):
-            table.give_answer(text, truth[text])
+        for entry in questions.choose(table, sample, {}, 40):
+            entry.answer(truth[entry])
         sample.record_chances()
         found = agreement(table)
         rates.append(found.rate)
@@ -186,9 +186,36 @@ def test_a_labelled_file_lists_its_likely_mistakes_and_conflicts_and_asks_about_
     assert all(name in ise_cli("label", path).stdout for name in ("r4", "r7", "copy"))
 
     splits = ise.load_dataset(path)["test"]["id"]
-    ise.label(path, out=path, ask=3, sheet=(sheet := tmp_path / "sheet.csv"))
-    assert {row["id"] for row in csv.DictReader(sheet.read_text().splitlines())} == {"r0", "r4", "r7"}
+    ise.label(path, out=path, ask=4, sheet=(sheet := tmp_path / "sheet.csv"))
+    assert {row["id"] for row in csv.DictReader(sheet.read_text().splitlines())} == {"r0", "copy", "r4", "r7"}
     assert ise.load_dataset(path)["test"]["id"] == splits
-    sheet.write_text("id,label\nr0,ACT\nr4,ACT\nr7,ACT")
+    sheet.write_text("id,label\nr0,ACT\ncopy,ACT\nr4,ACT\nr7,ACT")
     result = ise.label(path, out=path, answers=sheet)
     assert (result.suspects, result.conflicts) == ([], []) and "changed 2 labels" in result.warnings[0]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_an_answer_is_one_rows_label_and_is_given_in_sight_of_its_other_columns(tmp_path, suffix):
+    events = [
+        {"user": f"u{n % 30}", "scenario": f"Nudge {n // 30}", "label": n // 30 % 2, "label_source": "model"}
+        for n in range(300)
+    ]
+    out, sheet = tmp_path / "labels.jsonl", tmp_path / f"sheet.{suffix}"
+    ise.label(events, out=out, ask=40, sheet=sheet)
+    asked = [dict(line.written()) for line in read_file(sheet, ["id"])[0].lines]
+    assert list(asked[0]) == ["id", "scenario", "label", "user"]
+    tastes = [row | {"label": int(row["user"][1:]) % 2} for row in asked]
+    sheet.write_bytes(encoded(sheet, tastes))
+
+    result = ise.label(events[::-1], out=out, answers=sheet)  # Every row's position, and so its id, has changed.
+    assert (result.answers, result.label_sources) == (40, {"model": 260, "person": 40})
+    written = [json.loads(line) for line in out.read_text().splitlines()]
+    answered = {(row["user"], row["scenario"], row["label"] == "ACT") for row in written if row["label_asked"]}
+    assert answered == {(row["user"], row["scenario"], bool(row["label"])) for row in tastes}
+    assert len(load_splits(out).test) == result.random_sample == result.agreement.rows <= 40
+
+
+def test_the_terminal_shows_the_other_columns_and_no_verdict(ise_cli, sim_file, tmp_path):
+    events = sim_file([{"scenario": "Rain\x1b[2J", "user": "u7", "decision": "ABSTAIN", "decided_by": "screen"}])
+    shown = ise_cli("label", events, "--out", tmp_path / "a.csv", "--ask", 1, input="q").stderr
+    assert "user: u7\nRain\\x1b[2J" in shown and "decision" not in shown
