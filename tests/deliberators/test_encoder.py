@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ise_dspy.deliberators.tiers import encoder as module
 from ise_dspy.deliberators.tiers.checkpoints import Checkpoint, EncoderError
-from ise_dspy.deliberators.tiers.encoder import ENGLISH, Encoder
+from ise_dspy.deliberators.tiers.encoder import ENGLISH, MULTILINGUAL, Encoder, default_for
+from ise_dspy.deliberators.tiers.recent import RecentTexts
 
 
 def test_texts_of_like_meaning_are_close():
@@ -25,7 +25,7 @@ def test_the_end_of_a_long_text_counts():
 
 
 def test_a_vector_depends_on_no_batch_thread_or_cache(monkeypatch):
-    monkeypatch.setattr(module, "CACHED_TEXTS", 3)
+    monkeypatch.setattr(Encoder()._loaded(), "vectors", RecentTexts(3))
     texts = [f"Room {number} is free." for number in range(12)]
     together = Encoder().encode(texts)
     with ThreadPoolExecutor(4) as pool:
@@ -54,3 +54,17 @@ def test_a_folder_is_pinned_by_its_weights(tmp_path):
         Checkpoint.find(pinned.name, pinned.revision)
     with pytest.raises(EncoderError, match="could not be read"):
         Checkpoint.find(pinned.name, None).load()
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("José left at nine, and the train to the coast is on time.", ENGLISH),
+        ("cpu=93% disk=41%", ENGLISH),
+        ("mmdeploy 怎么安装", MULTILINGUAL),
+        ("Le colis est devant la porte.", MULTILINGUAL),
+        ("Посылка у двери.", MULTILINGUAL),
+    ],
+)
+def test_the_language_chooses_the_encoder(text, name):
+    assert default_for([text]) == name

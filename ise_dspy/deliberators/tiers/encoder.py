@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Self
 
 from ..stages.signature import Frozen
 from .checkpoints import Checkpoint
+from .recent import RecentTexts
+from .terms import _WORD
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,6 +20,15 @@ ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CACHED_TEXTS = 20_000
 BATCH = 32
+SAMPLE = 1000  # Texts from which the language is told.
+FOREIGN_SHARE = 0.12
+# The commonest words of other languages in the Latin alphabet, where they are not English words too.
+OTHER_LANGUAGES = frozenset(
+    _WORD.findall(
+        "der das und ist nicht ein eine zu im le les et est une des du pas de la el que y en por una se "
+        "il di che del da um uma para het een niet och att det og ikke yang nie bir"
+    )
+)
 
 _loading = threading.Lock()
 
@@ -42,51 +52,58 @@ class Encoder(Frozen):
         """A unit vector for each text: the mean over all of its tokens, however many there are."""
         return self._loaded().encode(texts)
 
+    def reads(self, text: str) -> bool:
+        """Whether it knows the text's language. An encoder that the user chose is trusted to."""
+        return self.name != ENGLISH or default_for([text]) == ENGLISH
+
     def _loaded(self) -> _CachedModel:
         with _loading:
             return _load(self.name, self.revision)
 
 
+def default_for(texts: Sequence[str]) -> str:
+    """The English encoder for English texts, and the multilingual one for any others.
+
+    >>> default_for(["The parcel is at the door."]) == ENGLISH, default_for(["Das Paket ist da."]) == ENGLISH
+    (True, False)
+    """
+    words = [word for text in texts[:: len(texts) // SAMPLE + 1] for word in _WORD.findall(text.lower())]
+    foreign = sum(not word.isascii() or word in OTHER_LANGUAGES for word in words)
+    return MULTILINGUAL if foreign > FOREIGN_SHARE * len(words) else ENGLISH
+
+
 class _CachedModel:
-    """A loaded model and the vectors of the texts that it saw last. They are keyed by a hash, so no text is kept."""
+    """A loaded model, and the vectors of the texts that it saw last."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.tokenizer, self.network = checkpoint, *checkpoint.load()
-        self.vectors: OrderedDict[bytes, np.ndarray] = OrderedDict()
-        self.lock = threading.Lock()
+        self.vectors: RecentTexts[np.ndarray] = RecentTexts(CACHED_TEXTS)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         import numpy as np
 
-        utf8 = [text.encode(errors="replace") for text in texts]  # The tokenizer refuses half of a surrogate pair.
-        keys = [hashlib.sha256(text).digest() for text in utf8]
-        with self.lock:
-            found = {key: self.vectors[key] for key in keys if key in self.vectors}
-        found |= self.compute({key: text.decode() for key, text in zip(keys, utf8, strict=True) if key not in found})
-        with self.lock:
-            for key, vector in found.items():
-                self.vectors[key] = vector
-                self.vectors.move_to_end(key)
-            while len(self.vectors) > CACHED_TEXTS:
-                self.vectors.popitem(last=False)
-        return np.array([found[key] for key in keys])
+        found = {text: self.vectors.get(text) for text in texts}
+        for text, vector in self.compute([text for text in found if found[text] is None]).items():
+            self.vectors.put(text, vector)
+            found[text] = vector
+        return np.array([found[text] for text in texts])
 
-    def compute(self, texts: dict[bytes, str]) -> dict[bytes, np.ndarray]:
+    def compute(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """A long text is read in windows. Windows of one length share a batch, so none needs padding."""
         import numpy as np
 
         by_length = defaultdict(list)
-        for key, text in texts.items():
-            first = self.tokenizer.encode(text)
+        for text in texts:
+            first = self.tokenizer.encode(text.encode(errors="replace").decode())  # It refuses a lone surrogate.
             for window in (first, *first.overflowing):
-                by_length[len(window)].append((key, window.ids))
-        sums: dict[bytes, np.ndarray] = {}
+                by_length[len(window)].append((text, window.ids))
+        sums: dict[str, np.ndarray] = {}
         for windows in by_length.values():
             for start in range(0, len(windows), BATCH):
-                keys, ids = zip(*windows[start : start + BATCH], strict=True)
-                for key, states in zip(keys, self.network(np.array(ids, np.int64)), strict=True):
-                    sums[key] = sums.get(key, 0) + states.sum(axis=0)
-        return {key: total / np.linalg.norm(total) for key, total in sums.items()}
+                sources, ids = zip(*windows[start : start + BATCH], strict=True)
+                for text, states in zip(sources, self.network(np.array(ids, np.int64)), strict=True):
+                    sums[text] = sums.get(text, 0) + states.sum(axis=0)
+        return {text: total / np.linalg.norm(total) for text, total in sums.items()}
 
 
 @cache
