@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, plumbing, screen, search, serving
+from benchmarks import embedded, labels, loop, plumbing, screen, search, serving
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; the default is all but granite")
@@ -26,6 +26,7 @@ BENCHMARKS = {
     "screen-embedded": lambda: screen.embedded(options.data),
     "screen-speed": lambda: screen.speed(options.data),
     "labels": lambda: labels.table(options.data, options.seeds),
+    "loop": lambda: loop.table(options.seeds),
     "choosing": labels.scaling,
     "search": lambda: search.against_raw_dspy(options.seeds),
     "habits": lambda: search.habits(options.seeds),

@@ -76,7 +76,9 @@ GOAL = (
     Flag("min_recall", float, "X", "The lowest share of should-act scenarios in which it must act."),
     Flag("min_precision", float, "X", "The lowest share of its ACTs that must be right."),
     Flag("false_alarm_cost", float, "X", "Seek the least cost, not the best F1. A false alarm costs X missed ACTs."),
-    Flag("confidence", float, "X", "Keep the caps on new rows with this confidence, such as 0.9, not just on average."),
+    Flag(
+        "confidence", float, "X", "Keep the caps on new rows with this confidence. Default: 0.9. 0.5 aims at the cap."
+    ),
     Flag(
         "max_mean_calls",
         float,

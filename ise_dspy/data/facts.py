@@ -28,8 +28,6 @@ class Facts:
     """The test rows are a random sample that people answered."""
     rated_test: bool = False
     """The test rows are a random sample of users' feedback."""
-    model_taught: bool = False
-    """A model labelled development rows, and people labelled the test rows."""
     model_scored: bool = False
     """A model labelled rows that are scored."""
     shared_test_ids: tuple[str, ...] = ()
@@ -52,8 +50,6 @@ class Facts:
         if self.sampled_test or self.rated_test:
             whose = "people's random sample" if self.sampled_test else "rated decisions"
             yield f"The test rows are from {whose}, weighted by their chance. Other labels only teach."
-        if self.model_taught:
-            yield "A model labelled development rows, so the threshold, its caps and its rates rest on those labels."
         if self.shared_test_ids:
             yield (
                 f"{len(self.shared_test_ids):,} test rows share a group or a text with a development row, which "

@@ -53,7 +53,7 @@ def choose_test(rows: Sequence[Row], given: BySplit, facts: Facts, seed: int) ->
         facts = replace(facts, unexplored=False, only_acts=False)
     if test and all(row.chance for row in test):
         by_people = bool(_labels(test))
-        facts = replace(facts, sampled_test=by_people, rated_test=not by_people, model_taught=any_by_model(rows))
+        facts = replace(facts, sampled_test=by_people, rated_test=not by_people)
         for label in sorted(set(LABELS) - {row.label for row in test}):
             fix = "Ask for more answers with `ise label --ask N`."
             facts = facts.with_notes(f"No test row is {label}, so the figures say little. {fix}")

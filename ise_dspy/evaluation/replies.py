@@ -41,10 +41,11 @@ def replies_of(state: State, outcomes: Sequence[Outcome | None]) -> Replies:
 
 def settled(outcomes: Sequence[Outcome], method: Method, point: Point, *, as_stated: bool = False) -> list[Outcome]:
     """Outcomes from every tier, cut short where the method settles them. `as_stated` keeps the model's odds."""
-    exits = method.exits(point.bands)
+    exits, thresholds = point.on_test(method)
+    threshold = np.broadcast_to(thresholds, len(outcomes))
 
     def cut(row: int, outcome: Outcome, probability: float) -> Outcome:
-        tier, decision = method.order[exits[row]], label_of(probability >= point.threshold)
+        tier, decision = method.order[exits[row]], label_of(probability >= threshold[row])
         screened = tier not in MODEL_TIERS if method.screen else None
         deliberated = tier == "final" if "gate" in method.tiers else None
         if screened:

@@ -1,6 +1,7 @@
 """What the user wants of a program. Thresholds, bands, selection, the reward and the report all ask this."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ise_dspy.stats.rates import Floats, Rate, rate
 
 EPSILON = 1e-9
 DEFAULT_TOLERANCE = 0.01
+DEFAULT_CONFIDENCE = 0.9
 CAPS: dict[str, Rate] = {"max_fpr": "fpr", "min_precision": "precision", "min_recall": "recall"}
 
 Cost = Annotated[float, Field(gt=0, le=1e6)]
@@ -31,7 +33,7 @@ class Groups(NamedTuple):
 class Goal(Frozen):
     """The best F1 that keeps the caps or, with a `false_alarm_cost` in missed ACTs, the least cost.
 
-    A cap holds on new rows on average, or else with the given `confidence`.
+    A cap holds on new rows with the given `confidence`. At 0.5, or with none, the cap itself is the aim.
     """
 
     max_fpr: Fraction | None = None
@@ -50,6 +52,10 @@ class Goal(Frozen):
     def capped(self) -> bool:
         return bool(self._error_rates)
 
+    @property
+    def bounded(self) -> bool:
+        return self.capped and (self.confidence or 0) > 0.5
+
     def merit(self, counts: Floats) -> Floats:
         """F1, or the share of the cost of never acting that is saved. Both are 1 where nothing is wrong."""
         if self.false_alarm_cost is None:
@@ -61,11 +67,18 @@ class Goal(Frozen):
         """How far the counts are from the caps; zero where they keep them. With `groups`, it heeds `confidence`."""
         worst = np.zeros(np.shape(counts)[:-1])
         for name, allowed in self._error_rates.items():
-            errors = rate(name, counts) if name == "fpr" else 1 - rate(name, counts)
-            if self.confidence and groups:
+            errors = _errors(name, counts)
+            if self.bounded and self.confidence and groups:
                 errors = _upper_bound(errors, _trials(name, counts, groups), self.confidence)
             worst = np.maximum(worst, errors - allowed)
         return np.where(worst > EPSILON, worst, 0.0)
+
+    def shown_broken(self, counts: Floats, groups: Groups) -> bool:
+        """Whether some rate is past its cap by more than chance explains."""
+        return any(
+            1 - _upper_bound(1 - _errors(name, counts), _trials(name, counts, groups), DEFAULT_CONFIDENCE) > allowed
+            for name, allowed in self._error_rates.items()
+        )
 
     def price(self, f1: float, threshold: float) -> float:
         """What a false alarm costs, where it and a miss cost 1 together.
@@ -81,18 +94,38 @@ class Goal(Frozen):
 
     def check_enough(self, groups: Groups, share: float = 1.0) -> None:
         """Refuse a confidence that even a faultless program could not earn. `share` of the rows set the threshold."""
-        for name, allowed in self._error_rates.items() if self.confidence else ():
+        for label, have, needed, instead in self._lacking(groups):
+            raise InputError(
+                f"There are too few rows to show {self}. The threshold must be set on at least {needed:,} "
+                f"independent {label} rows, and there are {have:,.0f}. Add at least "
+                f"{math.ceil((needed - have) / share - EPSILON):,} more {label} rows to the development rows, {instead}"
+            )
+
+    def check_enough_answers(self, groups: Groups, answers: int = 0) -> None:
+        """The same for people's random sample, of so many `answers`. Half of the questions of `--ask` are random."""
+        for label, have, needed, instead in self._lacking(groups):
+            more = math.ceil((needed - have) / max(have / max(answers or groups.all, 1), 0.2) * 1.1)
+            raise InputError(
+                f"There are too few answers from people to show {self}, and a model's labels cannot back a cap. It "
+                f"takes {needed:,} independent {label} answers in the random sample, and there are {have:,.0f}. Ask "
+                f"about {2 * more:,} more, with `ise label FILE --out FILE --ask {2 * more}`, {instead}"
+            )
+
+    def _lacking(self, groups: Groups) -> Iterator[tuple[str, float, int, str]]:
+        """For each cap with too few groups: their label, how many there are and must be, and what else to do."""
+        doubt = 1 - (self.confidence or 0)
+        for cap, name in CAPS.items():
+            if not self.bounded or (allowed := self._error_rates.get(name)) is None:
+                continue
             if allowed == 0:
-                raise InputError(f"No number of rows can show {self}. Allow some errors, or leave out --confidence.")
+                raise InputError(f"No number of rows can show {self}. Allow some errors, or give --confidence 0.5.")
             label, have = ("ABSTAIN", groups.abstain) if name == "fpr" else ("ACT", groups.act)
-            needed = math.ceil(math.log(1 - (self.confidence or 0)) / math.log(max(1 - allowed, EPSILON)) - EPSILON)
+            needed = math.ceil(math.log(doubt) / math.log(max(1 - allowed, EPSILON)) - EPSILON)
             if have < needed - EPSILON:
-                raise InputError(
-                    f"There are too few rows to show {self}. The threshold must be set on at least {needed:,} "
-                    f"independent {label} rows, and there are {have:,.0f}. Add at least "
-                    f"{math.ceil((needed - have) / share - EPSILON):,} more {label} rows to the development rows, "
-                    "or loosen the goal."
-                )
+                errors = math.ceil(100 * (1 - doubt ** (1 / have))) / 100 if have else 1
+                backed = f"--{cap.replace('_', '-')} {errors if name == 'fpr' else round(1 - errors, 2):g}"
+                looser = f"or use {backed}, which these can back, " if errors < 1 else ""
+                yield label, have, needed, f"{looser}or give --confidence 0.5 to aim at the cap itself."
 
     @property
     def _error_rates(self) -> dict[Rate, float]:
@@ -135,7 +168,7 @@ class GoalOptions(Settings):
 
     @property
     def goal(self) -> Goal:
-        return Goal(**self.model_dump(include=set(Goal.model_fields)))
+        return self._confident(Goal(**self.model_dump(include=set(Goal.model_fields))))
 
     @property
     def budget(self) -> CallBudget:
@@ -143,10 +176,18 @@ class GoalOptions(Settings):
 
     def goal_after(self, earlier: Goal) -> Goal:
         """A new goal replaces the whole of a program's own. Without one, its caps are not dropped in silence."""
-        goal = self.goal or earlier.model_copy(update={"confidence": self.confidence or earlier.confidence})
+        goal = self.goal or self._confident(earlier)
         if goal.confidence and not goal.capped:
             raise InputError("--confidence needs a cap to be confident of: --max-fpr, --min-recall or --min-precision.")
         return goal
+
+    def _confident(self, goal: Goal) -> Goal:
+        confidence = self.confidence or goal.confidence or (DEFAULT_CONFIDENCE if goal.capped else None)
+        return goal.model_copy(update={"confidence": confidence})
+
+
+def _errors(name: Rate, counts: Floats) -> Floats:
+    return rate(name, counts) if name == "fpr" else 1 - rate(name, counts)
 
 
 def _trials(name: Rate, counts: Floats, groups: Groups) -> Floats | float:

@@ -1,6 +1,6 @@
 """The table of scores: all that it takes to choose a threshold and to report on it. It holds no scenario's text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
@@ -37,7 +37,12 @@ class Columns(BaseModel):
 
 
 class Labels(Columns):
-    """What is known of each row. `source` and `category` are empty where no row has one."""
+    """What is known of each row. `source` and `category` are empty where no row has one.
+
+    `model_act` is the labelling model's label, or NaN. A row that `only_teaches` sets no threshold. A `shared` test row
+    has a group in common with the development rows. `correction` holds the signed weights of prediction-powered
+    inference, which apply to `model_act`.
+    """
 
     act: Marks
     weight: Numbers
@@ -45,8 +50,16 @@ class Labels(Columns):
     source: list[str | None] = []
     category: list[str | None] = []
 
+    model_act: Numbers | None = None
+    only_teaches: Marks | None = None
+    shared: Marks | None = None
+    correction: Numbers | None = Field(None, exclude=True)
+
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> Self:
+    def of(cls, rows: Sequence[Row], shared: Collection[str] = ()) -> Self:
+        # Users rate only what they were shown, so feedback that was not drawn at random says little about rates.
+        biased = np.array([row.label_source == "feedback" and not row.chance for row in rows])
+        model_act = np.array([row.model_label == "ACT" if row.model_label else np.nan for row in rows], float)
         sources, categories = [row.label_source for row in rows], [row.category for row in rows]
         return cls(
             act=np.array([row.act for row in rows]),
@@ -54,7 +67,14 @@ class Labels(Columns):
             group=np.unique([row.group for row in rows], return_inverse=True)[1],
             source=[*sources] if any(sources) else [],
             category=categories if any(categories) else [],
+            model_act=None if np.isnan(model_act).all() else model_act,
+            only_teaches=biased if biased.any() and not biased.all() else None,
+            shared=np.isin([row.id for row in rows], list(shared)) if shared else None,
         )
+
+    @property
+    def predicted(self) -> Floats:
+        return np.full(len(self.act), np.nan) if self.model_act is None else self.model_act
 
     def only(self, where: Flags) -> Self:
         """The other rows stay, with no weight. Those that are left are weighted to keep each label's true share."""
@@ -75,7 +95,7 @@ class Labels(Columns):
     def cells(self, probability: Floats, threshold: float) -> Floats:
         return cells_of(self.act, self.said(probability, threshold), self.weight)
 
-    def said(self, probability: Floats, threshold: float) -> Flags:
+    def said(self, probability: Floats, threshold: float | Floats) -> Flags:
         """A bad reply scores as the wrong answer."""
         return np.where(np.isnan(probability), ~self.act, probability >= threshold)
 
@@ -109,7 +129,7 @@ class Scores(Columns):
     def column(self, name: str) -> Floats:
         if name == "refitted":
             return self.out_of_fold if self.refitted is None else self.refitted
-        found = {"out_of_fold": self.out_of_fold, "seconds": self.seconds, **self.spent}.get(name)
+        found = self.spent.get(name, getattr(self, name, None))
         return np.zeros(len(self.out_of_fold)) if found is None else found
 
 
@@ -138,7 +158,7 @@ class Method(Columns):
     def usable(self, labels: Labels, *, unseen: bool) -> Labels:
         """The rows that count: those that were run and, if `unseen`, that no search saw, unless those are too few."""
         searched = self.searched if unseen and not self.saw_all(labels) else None
-        barred = [marks for marks in (self.left_out, searched) if marks is not None]
+        barred = [marks for marks in (self.left_out, searched, labels.only_teaches) if marks is not None]
         return labels.only(~np.any(barred, axis=0)) if barred else labels
 
     def saw_all(self, labels: Labels) -> bool:
@@ -163,8 +183,7 @@ class Method(Columns):
         """Each row's P(ACT), from the tier that settles it."""
         return self.column(by, self.exits(bands, by))
 
-    def tally(self, labels: Labels, bands: Bands, threshold: float) -> Tally:
-        exits = self.exits(bands)
+    def tally(self, labels: Labels, exits: Any, threshold: float | Floats) -> Tally:
         probability = self.column("out_of_fold", exits)
         return Tally(
             act=labels.act,

@@ -15,7 +15,8 @@ from ise_dspy.stats.rates import Floats, Rate, rate
 class Point:
     """An operating point: a threshold and bands, with what they come to out of fold.
 
-    One that does not meet the goal is the nearest that acts at all.
+    One that does not meet the goal is the nearest that acts at all. Where the test rows chose it, `cross_fitted` has
+    the tier that settles each of them and its threshold, at a point that was chosen without it.
     """
 
     threshold: float
@@ -24,6 +25,10 @@ class Point:
     merit: float
     shortfall: float
     calls: float
+    cross_fitted: tuple[Any, Floats] | None = None
+
+    def on_test(self, method: Method) -> tuple[Any, float | Floats]:
+        return self.cross_fitted or (method.exits(self.bands), self.threshold)
 
     @property
     def meets_goal(self) -> bool:
@@ -38,18 +43,30 @@ def best_threshold(labels: Labels, method: Method, bands: Bands, goal: Goal) -> 
     honest, running = (method.probabilities(bands, by) for by in ("out_of_fold", "refitted"))
     thresholds = np.concatenate([[0.0], between(honest[labels.weight > 0])])
     counts, refitted = counts_at(labels, honest, thresholds), counts_at(labels, running, thresholds)
-    groups = labels.groups if goal.confidence else None
+    groups = labels.groups if goal.bounded else None
     missed = np.maximum(goal.shortfall(counts, groups), goal.shortfall(refitted, groups))
     missed[(counts[:, 0] < EPSILON) | (refitted[:, 0] < EPSILON)] = np.inf  # Never acting meets most caps, uselessly.
     # A threshold that only just keeps a cap on these rows breaks it on average. Where it can, it allows for one more
     # error of each kind, since the next row is as likely as any of these to be the worst.
     tight = np.where(missed == missed.min(), goal.shortfall(counts + _one_more_error(labels)), np.inf)
-    merit = np.where(tight == tight.min(), goal.merit(counts), -np.inf)
+    merit = np.where(tight == tight.min(), goal.merit(_steadied(labels, honest, thresholds, counts)), -np.inf)
     best = np.flatnonzero(merit >= merit.max() - EPSILON)
     chosen = best[len(best) // 2]
-    shortfall = float(missed[chosen]) if goal.capped else 0.0
-    calls = mean_calls(labels, method, bands)
-    return Point(float(thresholds[chosen]), bands, counts[chosen], float(merit[chosen]), shortfall, calls)
+    shortfall, calls = float(missed[chosen]) if goal.capped else 0.0, mean_calls(labels, method, bands)
+    return Point(float(thresholds[chosen]), bands, counts[chosen], float(goal.merit(counts[chosen])), shortfall, calls)
+
+
+def _steadied(labels: Labels, probabilities: Floats, thresholds: Floats, counts: Floats) -> Floats:
+    """Counts with less noise than the labels' own, whose best threshold is now and then a lucky, far one.
+
+    They are corrected by a model's labels where there is a sample. Otherwise they are averaged with the counts that the
+    calibrated probabilities lead one to expect.
+    """
+    if labels.correction is not None:
+        by_model = labels.but(act=labels.predicted == 1, weight=labels.correction)
+        return np.maximum(counts + counts_at(by_model, probabilities, thresholds), 0)
+    shares = np.where(np.isnan(probabilities), labels.act, probabilities)
+    return (counts + counts_at(labels, probabilities, thresholds, shares)) / 2
 
 
 def point_at(labels: Labels, method: Method, bands: Bands, threshold: float, goal: Goal) -> Point:
@@ -67,9 +84,9 @@ def unreachable(point: Point, goal: Goal, method: Method) -> IseError:
     bad = list(method.faults.values())
     replies = f" Bad replies count as wrong, and there were {len(bad):,}. {bad[0]}" if bad else ""
     who = "Only never acting" if goal.min_recall is None else "No threshold"
-    fix = "Loosen the goal, add rows," if goal.confidence else "Loosen the goal,"
+    fix = "Loosen the goal, lower --confidence, add rows," if goal.bounded else "Loosen the goal,"
     return IseError(
-        f"{who} can meet {goal}. The best reachable on the development rows is FPR {point.rate('fpr'):.3f} with "
+        f"{who} can meet {goal}. The best reachable is FPR {point.rate('fpr'):.3f} with "
         f"precision {point.rate('precision'):.3f} and recall {point.rate('recall'):.3f} (F1 {point.rate('f1'):.3f}). "
         f"{fix} or change the model.{replies}"
     )
@@ -87,11 +104,12 @@ def between(probabilities: Floats) -> Floats:
     return ((values[:-1] + values[1:]) / 2).round(DECIMALS + 1)
 
 
-def counts_at(labels: Labels, probabilities: Floats, thresholds: Any) -> Floats:
-    """(tp, fp, fn, tn) at each threshold. A bad reply is wrong at all of them."""
+def counts_at(labels: Labels, probabilities: Floats, thresholds: Any, shares: Floats | None = None) -> Floats:
+    """(tp, fp, fn, tn) at each threshold. A bad reply is wrong at all of them. `shares` are soft labels."""
+    acts = labels.act.astype(float) if shares is None else shares
     values = np.where(np.isnan(probabilities), np.where(labels.act, -np.inf, np.inf), probabilities)
     order = np.argsort(values)
-    by_label = labels.weight[order, None] * np.column_stack([labels.act, ~labels.act])[order]
+    by_label = labels.weight[order, None] * np.column_stack([acts, 1 - acts])[order]
     running = np.vstack([[0.0, 0.0], by_label.cumsum(axis=0)])
     below = running[np.searchsorted(values[order], thresholds)]
     return np.hstack([running[-1] - below, below])

@@ -9,13 +9,14 @@ import numpy as np
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.evaluation.replies import replies_of, through_every_tier
-from ise_dspy.fitting.cascade import Fit, Replies, fit_readouts
-from ise_dspy.fitting.table import Labels
+from ise_dspy.fitting.cascade import Fit, Replies, applied, fit_readouts
+from ise_dspy.fitting.table import Labels, Method
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.rows import demo_groups
 from ise_dspy.programs.roles import Models
@@ -90,6 +91,13 @@ class Development:
         """`searched` are the groups that its prompts may have been tuned on."""
         alone = self.fit(state, outcomes).marked(searched=self.marks(searched) if searched else None)
         return Candidate(state, outcomes, alone, self.screened(alone) if self.options.screen else alone)
+
+    def applied(self, cascade: Cascade, candidate: Candidate) -> Method:
+        """The scores of a cascade that was fitted elsewhere, to a candidate's prompt."""
+        if not cascade.readouts:
+            return applied(cascade, self.rows)
+        replies = self.replies(candidate.state, candidate.outcomes)
+        return applied(cascade, self.rows, replies).but(left_out=~replies.asked)
 
     def marks(self, groups: Collection[str]) -> Flags:
         return np.array([row.group in groups for row in self.rows])

@@ -8,14 +8,15 @@ from ise_dspy.data.load import Splits
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
-from ise_dspy.errors import InputError
-from ise_dspy.fitting.figures import Scorebook
 from ise_dspy.models.model import Model
+from ise_dspy.optimise.incumbent import Incumbent
 from ise_dspy.optimise.optimisers.base import Optimiser
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.rows import demo_groups, outside, thirds
+from ise_dspy.optimise.rows import demo_groups, outside, rarer_count, thirds
 from ise_dspy.programs.file import ProgramFile, Role
-from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.programs.moving import scores_of
+
+LEAST_ANSWERS = 3  # Of each label.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,22 @@ class Job:
     optimiser: Optimiser
     roles: Mapping[Role, Model]
     options: Options
+    incumbent: Incumbent | None
+
+    @property
+    def mostly_by_model(self) -> bool:
+        rows = [row for row in self.data.development if row.label_source != "feedback"]
+        return 2 * sum(row.label_source == "model" for row in rows) > len(rows)
+
+    @cached_property
+    def answers(self) -> list[Row]:
+        """The test rows, if people labelled them and a model labelled most of the others."""
+        return self.data.test if self.mostly_by_model and not self.data.facts.model_scored else []
+
+    @property
+    def by_sample(self) -> bool:
+        """Whether people's answers set the operating point, in place of the development rows."""
+        return rarer_count(self.answers) >= LEAST_ANSWERS
 
     @cached_property
     def thirds(self) -> list[list[Row]]:
@@ -49,11 +66,3 @@ class Job:
     def taught_groups(self) -> set[str]:
         taught = set(self.taught)
         return {row.group for row in self.data.development if fingerprint(row.scenario) in taught} if taught else set()
-
-
-def scores_of(file: ProgramFile) -> Scorebook | None:
-    """A compile is the cure for scores that are missing or damaged, so it must not ask for them."""
-    try:
-        return scorebook_of(file)
-    except InputError:
-        return None

@@ -19,6 +19,7 @@ from ise_dspy.optimise.search import Proposal
 from ise_dspy.optimise.steps.choose import Choice
 from ise_dspy.optimise.steps.test import Tested
 from ise_dspy.programs.file import SCORES, ProgramFile
+from ise_dspy.programs.moving import scores_of
 from ise_dspy.programs.roles import Models
 
 LIBRARIES = ("ise-dspy", "dspy", "pydantic", "scikit-learn")
@@ -86,8 +87,9 @@ def result_of(
         ),
         finalists=choice.finalists,
         changes=changes_between(job.state, state),
+        recompile=tested.recompile,
         advice=[] if job.options.screen else list(_what_a_screen_would_do(development, choice)),
-        notices=list(facts.notices),
+        notices=[*facts.notices, *_on_model_labels(job)],
         warnings=warnings + tested.figures.cautions,
         usage=sum(spent.values(), Usage()),
         usage_by_step=dict(spent),
@@ -96,6 +98,11 @@ def result_of(
 
 def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) -> ProgramFile:
     embedded = any(model.embedded for model in job.roles.values())
+    if job.incumbent and tested.recompile and tested.recompile.kept:
+        # Its own scores are out of fold on its own rows, so they stay the ones to move its threshold by.
+        old = job.incumbent.file
+        scores = old.results[SCORES] if scores_of(old) else tested.book.model_dump(mode="json")
+        return old.model_copy(update={"results": result.stored() | {SCORES: scores}})
     return ProgramFile(
         models=models.records(),
         goal=job.options.goal,
@@ -105,6 +112,16 @@ def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) ->
         results=result.stored() | {SCORES: tested.book.model_dump(mode="json")},
         fitted_on=tuple(sorted(_fitted_on(job))),
     )
+
+
+def _on_model_labels(job: Job) -> Iterator[str]:
+    if job.by_sample:
+        yield (
+            f"A model labelled most development rows, so people's {len(job.answers):,} answers set the threshold and "
+            "any caps. Each answer is scored at a threshold that was chosen without it."
+        )
+    elif job.answers:
+        yield "There are too few answers from people to set the threshold, so it rests on a model's labels."
 
 
 def _fitted_on(job: Job) -> set[str]:

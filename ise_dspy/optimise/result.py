@@ -6,6 +6,7 @@ from ise_dspy.deliberators.stage_state import Origin
 from ise_dspy.deliberators.state import State
 from ise_dspy.fitting.figures import Figures
 from ise_dspy.models.meter import Usage
+from ise_dspy.optimise.incumbent import Recompile
 
 
 class Finalist(BaseModel):
@@ -44,6 +45,7 @@ class Result(Figures):
     search: SearchSummary
     finalists: list[Finalist]
     changes: list[StageChange]
+    recompile: Recompile | None = None
     advice: list[str] = []
     notices: list[str]
     warnings: list[str]

@@ -1,6 +1,6 @@
 """A compile's results as its program file keeps them, and what they say of the development rows."""
 
-from ise_dspy.fitting.figures import Scorebook
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Bands, Labels, Method
 from ise_dspy.optimise.result import Result
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel, ValidationError
 
 from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError, first_problem
-from ise_dspy.fitting.figures import Scorebook, placed
+from ise_dspy.fitting.figures import figures_of
 from ise_dspy.fitting.goal import CallBudget, Goal, GoalOptions
+from ise_dspy.fitting.scorebook import Scorebook, placed
 from ise_dspy.fitting.thresholds import point_at
 from ise_dspy.programs.file import SCORES, ProgramFile
 
@@ -52,13 +53,21 @@ def scorebook_of(file: ProgramFile) -> Scorebook:
     raise InputError(f"This program's scores are damaged ({cause}). Make them again with: {again}")
 
 
+def scores_of(file: ProgramFile) -> Scorebook | None:
+    """For a compile, which is the cure for scores that are missing or damaged, and so must not ask for them."""
+    try:
+        return scorebook_of(file)
+    except InputError:
+        return None
+
+
 def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[OperatingPoint]:
     """The program's own threshold among others, at its present bands, on the rows that no search saw."""
     book, cascade = scorebook_of(file), file.deliberator.calibration
     assert cascade is not None
     own, bands = cascade.threshold, cascade.bands
-    method = book.method(book.development, "compiled")
-    labels = method.usable(book.development.labels, unseen=True)
+    labels, method = book.calibration()
+    labels = method.usable(labels, unseen=True)
     return [
         OperatingPoint(
             threshold=point.threshold,
@@ -85,13 +94,13 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
     goal = options.goal_after(file.goal) if given - {"threshold"} else Goal()
     points = book.chosen(goal)
     if options.threshold is not None:
-        method = book.method(book.development, "compiled")
-        labels = method.usable(book.development.labels, unseen=False)
+        labels, method = book.calibration()
+        labels = method.usable(labels, unseen=False)
         points["compiled"] = point_at(labels, method, cascade.bands, options.threshold, goal)
-    figures, cascade = book.figures(goal, points), placed(cascade, points)
+    figures, cascade = figures_of(book, goal, points), placed(cascade, points)
     earlier: Any = file.results
     warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
-    results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": []}
+    results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": [], "recompile": None}
     results["reads_hidden_state"] = cascade.reads_hidden_state
     results[SCORES] = earlier[SCORES] | {"budget": book.budget.model_dump()}
     state = file.deliberator.but(calibration=cascade)

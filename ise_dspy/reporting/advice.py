@@ -159,7 +159,7 @@ def _next(subject: Subject, gain: Gain) -> str:
         if subject.rival.name == "always-act":
             return "Next, try more labels, a stronger model, or a goal such as `--max-fpr 0.1`."
         return "Next, try a stronger model, or ship the text alone by compiling with `--screen --max-mean-calls 0`."
-    safer = bool(subject.ranked[0].breaks and not goal.confidence)
+    safer = bool(subject.ranked[0].breaks and not goal.bounded)
     if best.path is None:
         stored = best.stored
         flags = f"--optimiser {stored.optimiser}{' --screen' * stored.screen}{' --confidence 0.9' * safer}"
@@ -167,7 +167,7 @@ def _next(subject: Subject, gain: Gain) -> str:
     path = shlex.quote(str(best.path))
     if safer:
         return (
-            "A cap holds only on average. Next, label more rows, or leave room for chance with "
+            "This goal aims at the cap itself. Next, label more rows, or leave room for chance with "
             f"`ise threshold {path} --confidence 0.9 --out NEW.json`."
         )
     if subject.ranked[0].breaks:

@@ -25,7 +25,7 @@ def show_advice(subject: Subject) -> None:
 
 def show_compile(subject: Subject, result: Result, path: Path, *, verbose: bool) -> None:
     show_advice(subject)
-    for advice in result.advice:
+    for advice in [*([result.recompile] if result.recompile else []), *result.advice]:
         say(f"- {advice}")
     if verbose:
         _show_methods(subject)

@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -77,6 +78,22 @@ class Tally:
     @property
     def by_group(self) -> Floats:
         return per_group(cells_of(self.act, self.said, self.weight), self.group)
+
+    def only(self, rows: Flags) -> Self:
+        def kept(column: Any) -> Any:
+            return None if column is None else np.asarray(column)[rows]
+
+        places = rows.cumsum() - 1
+        return replace(
+            self,
+            **{
+                name: kept(getattr(self, name))
+                for name in ("act", "said", "weight", "group", "screened", "deliberated")
+            },
+            category=list(compress(self.category, rows)),
+            faults={int(places[row]): cause for row, cause in self.faults.items() if rows[row]},
+            spent={name: column[rows] for name, column in self.spent.items()},
+        )
 
     def score(self) -> Score:
         everywhere, categories = np.ones(len(self.act), bool), np.array(self.category, dtype=object)

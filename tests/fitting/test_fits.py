@@ -40,7 +40,7 @@ def labels_for(acts, groups=None):
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(graded_rows, st.sampled_from([None, 0.0, 0.2, 0.5]))
-def test_the_threshold_is_the_best_or_keeps_its_cap_wherever_one_can(rows, cap):
+def test_the_threshold_keeps_its_cap_wherever_one_can(rows, cap):
     acts, probabilities, weights = map(np.array, zip(*rows, strict=True))
     cut = best_threshold(labels_for(acts).but(weight=weights), method_of(probabilities), {}, Goal(max_fpr=cap))
 
@@ -56,8 +56,6 @@ def test_the_threshold_is_the_best_or_keeps_its_cap_wherever_one_can(rows, cap):
     assert cut.rate("f1") == pytest.approx(f1(cut.threshold))
     if reachable:
         assert allowed(cut.threshold)
-    if cap is None:
-        assert cut.rate("f1") == pytest.approx(max(reachable))
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
@@ -108,17 +106,21 @@ def test_log_probabilities_are_used_only_if_every_reply_has_them_and_are_then_re
     assert "token_logit" not in fit_readout(labels_for(acts), evidence, hidden=False, seed=0).tier.weights
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(graded_rows, st.sampled_from([0.1, 1.0, 5.0]))
-def test_a_cost_of_false_alarms_gives_the_cheapest_threshold(rows, cost):
-    acts, probabilities, weights = map(np.array, zip(*rows, strict=True))
-    labels = labels_for(acts).but(weight=weights)
-    point = best_threshold(labels, method_of(probabilities), {}, Goal(false_alarm_cost=cost))
+@pytest.mark.parametrize("goal", [Goal(), Goal(false_alarm_cost=0.2), Goal(false_alarm_cost=4)], ids=str)
+def test_a_threshold_is_near_the_best_on_new_rows_and_is_never_a_lucky_far_one(goal):
+    rng = np.random.default_rng(0)
 
-    def paid(threshold):
-        return weights @ np.where(acts, probabilities < threshold, cost * (probabilities >= threshold))
+    def rows(count):
+        probability = expit(rng.normal(-0.5, 2, count))
+        return Labels(act=rng.random(count) < probability, weight=np.ones(count), group=np.arange(count)), method_of(
+            probability
+        )
 
-    assert paid(point.threshold) == pytest.approx(min(map(paid, probabilities[acts])))
+    fresh = rows(20_000)
+    chosen = (best_threshold(*rows(300), {}, goal).threshold for _ in range(60))
+    lost = best_threshold(*fresh, {}, goal).merit - np.array([point_at(*fresh, {}, one, goal).merit for one in chosen])
+    lost /= max(1, goal.false_alarm_cost or 1)  # Dear false alarms stretch the scale of the merit.
+    assert lost.mean() < 0.015 and lost.max() < 0.06
 
 
 @pytest.mark.parametrize("copies", [1, 5])
@@ -134,7 +136,7 @@ def test_a_cap_holds_on_new_rows_on_average_or_with_the_confidence_asked_for(cap
         logit = np.log(threshold / (1 - threshold))
         return norm.sf(logit, -0.8) if "max_fpr" in cap else norm.cdf(logit, 0.8)
 
-    plain, sure = (np.array([true_error(Goal(**cap, confidence=level)) for _ in range(200)]) for level in (None, 0.9))
+    plain, sure = (np.array([true_error(Goal(**cap, confidence=level)) for _ in range(200)]) for level in (0.5, 0.9))
     assert 0.04 < plain.mean() <= (0.05 if copies == 1 else 0.06) and np.mean(plain > 0.05) > 0.25
     assert np.mean(sure > 0.05) <= 0.1 and sure.mean() > 0.02
 
@@ -143,7 +145,8 @@ def test_too_few_rows_for_a_confidence_are_counted():
     goal = Goal(max_fpr=0.05, confidence=0.9)
     goal.check_enough(Groups(act=3, abstain=45, all=48))
     with pytest.raises(
-        ise.InputError, match=r"at least 45 independent ABSTAIN rows, and there are 30. Add at least 15"
+        ise.InputError,
+        match=r"at least 45 independent ABSTAIN rows, and there are 30. Add at least 15.*--max-fpr 0.08, which",
     ):
         goal.check_enough(Groups(act=300, abstain=30, all=330))
 

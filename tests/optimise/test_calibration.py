@@ -27,7 +27,7 @@ def test_a_floor_on_precision_raises_the_threshold(serve):
     server, data = serve(Judge("house-rules")), scenarios("house-rules", 200)
     plain, floored = (
         ise.compile("direct", data, optimiser="none", **goal, **server.options).results
-        for goal in ({}, {"min_precision": 0.85})
+        for goal in ({}, {"min_precision": 0.85, "confidence": 0.5})
     )
     assert floored["threshold"] > plain["threshold"]
     assert floored["goal"]["min_precision"] == 0.85
@@ -39,7 +39,7 @@ def test_a_goal_that_only_silence_meets_is_an_error_with_the_best_reachable(serv
     result = ise_cli("compile", "direct", *flags)
     assert result.exit_code == 1
     assert "Only never acting can meet --max-fpr 0.1" in result.stderr
-    assert "best reachable on the development rows is FPR 1.000" in result.stderr
+    assert "best reachable is FPR 1.000" in result.stderr
     assert not out.exists()
 
 
@@ -48,7 +48,7 @@ def test_a_goal_that_bad_replies_put_out_of_reach_names_them(serve):
     spoilt = [row["scenario"] for row in rows if row["label"] == "ABSTAIN"][:8]
     server = serve(lambda request: "?" if any(text in str(request) for text in spoilt) else judge(request))
     with pytest.raises(ise.IseError, match=r"Only never acting .* Bad replies count as wrong, and there were \d"):
-        ise.compile("direct", rows, optimiser="none", max_fpr=0.1, **server.options)
+        ise.compile("direct", rows, optimiser="none", max_fpr=0.1, confidence=0.5, **server.options)
 
 
 def test_a_model_whose_every_reply_is_bad_is_given_up_on_early(serve):

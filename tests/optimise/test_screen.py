@@ -133,7 +133,7 @@ def test_a_compile_says_what_a_screen_would_do_and_when_the_text_alone_is_better
 @pytest.mark.parametrize(
     "goal",
     [
-        {"max_fpr": 0.02},
+        {"max_fpr": 0.02, "confidence": 0.5},
         {"min_recall": 0.97, "confidence": 0.8},
         {"false_alarm_cost": 9},
         {"threshold": 0.9},
@@ -173,7 +173,7 @@ def test_moving_gives_what_compiling_for_that_goal_gives(serve, ise_cli, tmp_pat
         ({"confidence": 0.9}, "needs a cap"),
         ({"max_fpr": 0.001, "confidence": 0.9}, r"Add at least 2,1\d\d more ABSTAIN rows"),
         ({"max_fpr": 0.1, "threshold": 0.5}, "either"),
-        ({"max_fpr": 0, "min_recall": 1}, "No threshold can meet"),
+        ({"max_fpr": 0, "min_recall": 1, "confidence": 0.5}, "No threshold can meet"),
     ],
 )
 def test_a_goal_that_cannot_be_met_says_why(screened, goal, message):

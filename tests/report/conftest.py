@@ -47,5 +47,7 @@ def varied_sweep(tmp_path_factory):
     with Server(reply) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("ISE_HOME", str(home))
         model = {"model": "openai/simulated", "api_base": server.url, "price": "0.01,0.02"}
-        ise.sweep({"data": rows, "comparisons": claims, "max_fpr": 0.2, **lists, **model}, home / "sweep")
+        ise.sweep(
+            {"data": rows, "comparisons": claims, "max_fpr": 0.2, "confidence": 0.5, **lists, **model}, home / "sweep"
+        )
     return home / "sweep"

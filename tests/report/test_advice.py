@@ -47,7 +47,9 @@ def test_the_terminal_and_the_page_lead_with_the_same_sentences(compiled, tmp_pa
 
 
 def test_a_cap_that_breaks_on_the_test_rows_is_in_the_headline_and_on_each_row(compiled, tmp_path):
-    shown, page = compiled(lambda number, act: act or (number >= 30 and number % 2), "--max-fpr", 0.1, "--verbose")
+    shown, page = compiled(
+        lambda number, act: act or (number >= 30 and number % 2), "--max-fpr", 0.1, "--confidence", 0.5, "--verbose"
+    )
     assert re.search(r"breaks the goal on the test rows: FPR is 0\.\d+, against --max-fpr 0.1", shown)
     assert "Ship" not in shown and 'class="tag recommended"' not in page
     for name, test in ise.load(tmp_path / "p.json").results["test"].items():

@@ -53,6 +53,10 @@ class Cascade(Frozen):
         tiers = tuple(tier.model_copy(update={"band": bands.get(tier.name)}) for tier in self.tiers)
         return self.model_copy(update={"tiers": tiers, **thresholds})
 
+    def reachable(self) -> Self:
+        """Without the readouts, if the screen settles everything."""
+        return self if self.needs_model else self.model_copy(update={"tiers": tuple(self.screen)})
+
     def without_screen(self) -> Self:
         return self.model_copy(update={"tiers": tuple(self.readouts.values())})
 

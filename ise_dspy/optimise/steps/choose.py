@@ -9,7 +9,7 @@ from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.bands import best_point
-from ise_dspy.fitting.figures import Scorebook
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Table
 from ise_dspy.fitting.thresholds import Point
 from ise_dspy.optimise.development import Candidate, Development
@@ -23,7 +23,7 @@ ENOUGH_ROWS = 150
 
 @dataclass(frozen=True)
 class Choice:
-    """The `winner` may be the `start`. `points` has each method's operating point. `book` has no test scores yet."""
+    """The `winner` may be the `start`. `points` has each method's operating point. `book` has no test scores."""
 
     start: Candidate
     winner: Candidate
@@ -68,7 +68,9 @@ def choose(
     taught = {*job.taught, *(fingerprint(row.scenario) for row in development.rows if row.group in seen)}
     table = Table(labels=development.labels, methods=methods)
     book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(taught))
-    return Choice(start, winner, finalists, book, book.chosen(options.goal))
+    return Choice(
+        start, winner, finalists, book, book.points(options.goal) if job.by_sample else book.chosen(options.goal)
+    )
 
 
 def _calibrated(development: Development, state: State, proposal: Proposal, searched: set[str]) -> Candidate:

@@ -11,17 +11,19 @@ from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
-from ise_dspy.fitting.goal import CallBudget
+from ise_dspy.fitting.goal import CallBudget, Groups
 from ise_dspy.fitting.table import Labels
-from ise_dspy.optimise.job import Job, scores_of
+from ise_dspy.optimise.incumbent import incumbent_of
+from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
+from ise_dspy.programs.moving import scores_of
 from ise_dspy.programs.program import Source, check_gate, starting_point
-from ise_dspy.programs.roles import connect_beside, connect_roles
+from ise_dspy.programs.roles import bind, connect_beside, connect_roles
 from ise_dspy.programs.variants import reworded
 
 MEMORY_ROWS = 400
@@ -30,6 +32,7 @@ MEMORY_ROWS = 400
 def split(source: Source, data: Any, options: Options) -> Job:
     names_a_model = options.model is not None  # Before a `Program` lends it its own.
     file, options = starting_point(source, options)
+    given = options
     state = reworded(file.deliberator, options) if file.compiled else file.deliberator
     variant, options = state.kind, _keeping_its_aims(file, options, names_a_model=names_a_model)
     check_gate(state, options)
@@ -48,13 +51,25 @@ def split(source: Source, data: Any, options: Options) -> Job:
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
     memory = _remember(splits.train, splits.validation + splits.test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, stale=False, record_fields=facts.record_fields, memory=memory)
-    job = Job(state, file, splits, optimiser, roles, options)
+    incumbent = incumbent_of(file, state, bind(roles, options).records(), options, given)
+    if incumbent and not incumbent.unfit and facts.only_acts:  # Nothing that a search found could be shown to win.
+        optimiser = CalibrateOnly()
+    job = Job(state, file, splits, optimiser, roles, options, incumbent)
     optimiser.check(state, job.searchable)
-    searches = not isinstance(optimiser, CalibrateOnly)
-    if options.confidence:
-        judges = Labels.of(job.thirds[-1] or splits.development if searches else splits.development)
-        options.goal.check_enough(judges.groups, 1 / THIRDS if searches else 1)
+    _check_the_caps_can_hold(job)
     return job
+
+
+def _check_the_caps_can_hold(job: Job) -> None:
+    goal = job.options.goal
+    if job.mostly_by_model:
+        goal.check_enough_answers(Labels.of(job.answers).groups if job.by_sample else Groups(0, 0, 0), len(job.answers))
+        return
+    # A search may see all the development rows but the last third, and rows that it saw cannot back a cap.
+    held_out = [] if isinstance(job.optimiser, CalibrateOnly) else job.thirds[-1]
+    labels = Labels.of(held_out or job.data.development)
+    usable = labels if labels.only_teaches is None else labels.only(~labels.only_teaches)
+    goal.check_enough(usable.groups, 1 / THIRDS if held_out else 1)
 
 
 def _keeping_its_aims(file: ProgramFile, options: Options, *, names_a_model: bool) -> Options:

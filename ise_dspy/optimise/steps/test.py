@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.replies import replies_of, settled, through_every_tier
-from ise_dspy.fitting.cascade import Fit, applied
-from ise_dspy.fitting.figures import Figures, Scorebook, placed
-from ise_dspy.fitting.table import Labels, Table
+from ise_dspy.fitting.cascade import applied
+from ise_dspy.fitting.figures import Figures, figures_of
+from ise_dspy.fitting.scorebook import Scorebook, placed
+from ise_dspy.fitting.table import Labels, Method, Table
+from ise_dspy.fitting.thresholds import point_at
 from ise_dspy.optimise.development import Development
+from ise_dspy.optimise.incumbent import Recompile, compare
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.steps.choose import Choice
 
@@ -21,37 +25,54 @@ class Tested:
     book: Scorebook
     figures: Figures
     outcomes: dict[str, list[Outcome]]
+    recompile: Recompile | None
 
 
 def test(job: Job, development: Development, choice: Choice) -> Tested:
     """Every row goes through every tier, so that any later operating point can be reported with no call."""
-    rows, start, winner = job.data.test, choice.start, choice.winner
+    rows, goal, start, winner = job.data.test, job.options.goal, choice.start, choice.winner
+    labels, runs = Labels.of(rows, job.data.facts.shared_test_ids), list[tuple[State, list[Outcome]]]()
 
-    def run(state: State, fit: Fit, title: str) -> list[Outcome]:
-        module = through_every_tier(state.but(calibration=fit.cascade.without_screen()))
-        progress = development.progress
-        return run_rows(module, rows, development.models, title=title, progress=progress, traces=True, evidence=True)
+    def run(state: State, cascade: Cascade) -> tuple[Method, list[Outcome]]:
+        if not cascade.readouts:
+            return applied(cascade, rows), [Outcome(row, None) for row in rows]
+        if (found := next((outcomes for other, outcomes in runs if other == state), None)) is None:
+            module = through_every_tier(state.but(calibration=cascade.without_screen()))
+            title = "Testing the starting prompt" if state == start.state else "Testing the compiled program"
+            models, progress = development.models, development.progress
+            found = run_rows(module, rows, models, title=title, progress=progress, traces=True, evidence=True)
+            runs.append((state, found))
+        return applied(cascade, rows, replies_of(state, found)), found
 
-    methods = {"tfidf": applied(development.screen.cascade, rows)}
-    unasked = [Outcome(row, None) for row in rows]
-    outcomes = {"tfidf": unasked, "compiled": unasked}
+    results = {"tfidf": run(start.state, development.screen.cascade)}
     if job.roles:
-        first = run(start.state, start.alone, "Testing the starting prompt")
-        outcomes |= dict.fromkeys(("untuned", "calibrated", "compiled"), first)
-        replies = replies_of(start.state, first)
-        methods |= {"calibrated": applied(start.alone.cascade, rows, replies), "untuned": replies.uncalibrated()}
-    if winner is not start:
-        outcomes["compiled"] = run(winner.state, winner.fit, "Testing the compiled program")
-    if "compiled" in choice.book.development.methods:
-        methods["compiled"] = applied(winner.fit.cascade, rows, replies_of(winner.state, outcomes["compiled"]))
+        _, outcomes = results["calibrated"] = run(start.state, start.alone.cascade)
+        results["untuned"] = replies_of(start.state, outcomes).uncalibrated(), outcomes
+    results["compiled"] = run(winner.state, winner.fit.cascade)
+    test = Table(labels=labels, methods={name: results[name][0] for name in choice.book.development.methods})
+    book = choice.book.model_copy(update={"test": test, "by_sample": job.by_sample})
+    points = book.chosen(goal) if job.by_sample else choice.points
+    state, recompile = winner.state.but(calibration=placed(winner.fit.cascade, points)), None
 
-    book, points = (
-        choice.book.model_copy(update={"test": Table(labels=Labels.of(rows), methods=methods)}),
-        choice.points,
-    )
-    outcomes = {
+    if job.incumbent and job.incumbent.unfit:
+        recompile = Recompile(kept=False, reason=job.incumbent.unfit)
+    elif job.incumbent:
+        old = job.incumbent.file.deliberator
+        assert old.calibration is not None
+        cascade = old.calibration.reachable()
+        method, outcomes = run(old.but(calibration=None), cascade)
+        before = method.tally(labels, method.exits(cascade.bands), cascade.threshold)
+        after = book.tally("compiled", points["compiled"])
+        recompile = compare(before, after, labels, goal, only_acts=job.data.facts.only_acts)
+        if recompile.kept:
+            state, results["compiled"] = old, (method, outcomes)
+            book = book.with_compiled(development.applied(cascade, start), method)
+            points = points | {
+                "compiled": point_at(*book.calibration("compiled"), cascade.bands, cascade.threshold, goal)
+            }
+
+    settled_outcomes = {
         name: settled(found, book.method(book.test, name), points[name], as_stated=name == "untuned")
-        for name, found in outcomes.items()
+        for name, (_, found) in results.items()
     }
-    state = winner.state.but(calibration=placed(winner.fit.cascade, points))
-    return Tested(state, book, book.figures(job.options.goal, points), outcomes)
+    return Tested(state, book, figures_of(book, goal, points), settled_outcomes, recompile)

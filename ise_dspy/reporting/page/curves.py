@@ -55,7 +55,7 @@ def choices_of(detail: Detail) -> Choices | None:
     stored = detail.stored
     if detail.path is None or stored.scores is None:
         return None
-    everyone, method = stored.development()
+    everyone, method = stored.scores.calibration()
     labels, thresholds = method.usable(everyone, unseen=True), np.union1d(HUNDREDTHS, stored.threshold)
     counts = counts_at(labels, method.probabilities(stored.bands), thresholds)
     now = point_at(labels, method, stored.bands, stored.threshold, stored.goal)

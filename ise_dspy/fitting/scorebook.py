@@ -1,0 +1,95 @@
+"""The scores that a program keeps, and the operating points that a goal picks from them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, model_validator
+
+from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.readout import UNTUNED_BAND
+from ise_dspy.fitting.bands import best_point
+from ise_dspy.fitting.goal import CallBudget, Goal
+from ise_dspy.fitting.sample import cross_fitted, with_sample
+from ise_dspy.fitting.table import Labels, Method, Scores, Table
+from ise_dspy.fitting.thresholds import Point, point_at, unreachable
+from ise_dspy.stats.score import Tally
+
+METHODS = ("always-act", "tfidf", "untuned", "calibrated", "compiled")
+
+
+class Scorebook(BaseModel):
+    """What a program file keeps so that its operating point can move.
+
+    `compiled` is left out where it is another method over again. `taught` has the fingerprints of the rows that any
+    search for these prompts has seen. The test rows only report on a point, unless it is set `by_sample`.
+    """
+
+    development: Table
+    test: Table
+    by_sample: bool = False
+    budget: CallBudget = CallBudget()
+    taught: list[str] = []
+
+    @model_validator(mode="after")
+    def _has_its_methods(self) -> Self:
+        ours, theirs = ({name: one.order for name, one in t.methods.items()} for t in (self.development, self.test))
+        if ours != theirs or not ours.keys() >= {"tfidf", "tfidf" if self.budget.forbids_calls else "calibrated"}:
+            raise ValueError("a method is missing from one of its tables")
+        return self
+
+    def method(self, table: Table, name: str) -> Method:
+        if name == "always-act":
+            return Method(tiers={"final": Scores(out_of_fold=np.ones(len(table.labels.act)))})
+        found = table.methods.get(name) or table.methods.get("calibrated")
+        unusable = name == "compiled" and self.budget.forbids_calls and found and "final" in found.tiers
+        return table.methods["tfidf"] if unusable or not found else found
+
+    def with_compiled(self, development: Method, test: Method) -> Self:
+        tables = {"development": (self.development, development), "test": (self.test, test)}
+        changed = {name: one.but(methods=one.methods | {"compiled": method}) for name, (one, method) in tables.items()}
+        return self.model_copy(update=changed)
+
+    def calibration(self, name: str = "compiled") -> tuple[Labels, Method]:
+        """The rows that set a method's operating point, and its scores on them."""
+        development = self.development.labels, self.method(self.development, name)
+        return (
+            with_sample(*development, self.test.labels, self.method(self.test, name)) if self.by_sample else development
+        )
+
+    def points(self, goal: Goal) -> dict[str, Point]:
+        """Each method at its best under the goal."""
+        names = {*self.development.methods, "always-act", "compiled"}
+        return {name: self._point(name, goal) for name in METHODS if name in names}
+
+    def chosen(self, goal: Goal) -> dict[str, Point]:
+        """`points`, or an error that says why the program cannot meet the goal."""
+        labels, method = self.calibration()
+        usable = method.usable(labels, unseen=goal.capped)
+        if self.by_sample:
+            goal.check_enough_answers(usable.groups)
+        goal.check_enough(usable.groups, float(np.mean(usable.weight > 0)))
+        points = self.points(goal)
+        if not points["compiled"].meets_goal:
+            raise unreachable(points["compiled"], goal, method)
+        return points
+
+    def tally(self, name: str, point: Point) -> Tally:
+        method = self.method(self.test, name)
+        return method.tally(self.test.labels, *point.on_test(method))
+
+    def _point(self, name: str, goal: Goal) -> Point:
+        labels, method = self.calibration(name)
+        if name in ("always-act", "untuned"):
+            return point_at(method.usable(labels, unseen=False), method, {"gate": UNTUNED_BAND}, 0.5, goal)
+        unscreened = name == "calibrated" and self.method(self.development, "compiled").screen
+        budget = CallBudget(gate_tolerance=self.budget.gate_tolerance) if unscreened else self.budget
+        choose = partial(best_point, method=method, goal=goal, budget=budget)
+        return cross_fitted(labels, method, choose) if self.by_sample else choose(labels)
+
+
+def placed(cascade: Cascade, points: Mapping[str, Point]) -> Cascade:
+    """The cascade at the program's point. For when it must decide alone, its screen gets the text's own threshold."""
+    point = points["compiled"]
+    return cascade.at(point.bands, threshold=point.threshold, fallback_threshold=points["tfidf"].threshold)

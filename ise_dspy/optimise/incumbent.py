@@ -1,0 +1,108 @@
+"""When a program is compiled again, it stays as it is unless the new one beats it on rows that neither has seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from ise_dspy.deliberators.state import State
+from ise_dspy.errors import IseError
+from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal, GoalOptions
+from ise_dspy.fitting.table import Labels
+from ise_dspy.optimise.demos import has_demos
+from ise_dspy.optimise.options import Options
+from ise_dspy.programs.file import ModelRecord, ProgramFile, Role
+from ise_dspy.programs.moving import MoveOptions, moved, scores_of
+from ise_dspy.stats.errors import paired_error
+from ise_dspy.stats.intervals import Gain, paired_gain
+from ise_dspy.stats.rates import rate
+from ise_dspy.stats.score import Tally
+
+ENOUGH_TO_REPLACE = 1.645  # Standard errors: a one-sided test at the 5% level.
+ONLY_ACTS = (
+    "feedback on ACTs alone holds no miss, so it cannot show that another program is better. Add your labels with a "
+    "second --data"
+)
+
+
+class Recompile(BaseModel):
+    """Whether the starting program was `kept`, and why. The F1s and the `gain` are on the test rows."""
+
+    kept: bool
+    reason: str
+    starting_f1: float | None = None
+    new_f1: float | None = None
+    gain: Gain | None = None
+
+    def __str__(self) -> str:
+        what = (
+            "The starting program was kept, with its own threshold"
+            if self.kept
+            else "The starting program was replaced"
+        )
+        if self.starting_f1 is None:
+            return f"{what}: {self.reason}."
+        return f"{what}: {self.reason}. Its test F1 is {self.starting_f1:.3f}, and the new one's is {self.new_f1:.3f}."
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """The starting program, at the goal that was asked for. If it cannot be a candidate, `unfit` says why."""
+
+    file: ProgramFile
+    unfit: str | None = None
+
+
+def incumbent_of(
+    file: ProgramFile, state: State, models: Mapping[Role, ModelRecord], options: Options, given: Options
+) -> Incumbent | None:
+    """`state` is what the compile starts from. `given` are the options before they took in the program's own."""
+    old, cascade = file.deliberator, file.deliberator.calibration
+    if cascade is None:
+        return None
+    same_models = _identities(file.models if file.needs_model else {}) == _identities(models)
+    reasons = {
+        "its readout belongs to another model, or to other settings": not same_models,
+        "its readout belongs to other wording": old.stale or _wording(old) != _wording(state),
+        "a screen was added or taken away": bool(cascade.screen) != bool(options.screen),
+        "it reads a hidden state": cascade.reads_hidden_state and not options.hidden_states,
+        "it has no demos": options.require_demos and not has_demos(old),
+    }
+    if unfit := next((reason for reason, applies in reasons.items() if applies), None):
+        return Incumbent(file, unfit)
+    book = scores_of(file)
+    same_goal = options.goal == file.goal or not given.model_fields_set & Goal.model_fields.keys()
+    if same_goal and options.budget == (book.budget if book else options.budget):
+        return Incumbent(file)
+    aims = set(GoalOptions.model_fields) - (set() if len(cascade.tiers) > 1 else set(CallBudget.model_fields))
+    try:
+        return Incumbent(moved(file, MoveOptions.of(options.model_dump(include=aims))))
+    except IseError:
+        return Incumbent(file, "its own scores cannot take it to the new goal")
+
+
+def compare(old: Tally, new: Tally, labels: Labels, goal: Goal, *, only_acts: bool) -> Recompile:
+    """Keeping the caps comes first. A tie goes to the program that is already in use."""
+    before, after = old.by_group, new.by_group
+    totals = before.sum(axis=0), after.sum(axis=0)
+    lead = (goal.merit(totals[1]) - goal.merit(totals[0])) / max(paired_error(goal.merit, after, before), EPSILON)
+    if only_acts:
+        kept, reason = True, ONLY_ACTS
+    elif goal.shown_broken(totals[0], labels.groups) and goal.shortfall(totals[1]) < goal.shortfall(totals[0]):
+        kept, reason = False, "it breaks the goal on rows that it has not seen"
+    elif goal.shortfall(totals[1]) > goal.shortfall(totals[0]):
+        kept, reason = True, "the new one is further from the goal on rows that neither has seen"
+    elif lead < ENOUGH_TO_REPLACE:
+        kept, reason = True, "the new one is not shown to be better on rows that neither has seen"
+    else:
+        kept, reason = False, "the new one is better on rows that neither has seen"
+    starting_f1, new_f1 = (float(rate("f1", counts)) for counts in totals)
+    return Recompile(kept=kept, reason=reason, starting_f1=starting_f1, new_f1=new_f1, gain=paired_gain(after, before))
+
+
+def _identities(models: Mapping[Role, ModelRecord]) -> dict[Role, object]:
+    return {role: one.model_dump(exclude={"needs_endpoint"}) for role, one in models.items() if role != "teacher"}
+
+
+def _wording(state: State) -> object:
+    return state.model_dump(include={"policy", "record_fields", "max_steps", "stages"})
