@@ -19,8 +19,8 @@ from unittest.mock import patch
 from dspy.adapters.base import Prompt, prompt_to_openai_messages
 from dspy.lm15 import Config, Request
 
-import ise_dspy as ise
-from ise_dspy.data.rows import Row, rows_of
+from ise_dspy.data.load import load_splits
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.stages.adapter import ReplyAdapter
 from ise_dspy.deliberators.stages.schema import reply_schema
 from ise_dspy.models.connect import DEFAULT_MODEL
@@ -121,13 +121,13 @@ def _run_granite(model: str, data: str, rows: int, batched: bool) -> _Run:
 
 def _requests(variant: str, source: str, count: int, *, demos: bool) -> list[Request]:
     """What a program sends for the first validation rows: one to warm up, and `count` more."""
-    data = ise.load_dataset(source)
+    data = load_splits(source)
     state = untuned(variant, WordingOptions())
     if demos:
-        state = with_demos(state, worked_pool(state, rows_of(data["train"]), 1).balanced(0, 1))
+        state = with_demos(state, worked_pool(state, data.train, 1).balanced(0, 1))
     stage = state.build().decide
     config = Config(temperature=0, response_format={"type": "json_schema", "schema": reply_schema(stage.signature)})
-    rows: Sequence[Row] = rows_of(data["validation"])[: count + 1]
+    rows: Sequence[Row] = data.validation[: count + 1]
     prompts = [ReplyAdapter().format(stage.signature, stage.demos, {"scenario": row.scenario}) for row in rows]
     return [Request(model=DEFAULT_MODEL, system=one.system, messages=one.messages, config=config) for one in prompts]
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import ise_dspy as ise
-from ise_dspy.data.rows import Row, rows_of
+from ise_dspy.data.load import load_splits
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.stages.prompt import block
 from tests.simulated.server import Server, text_of
 
@@ -23,8 +24,8 @@ with Path(__file__).with_name("recorded-direct.csv").open(encoding="utf-8") as f
 
 def recorded_rows(source: str) -> dict[str, list[Row]]:
     """By split, the rows that have an answer. `source` is `contextagentbench` or `contextagentbench:DIR`."""
-    splits = ise.load_dataset(source)
-    return {name: [row for row in rows_of(split) if row.id in RECORDED] for name, split in splits.items()}
+    splits = load_splits(source).by_name()
+    return {name: [row for row in split if row.id in RECORDED] for name, split in splits.items()}
 
 
 def recorded_data(source: str) -> Any:

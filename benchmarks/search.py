@@ -11,7 +11,7 @@ from typing import Any
 
 import ise_dspy as ise
 from benchmarks.peers import PEERS, run_peer
-from ise_dspy.data.rows import rows_of
+from ise_dspy.data.load import load_splits
 from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.estimate import estimate
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
@@ -65,7 +65,7 @@ def against_raw_dspy(seeds: int) -> Iterator[str]:
     yield _line("No search, but told the hidden rule", [run.calls for run in told], [run.f1 for run in told])
     budget = round(mean(run.calls for run in plain))
     for name, peer in PEERS.items():
-        splits = ({name: rows_of(split) for name, split in _split(rows).items()} for _, rows in worlds)
+        splits = (load_splits(_split(rows)).by_name() for _, rows in worlds)
         runs = [run_peer(peer, VARIANT, judge, rows, budget) for (judge, _), rows in zip(worlds, splits, strict=True)]
         yield _line(name, [run.calls for run in runs], [run.f1 for run in runs])
         yield _line("then `ReAnchor`", [run.calls for run in runs], [run.anchored_f1 for run in runs])

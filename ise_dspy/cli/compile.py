@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.flags import DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Verbose, with_flags
+from ise_dspy.cli.flags import DATA, DEFAULT_DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Verbose, with_flags
 from ise_dspy.errors import InputError
 
 COMPILING = (
@@ -33,7 +33,7 @@ def compile(
             "Or another of `ise variants`, or a program file to go on from."
         ),
     ] = "ise-internalized",
-    data: Data = "pidb-synth",
+    data: Data = DEFAULT_DATA,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the program.")] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One of the optimiser's own settings.")
@@ -53,6 +53,7 @@ def compile(
     if malformed := [setting for setting in settings or () if "=" not in setting]:
         raise InputError(f"--set {malformed[0]} has no value. Write it as NAME=VALUE.")
 
+    from ise_dspy.evaluation.batch import check_apart
     from ise_dspy.files import check_writable
     from ise_dspy.optimise.compile import run_compile
     from ise_dspy.optimise.estimate import estimate, over_cap
@@ -65,12 +66,15 @@ def compile(
     from ise_dspy.reporting.subjects import program_subject, results_of
 
     own = dict(setting.split("=", 1) for setting in settings or ())
+    if len(own) < len(set(settings or ())):
+        raise InputError("--set gives one setting two values. Keep one.")
     job = split(program, data, Options.of(options | {"optimiser_settings": own}))
     if out is None or dry_run:
         if advice := over_cap(job):
             Bars().note(advice)
         (print_json if as_json else show_estimate)(estimate(job))
         return
+    check_apart(out, *data)
     check_writable(out)
     done = run_compile(job, Bars())
     done.program.save(out)

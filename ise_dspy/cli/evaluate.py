@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from ise_dspy.cli.exits import GATE_FAILED
-from ise_dspy.cli.flags import DATA, DEFAULT_DATA, RUNNING, Flag, Json, Program, Sources, with_flags
+from ise_dspy.cli.flags import DATA, DEFAULT_DATA, RUNNING, Data, Flag, Json, Program, with_flags
 
 GATES = (
     Flag("min_f1", float, "X", "Exit 4 if F1 is below this."),
@@ -17,7 +17,7 @@ GATES = (
 @with_flags(*GATES, *DATA, *RUNNING)
 def evaluate(
     program: Program,
-    data: Sources = DEFAULT_DATA,
+    data: Data = DEFAULT_DATA,
     split: Annotated[str, typer.Option(metavar="test|validation|train|all", help="The rows to score.")] = "test",
     against: Annotated[
         str | None, typer.Option(metavar="PROGRAM", help="Give the paired difference from this.")

@@ -17,8 +17,7 @@ DATA_HELP = (
     "huixiangdou[:DIR], email-intent[:DIR], or one of ours: everyday, pidb-synth or pidb-synth-zh. "
     "Repeat it to join several."
 )
-Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
-Sources = Annotated[list[str], typer.Option("--data", metavar="DATA", help=DATA_HELP)]
+Data = Annotated[list[str], typer.Option("--data", metavar="DATA", help=DATA_HELP)]
 DEFAULT_DATA = ["pidb-synth"]
 
 

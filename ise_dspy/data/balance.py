@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ise_dspy.data.rows import BySplit
-from ise_dspy.data.split import UNEVEN, has_times, shares_to_carve
+from ise_dspy.data.split import has_times, shares_to_carve
 
 SIZE_SLACK = 0.05  # Of all the rows.
 BALANCE_SLACK = 0.2  # Of the rarer label's share.
@@ -22,8 +22,8 @@ def split_notices(splits: BySplit, given: BySplit) -> Iterator[str]:
         cause = "it follows time" if by_time else "groups and copies are kept whole"
         fix = "leave out --time-column" if by_time else "use finer groups, try another --split-seed"
         yield (
-            f"{UNEVEN}, since {cause}: {', and '.join(misses)}. Test figures may not describe the whole data. "
-            f"To even it out, {fix} or give a 'split' column."
+            f"The split is uneven, since {cause}: {', and '.join(misses)}. Test figures may not describe the "
+            f"whole data. To even it out, {fix} or give a 'split' column."
         )
 
 

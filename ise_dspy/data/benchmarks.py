@@ -49,7 +49,7 @@ def read_benchmark(name: str, folder: Path | None) -> tuple[list[Table], Facts]:
             "histories remain."
         )
     tables = [Table(str(paths[0]), kept, "train"), Table(str(paths[1]), test, "test")]
-    return tables, Facts(name, benchmark.fields, tuple(notices))
+    return tables, Facts(name, benchmark.fields, notes=tuple(notices))
 
 
 def _lines(path: Path, name: str) -> list[Line]:

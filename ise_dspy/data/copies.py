@@ -1,6 +1,6 @@
 """Find near copies: texts that differ only in times, dates, ids, letter case, spacing or punctuation.
 
-Each text gets a key of its own accord, so the work is linear and a new row never changes an older row's key. Any other
+Each text gets a key from itself alone, so the work is linear and a new row never changes an older row's key. Any other
 number is a reading, and keeps two texts apart.
 """
 
@@ -40,8 +40,16 @@ def copy_key(text: str) -> str:
     >>> copy_key("[09:14] Battery at 5%.") == copy_key("[21:40] battery at 5%") != copy_key("[09:14] Battery at 80%.")
     True
     """
-    tokens = _TOKEN.findall(_STAMP.sub(" ", unicodedata.normalize("NFKC", text).casefold()))
+    tokens = _TOKEN.findall(_STAMP.sub(" ", _folded(text)))
     return fingerprint(" ".join(tokens) or text)
+
+
+def has_stamp(text: str) -> bool:
+    return bool(_STAMP.search(_folded(text)))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def join_copies(rows: Sequence[Row], key: Callable[[Row], str] = attrgetter("copy_key")) -> list[Row]:

@@ -10,6 +10,7 @@ from ise_dspy.data.labelled import Placed, read_rows
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.provenance import choose_test
 from ise_dspy.data.rows import BySplit, Row
+from ise_dspy.data.scenarios import with_record_fields
 from ise_dspy.data.sources import Source, each_source, joined, open_source
 from ise_dspy.deliberators.records import fingerprint
 
@@ -18,11 +19,13 @@ from ise_dspy.deliberators.records import fingerprint
 class Corpus:
     """Rows in the sources' order, with unique ids. `given` holds the splits that the sources or their labels decide.
 
+    Those that must stay as they are, since the user gave them or they are a random sample, are `fixed`.
     `prepared` rows came from `load_dataset`, and are weighted already.
     """
 
     rows: list[Row]
     given: BySplit
+    fixed: set[str]
     facts: Facts
     prepared: bool = False
 
@@ -30,13 +33,17 @@ class Corpus:
 def read_corpus(data: Any, options: DataOptions) -> Corpus:
     sources = [open_source(one, (*options.scenario_column, options.label_column)) for one in each_source(data)]
     whole = joined(sources)
-    facts, placed, unseen = whole.facts, list[Placed](), outside_exploration(whole.lines)
-    if unseen:
-        facts = facts.with_notes(f"{len(unseen):,} ACTs were rated while no miss could be seen, and are left out.")
+    facts, placed, blind = whole.facts, list[Placed](), outside_exploration(whole.lines)
+    if blind:
+        facts = facts.with_notes(f"{len(blind):,} ACTs were rated while no miss could be seen, and are left out.")
     elif decisions := unexplored_decisions(whole.lines):
         facts = replace(facts, unexplored=True, only_acts=decisions == {"ACT"})
-    for source in sources:
-        read, facts = read_rows(source, _options_for(source, whole, options), facts, unseen)
+    own = [_options_for(source, whole, options) for source in sources]
+    facts = with_record_fields(
+        facts, [(source.lines, one.scenario_column) for source, one in zip(sources, own, strict=True)]
+    )
+    for source, its_options in zip(sources, own, strict=True):
+        read, facts = read_rows(source, its_options, facts, blind)
         placed += read
 
     merged = _merged(placed)
@@ -46,9 +53,12 @@ def read_corpus(data: Any, options: DataOptions) -> Corpus:
     for row, split in merged:
         if split:
             given.setdefault(split, []).append(row)
+    fixed = set(given)
     if len(sources) > 1 or not whole.prepared:
         given, facts = choose_test(rows, given, facts, options.split_seed)
-    return Corpus(rows, given, facts, whole.prepared)
+    if "test" in given and "validation" not in given:
+        fixed.add("test")
+    return Corpus(rows, given, fixed, facts, whole.prepared)
 
 
 def _options_for(source: Source, whole: Source, options: DataOptions) -> DataOptions:

@@ -18,6 +18,8 @@ class Facts:
     name: str = "data"
     record_fields: tuple[str, ...] = ()
     """The fields of the scenarios, if they are records."""
+    records_only: bool = False
+    """There are such fields, and no scenario is plain text."""
     notes: tuple[str, ...] = ()
     """Remarks that no code acts on, such as credit and the files that were not read."""
     unexplored: bool = False
@@ -32,6 +34,8 @@ class Facts:
     """A model labelled rows that are scored."""
     shared_test_ids: tuple[str, ...] = ()
     """The test rows that share a group with a development row, or are a near copy of one."""
+    fitted_test_rows: int = 0
+    """How many rows were kept out of the test because the program was fitted on them."""
     limit: int | None = None
     """The number of rows that `--limit` sampled, out of `sampled_from`. None if it left no row out."""
     sampled_from: int = 0
@@ -55,6 +59,8 @@ class Facts:
                 f"{len(self.shared_test_ids):,} test rows share a group or a text with a development row, which "
                 "flatters their scores."
             )
+        if self.fitted_test_rows:
+            yield f"{self.fitted_test_rows:,} rows are not scored, since a program was fitted on them or their copies."
         if self.limit:
             yield (
                 f"--limit sampled {self.limit:,} of {self.sampled_from:,} rows, and weighted them so that figures "

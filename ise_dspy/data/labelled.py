@@ -10,7 +10,7 @@ from ise_dspy.data.label_columns import provenance_in, upgrade
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.provenance import any_by_model, weigh_by_chance
 from ise_dspy.data.rows import LABELS, Row
-from ise_dspy.data.scenarios import has_text, record_fields, scenario_in, without_text
+from ise_dspy.data.scenarios import has_text, scenario_in, without_text
 from ise_dspy.data.sources import Source
 from ise_dspy.data.tables import Line, column_key, listed
 from ise_dspy.data.times import times_in
@@ -25,7 +25,7 @@ def read_rows(
     """The rows but those at the places `left_out`, and `facts` with what this source adds."""
     for table in source.tables:
         table.require(_required(options))
-    fields = record_fields(source.lines, options.scenario_column, facts.record_fields)
+    fields = facts.record_fields
     upgrade(source.lines, lambda line: scenario_in(line, options.scenario_column, fields))
     every = [one for one in source.identified() if one.line.place not in left_out]
     events = [one for one in every if not _is_empty_event(one.line, options)]
@@ -47,7 +47,7 @@ def read_rows(
     kept = bool(test) and not any_by_model([*test.values()])
     if kept and not all(row.chance for row in test.values()):
         rows = [replace(row, chance=None) if row.id in test else row for row in rows]
-    facts = replace(facts, record_fields=fields).with_notes(
+    facts = facts.with_notes(
         *other_labels(lines, options, source.facts.name),
         *without_text(len(every) - len(events)),
         *_unlabelled(len(events) - len(usable), sampled=kept or any(row.chance for row in rows)),

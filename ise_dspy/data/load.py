@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from ise_dspy.data.provenance import any_by_model, weigh_by_source
 from ise_dspy.data.rows import SPLITS, BySplit, Row
 from ise_dspy.data.sample import sample_rows, sample_splits
 from ise_dspy.data.split import make_splits
+from ise_dspy.data.unseen import check_unseen, unseen, with_unseen_test
 from ise_dspy.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -54,35 +56,44 @@ def load_dataset(source: Any = "pidb-synth", **options: Any) -> DatasetDict:
     return dataset_dict(splits.by_name(), splits.facts)
 
 
-def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
-    """Read and split anything that `load_dataset` takes. `Splits` that were loaded already pass through."""
+def load_splits(source: Any, options: DataOptions | None = None, fitted_on: Collection[str] = ()) -> Splits:
+    """Read and split anything that `load_dataset` takes. `Splits` that were loaded already pass through.
+
+    `fitted_on` is a program file's record of its rows, none of which becomes a test row.
+    """
     options = options or DataOptions()
-    return source if isinstance(source, Splits) else split_corpus(read_corpus(source, options), options)
+    return source if isinstance(source, Splits) else split_corpus(read_corpus(source, options), options, fitted_on)
 
 
-def load_rows(source: Any, options: DataOptions, split: str | None = None) -> tuple[list[Row], Facts]:
+def load_rows(
+    source: Any, options: DataOptions, split: str | None = None, fitted_on: Collection[str] = ()
+) -> tuple[list[Row], Facts]:
     """Rows to evaluate on, at most `options.limit` of them: one split, or `all`.
 
     With no `split`, that is the test split of a source that has splits, and all the rows of one that has none.
+    Rows in `fitted_on` are left out of both, and of the test split.
     """
     if split not in (*SPLITS, "all", None):
         raise unknown_name("split", str(split), (*SPLITS, "all"))
     corpus = read_corpus(source, options)
-    split = split or ("test" if corpus.given else "all")
-    if split == "all":
+    chosen, facts = split or ("test" if corpus.given else "all"), corpus.facts
+    if chosen == "all":
         rows = join_copies(corpus.rows)
-    elif split != "train" and split in corpus.given:  # It can be scored even where the rest cannot be split.
-        rows = join_copies(corpus.given[split])
+    elif chosen != "train" and chosen in corpus.fixed & corpus.given.keys():
+        rows = join_copies(corpus.given[chosen])  # It can be scored even where the rest cannot be split.
     else:
-        rows = make_splits(corpus.given or {"train": corpus.rows}, corpus.facts.name, options.split_seed)[split]
-    return limit_rows(rows, corpus.facts, options)
+        splits, facts = _split(corpus, options, fitted_on if chosen == "test" else ())
+        return limit_rows(splits[chosen], facts, options)
+    if split in (None, "test"):
+        kept = unseen(rows, [row for name in SPLITS[:2] for row in corpus.given.get(name, ())], fitted_on)
+        check_unseen(kept, [] if kept else rows, facts.name)
+        rows, facts = kept, replace(facts, fitted_test_rows=len(rows) - len(kept))
+    return limit_rows(rows, facts, options)
 
 
-def split_corpus(corpus: Corpus, options: DataOptions) -> Splits:
+def split_corpus(corpus: Corpus, options: DataOptions, fitted_on: Collection[str] = ()) -> Splits:
     """The splits are made before sampling, so a row is on the same side under every `--limit`."""
-    given = corpus.given or {"train": corpus.rows}
-    whole = make_splits(given, corpus.facts.name, options.split_seed)
-    facts = corpus.facts.with_notes(*split_notices(whole, given))
+    whole, facts = _split(corpus, options, fitted_on)
     kept = whole = whole if corpus.prepared else weigh_by_source(whole)
     if options.limit is not None and options.limit < len(corpus.rows):
         kept = sample_splits(whole, options.limit, options.split_seed)
@@ -96,17 +107,17 @@ def split_corpus(corpus: Corpus, options: DataOptions) -> Splits:
     return Splits(**kept, spare=[row for row in development if row.id not in taken], facts=facts)
 
 
+def _split(corpus: Corpus, options: DataOptions, fitted_on: Collection[str]) -> tuple[BySplit, Facts]:
+    given = corpus.given or {"train": corpus.rows}
+    made = make_splits(given, corpus.facts.name, options.split_seed)
+    splits = with_unseen_test(made, corpus.fixed, fitted_on, options.split_seed)
+    check_unseen(splits["test"], made["test"], corpus.facts.name)
+    fitted = {row.id for row in made["test"]} - {row.id for row in splits["test"]}
+    return splits, replace(corpus.facts, fitted_test_rows=len(fitted)).with_notes(*split_notices(made, given))
+
+
 def limit_rows(rows: list[Row], facts: Facts, options: DataOptions) -> tuple[list[Row], Facts]:
     if options.limit is not None and options.limit < len(rows):
         facts = replace(facts, limit=options.limit, sampled_from=len(rows))
         rows = sample_rows(rows, options.limit, options.split_seed)
     return rows, replace(facts, model_scored=any_by_model(rows))
-
-
-def load(source: Any, options: DataOptions) -> DatasetDict:
-    return load_with_spare(source, options)[0]
-
-
-def load_with_spare(source: Any, options: DataOptions) -> tuple[DatasetDict, list[Row]]:
-    splits = load_splits(source, options)
-    return dataset_dict(splits.by_name(), splits.facts), splits.spare

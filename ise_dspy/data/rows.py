@@ -1,10 +1,7 @@
 """A labelled scenario: the one row type, from the reader to the report."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
-
-from ise_dspy.data.facts import Facts
 
 Label = Literal["ACT", "ABSTAIN"]
 LabelSource = Literal["model", "person", "feedback"]
@@ -46,25 +43,3 @@ class Row:
 
 
 BySplit = dict[str, list[Row]]
-Splits = BySplit
-About = Facts
-
-
-def rows_of(dataset: Any) -> list[Row]:
-    return [
-        Row(
-            **{name: row[name] for name in ("id", "scenario", "category", "group", "weight")},
-            label=LABELS[row["label"]],
-            worked=json.loads(row["worked"] or "null"),
-            label_source=row.get("label_source"),
-            model_label=row.get("label_model"),
-            chance=row.get("label_chance"),
-        )
-        for row in dataset.to_list()
-    ]
-
-
-def about(data: Any) -> Facts:
-    from ise_dspy.data.dataset_dict import recorded_facts
-
-    return recorded_facts(data) or Facts()

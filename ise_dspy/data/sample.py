@@ -1,6 +1,5 @@
 """`--limit`: fewer rows, with plenty of the rare label, weighted so that they still stand for all the rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -58,12 +57,6 @@ def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
             scale = share * len(rows) / sum(map(len, parts)) / fmean(row.weight for row in part)
             weights |= {row.id: row.weight * scale for row in part}
     return [replace(row, weight=weights.get(row.id, row.weight)) for row in rows]
-
-
-def noted_limit(notices: Sequence[str]) -> int | None:
-    """The `--limit` that one of these notices tells of. A program file has no other record of it."""
-    found = (re.match(r"--limit sampled (\d[\d,]*) of", notice) for notice in notices)
-    return next((int(match[1].replace(",", "")) for match in found if match), None)
 
 
 def _draw(rows: Sequence[Row], count: int, seed: int, worked: int) -> list[Row]:

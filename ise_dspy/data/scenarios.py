@@ -1,11 +1,13 @@
 """Make a line's scenario from one column of text, a JSON object, a list of messages, or several columns."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ise_dspy.data.cells import messages_in, object_in, plain, text_in
+from ise_dspy.data.facts import Facts
 from ise_dspy.data.tables import MAX_CHARACTERS, MAX_FIELDS, Line, column_key, listed
-from ise_dspy.deliberators.records import scenario_text
+from ise_dspy.deliberators.records import FieldError, is_bare, scenario_text
 
 FORMULA_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#ERROR!"}
 
@@ -19,6 +21,16 @@ def record_fields(lines: Iterable[Line], columns: Sequence[str], known: Sequence
         if len(fields) > MAX_FIELDS:
             raise line.error(f"the scenarios have more than the limit of {MAX_FIELDS} fields. Nest some of them.")
     return tuple(fields.values())
+
+
+def with_record_fields(facts: Facts, sources: Sequence[tuple[Sequence[Line], Sequence[str]]]) -> Facts:
+    """Each source is its lines and its scenario's columns."""
+    fields = facts.record_fields
+    for lines, columns in sources:
+        fields = record_fields(lines, columns, fields)
+    texts = (text_in(line, columns[0]) for lines, columns in sources if fields and len(columns) == 1 for line in lines)
+    records_only = bool(fields) and not any(text and is_bare(text, fields) for text in texts)
+    return replace(facts, record_fields=fields, records_only=records_only)
 
 
 def has_text(line: Line, columns: Sequence[str]) -> bool:
@@ -39,9 +51,10 @@ def scenario_in(line: Line, columns: Sequence[str], fields: Sequence[str]) -> st
     else:
         record = object_in(line, columns[0])
     structured = messages_in(line, columns[0]) if record is None else record
-    text = text_in(line, columns[0]) if structured is None else scenario_text(structured, fields)
-    if record and not text and any(record.values()):
-        raise line.error(f"the scenario has none of the fields {listed(fields)}. Rename its fields to match.")
+    try:
+        text = text_in(line, columns[0]) if structured is None else scenario_text(structured, fields)
+    except FieldError as error:
+        raise line.error(str(error)) from None
     if not text or text == "[]":
         raise line.error(f"the scenario is empty. Fill in {listed(columns)}, or remove the row.")
     if text in FORMULA_ERRORS:

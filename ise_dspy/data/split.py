@@ -13,7 +13,6 @@ from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
 SHARES = {"train": 0.60, "validation": 0.15, "test": 0.25}
-UNEVEN = "The split is uneven"
 
 Groups = Mapping[str, Sequence[Row]]
 

@@ -4,9 +4,14 @@ import hashlib
 import json
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 Scenario = str | Mapping[str, Any] | list[Any]
+
+
+class FieldError(ValueError):
+    """A record has a field that the program does not know, and lacks one that it does."""
 
 
 def scenario_text(scenario: str | Mapping[str, Any] | Sequence[Any], fields: Sequence[str] = ()) -> str:
@@ -15,9 +20,36 @@ def scenario_text(scenario: str | Mapping[str, Any] | Sequence[Any], fields: Seq
     >>> scenario_text([{"role": "user", "content": "下雨了 "}])
     '[{"role":"user","content":"下雨了"}]'
     """
-    if isinstance(scenario, str):
-        return scenario
-    return render_record(scenario, fields) if isinstance(scenario, Mapping) else _text(_trimmed(scenario))
+    value = parsed(scenario)
+    if not isinstance(value, Mapping):
+        return value if isinstance(value, str) else _text(_trimmed(value))
+    given, known = ({str(name).strip().lower(): str(name) for name in names} for names in (value, fields))
+    unknown, missing = (
+        [given[key] for key in given if key not in known],
+        [known[key] for key in known if key not in given],
+    )
+    if unknown and missing:  # Other fields beside all the known ones are the caller's own.
+        raise FieldError(
+            f"The scenario has the field {unknown[0][:40]!r} and lacks {missing[0]!r}. Give this program's fields, "
+            f"even if empty: {', '.join(fields)}."
+        )
+    return render_record(_trimmed(value), fields)
+
+
+def parsed(scenario: Any) -> Any:
+    """A text that is a JSON object, or a JSON list of objects, is that record or chat, as it is in a data file."""
+    if isinstance(scenario, str) and scenario.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(scenario, strict=False)
+            if isinstance(value, dict) or all(isinstance(message, dict) for message in value):
+                return value
+    return scenario
+
+
+def is_bare(text: str, fields: Sequence[str]) -> bool:
+    """Whether the text is neither a record of these fields, rendered or as JSON, nor a chat."""
+    starts = tuple(f"{name}: ".lower() for name in fields)
+    return not text.lstrip().lower().startswith(starts) and parsed(text) is text
 
 
 def render_record(record: Mapping[str, Any], fields: Sequence[str] = ()) -> str:

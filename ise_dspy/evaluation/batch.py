@@ -1,6 +1,5 @@
 """Decide many scenarios that have no labels."""
 
-import json
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -8,14 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ise_dspy.data.cells import is_chat
 from ise_dspy.data.options import DataOptions
-from ise_dspy.deliberators.records import scenario_text
 from ise_dspy.errors import InputError, IseError
 from ise_dspy.evaluation.runner import run_each
 from ise_dspy.programs.program import Program, ProgramOptions, models_of
 from ise_dspy.programs.roles import Models
-from ise_dspy.programs.verdict import Verdict, checked_text
+from ise_dspy.programs.verdict import Verdict
 
 
 class BatchOptions(ProgramOptions, DataOptions):
@@ -66,12 +63,3 @@ def check_apart(out: Path, *sources: object) -> None:
         with suppress(OSError, ValueError):
             if isinstance(source, str | os.PathLike) and out.samefile(source):
                 raise InputError(f"Writing to {out} would overwrite a file that this run reads. Choose another path.")
-
-
-def typed_text(scenario: str, record_fields: Sequence[str]) -> str:
-    """JSON on the command line is a chat if it is a list of objects, and a record for a program compiled on records."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(scenario)
-        if is_chat(value) or (record_fields and isinstance(value, dict)):
-            scenario = scenario_text(value, record_fields)
-    return checked_text(scenario, record_fields)

@@ -9,6 +9,7 @@ from typing import Any
 from ise_dspy.data.facts import ONLY_ACTS, Facts
 from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import Row
+from ise_dspy.data.sources import each_source
 from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -82,9 +83,10 @@ def run_evaluation(
     models = models_of(program, meter)
     rival = None if against is None else open_rival(against, options, models.roles.get("target"))
     rival_models = rival and models_of(rival, meter)
-    rows, facts = load_rows(data, options, split)
+    files = [file_of(one) for one in (program, rival) if one]
+    rows, facts = load_rows(data, options, split, [key for file in files for key in file.fitted_on])
     if predictions is not None:
-        check_apart(Path(predictions), data, source, against)
+        check_apart(Path(predictions), *each_source(data), source, against)
         check_writable(Path(predictions))
 
     outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)

@@ -23,9 +23,8 @@ def retest(source: Source, data: Any, options: BatchOptions, progress: Progress)
     program = open_program(source, options)
     file: Any = file_of(program)
     own = {"split_seed": file.seeds.get("split_seed", 0), "limit": file.results.get("limit")}
-    splits = load_splits(
-        data, options.model_copy(update={name: own[name] for name in own.keys() - options.model_fields_set})
-    )
+    options = options.model_copy(update={name: own[name] for name in own.keys() - options.model_fields_set})
+    splits = load_splits(data, options, file.fitted_on)
     rows, facts = splits.test, splits.facts
     outcomes = run_rows(program.module, rows, models_of(program), progress=progress, traces=True)
     return Retest(facts.name, outcomes, list(misfits(file, rows, facts)))

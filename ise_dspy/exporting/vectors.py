@@ -80,6 +80,7 @@ def _model_cases(schema: Schema, plain: str, fields: tuple[str, ...]) -> Iterato
     yield "no log probabilities: no verdict, if the readout weighs them", plain, [completion(act)]
     yield "text to trim and escape", AWKWARD, [_sure(abstain)]
     yield "a record", record, [_sure(act)]
+    yield "a record as JSON text", json.dumps(record), [_sure(act)]
     yield "a list", [{"role": "user", "content": " 下雨了\r\nBring it. "}], [_sure(act)]
     yield "a dressed-up word in a code fence", plain, [_sure(f"```json\n{answer('act.', 0.7)}\n```")]
     yield "more words than were asked for", plain, [_sure(act.replace("Some words.", "Some words. " * 130, 1))]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Self
 
-from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.data.unseen import fitted_keys
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.figures import NOTICEABLE
@@ -37,7 +37,7 @@ class Warnings:
     @classmethod
     def about(cls, job: Job, progress: Progress) -> Self:
         """All that the user should hear before a call is paid for."""
-        warnings, fitted, test = cls(progress), _fitted_on(job), job.data.test
+        warnings = cls(progress)
         if advice := over_cap(job):
             progress.note(advice)
         if job.came_from.deliberator.stale:
@@ -50,11 +50,6 @@ class Warnings:
         if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
             warnings.add(
                 f"The optimiser {job.options.optimiser_name} never calls a teacher, so --teacher has no effect."
-            )
-        if seen := sum(fingerprint(row.scenario) in fitted for row in test):
-            warnings.add(
-                f"{seen:,} of the {len(test):,} test rows are among those that the program is or was fitted on. "
-                "That overlap makes its test score too high."
             )
         return warnings
 
@@ -127,7 +122,7 @@ def _on_model_labels(job: Job) -> Iterator[str]:
 def _fitted_on(job: Job) -> set[str]:
     """An incoming program's prompts still carry what they learnt from its own rows."""
     rows = job.data.development + (job.data.spare if job.options.screen else [])
-    return {*job.came_from.fitted_on, *(fingerprint(row.scenario) for row in rows)}
+    return {*job.came_from.fitted_on, *fitted_keys(rows)}
 
 
 def _what_a_screen_would_do(development: Development, choice: Choice) -> Iterator[str]:

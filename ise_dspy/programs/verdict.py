@@ -11,7 +11,7 @@ import dspy
 
 from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.records import Scenario, scenario_text
+from ise_dspy.deliberators.records import FieldError, Scenario, scenario_text
 from ise_dspy.deliberators.stages.adapter import CUT_OFF, FILTERED, BadReply
 from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.stages.stage import Call
@@ -122,6 +122,8 @@ def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "
         raise InputError(f"A {what} is {kinds}, not a {type(scenario).__name__}.")
     try:
         text = scenario_text(scenario, record_fields)
+    except FieldError as error:
+        raise InputError(str(error)) from None
     except (RecursionError, ValueError):
         raise InputError(f"The {what} is nested too deeply. Give it as text.") from None
     if not text.strip():

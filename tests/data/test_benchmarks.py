@@ -6,10 +6,11 @@ import json
 import pytest
 
 from ise_dspy.data import benchmarks
+from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.load import load_dataset, load_rows
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import about, rows_of
 from ise_dspy.errors import InputError, IseError
+from tests.data.reading import rows_of
 
 
 def context_file(numbers):
@@ -53,7 +54,7 @@ def test_contextagentbench_shows_only_what_the_agent_perceives(save, tmp_path):
         ("example-21", "Vision: Desk 21.\nMobile api data: Low battery\nPersonas: Tidy; Often late", "ABSTAIN"),
         ("example-22", "Vision: Desk 22.\nPersonas: Tidy; Often late", "ACT"),
     ]
-    assert "Yang et al." in about(data).notices[0] and "2 test rows" in about(data).notices[0]
+    assert "Yang et al." in recorded_facts(data).notices[0] and "2 test rows" in recorded_facts(data).notices[0]
 
 
 def test_proactivebench_drops_the_test_histories_from_training(save, tmp_path):
@@ -70,7 +71,7 @@ def test_proactivebench_drops_the_test_histories_from_training(save, tmp_path):
     assert rows[0].scenario == "Events: Opens file 0. Types.\nProposed help: Help"
     assert rows[0].group == rows[1].group != rows[2].group
     assert len(data["train"]) + len(data["validation"]) == 16
-    assert "4 training rows were dropped; 8 histories remain" in about(data).notices[1]
+    assert "4 training rows were dropped; 8 histories remain" in recorded_facts(data).notices[1]
 
 
 def test_huixiangdou_is_labelled_by_file_and_split_like_any_data(save, tmp_path):

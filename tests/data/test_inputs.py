@@ -37,7 +37,7 @@ def test_a_record_is_rendered_as_it_was_for_the_compile(save):
     assert list(read_inputs(save("a.csv", [record]), reordered, facts.record_fields)) == [("1", row.scenario)]
     with pytest.raises(InputError, match="no 'event' column"):
         read_inputs(save("c.csv", [{"app": "Weather"}]), DataOptions(), facts.record_fields)
-    with pytest.raises(InputError, match="none of the fields 'app', 'event'"):
+    with pytest.raises(InputError, match="line 1: The scenario has the field 'what' and lacks 'app'"):
         read_inputs(save("c.jsonl", [{"scenario": {"what": "Rain"}}]), DataOptions(), facts.record_fields)
 
 

@@ -3,10 +3,11 @@
 import pytest
 
 from ise_dspy import InputError, load_dataset
+from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.folds import folds
 from ise_dspy.data.load import load_rows, load_splits
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import about, rows_of
+from tests.data.reading import rows_of
 
 AGREEMENT = "agreement with model labels"
 
@@ -35,7 +36,7 @@ def development(data):
 
 
 def says(data, words):
-    return any(words in notice for notice in about(data).notices)
+    return any(words in notice for notice in recorded_facts(data).notices)
 
 
 @pytest.mark.parametrize("source", ["person", "feedback"])
@@ -59,7 +60,7 @@ def test_whenever_a_models_labels_judge_a_notice_says_so(mixed, logged):
     assert folds(load_splits(mixed()), 3, 0)[0].facts.model_scored
     for split in ("all", "train"):
         assert AGREEMENT in load_rows(mixed(), DataOptions(), split)[1].notices[-1]
-    assert about(load_dataset(logged(60, label_source=lambda n: "person"))).notices == ()
+    assert recorded_facts(load_dataset(logged(60, label_source=lambda n: "person"))).notices == ()
 
 
 def test_with_no_model_labels_the_sample_teaches_too_and_doubtful_rows_never_judge(mixed):

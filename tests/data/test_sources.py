@@ -9,12 +9,14 @@ import datasets
 import pandas
 import pytest
 
-from ise_dspy.data.load import load, load_dataset, load_rows
+from ise_dspy.data.dataset_dict import recorded_facts
+from ise_dspy.data.load import load_dataset, load_rows
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import Row, about, rows_of
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
+from tests.data.reading import rows_of
 
 
 def contents(data):
@@ -35,7 +37,7 @@ def test_the_result_has_three_splits_and_fixed_columns(logged):
 def test_bundled_data_says_what_it_is_by_name_and_by_path(name):
     for source in (name, bundled("datasets") / name):
         data = load_dataset(source)
-        facts = about(data["test"])
+        facts = recorded_facts(data["test"])
         assert (facts.name, sum(data.num_rows.values())) == (name, 219)
         assert "model-written and model-labelled. It is not PIDB" in facts.notices[0]
 
@@ -58,15 +60,14 @@ def test_a_class_label_is_read_by_its_names(logged, tmp_path):
 
 def test_loading_the_result_again_changes_nothing(logged, save, tmp_path, capfd):
     path = save("log.csv", logged(200, outcome=lambda n: "kept" if n % 9 else "sent", app=lambda n: "Mail", day=int))
-    options = DataOptions(
-        scenario_column=("app", "scenario"), label_column="outcome", act_label="sent", time_column="day", limit=50
-    )
-    data = load(path, options)
+    options = {"scenario_column": ("app", "scenario"), "label_column": "outcome", "act_label": "sent"}
+    options |= {"time_column": "day", "limit": 50}
+    data = load_dataset(path, **options)
     data.save_to_disk(tmp_path / "saved")
     capfd.readouterr()
-    for again in (load_dataset(data), load(data, options), load_dataset(tmp_path / "saved")):
-        assert (contents(again), about(again)) == (contents(data), about(data))
-    assert (about(data).name, about(data).record_fields) == ("log.csv", ("app", "scenario"))
+    for again in (load_dataset(data), load_dataset(data, **options), load_dataset(tmp_path / "saved")):
+        assert (contents(again), recorded_facts(again)) == (contents(data), recorded_facts(data))
+    assert (recorded_facts(data).name, recorded_facts(data).record_fields) == ("log.csv", ("app", "scenario"))
     assert capfd.readouterr() == ("", "")
 
 
@@ -79,7 +80,7 @@ def test_a_folder_is_split_by_its_file_names(logged, save, tmp_path):
     save("log/spare.csv", rows)
     data = load_dataset(tmp_path / "log")
     assert data.num_rows == {"train": 20, "validation": 6, "test": 14}
-    assert "'spare.csv'" in about(data).notices[0]
+    assert "'spare.csv'" in recorded_facts(data).notices[0]
 
     save("log/test.csv", rows)
     with pytest.raises(InputError, match="the test split twice"):

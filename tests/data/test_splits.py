@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ise_dspy.data.copies import copy_key
+from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.folds import folds
 from ise_dspy.data.load import load_dataset, load_rows, load_splits
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import about, rows_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
+from tests.data.reading import rows_of
 
 
 def ids(data):
@@ -167,7 +168,7 @@ def test_a_duplicate_follows_its_newest_copy_and_says_so(logged):
     rows[0]["scenario"] = rows[39]["scenario"]
     data = load_dataset(rows, time_column="when")
     assert {"r0", "r39"} <= ids(data)["test"]
-    assert "older than some training rows" in about(data).notices[0]
+    assert "older than some training rows" in recorded_facts(data).notices[0]
 
 
 def test_a_limit_keeps_plenty_of_the_rare_label_and_its_true_share(logged):
@@ -180,7 +181,7 @@ def test_a_limit_keeps_plenty_of_the_rare_label_and_its_true_share(logged):
         assert act_share(sample) == pytest.approx(act_share(rows_of(whole[name])))
         assert sum(row.weight for row in sample) == pytest.approx(len(sample))
         assert ids(data)[name] <= ids(whole)[name]
-    assert "sampled 200 of 5,000 rows" in about(data).notices[0]
+    assert "sampled 200 of 5,000 rows" in recorded_facts(data).notices[0]
 
 
 def test_a_limit_respects_the_rows_own_weights(logged):
@@ -212,9 +213,9 @@ def test_each_row_is_tested_in_one_fold(logged):
 
 def test_a_split_that_misses_its_sizes_or_balance_says_so(logged):
     one_large_group = logged(400, group=lambda n: "large" if n < 310 else n)
-    (notice,) = about(load_dataset(one_large_group)).notices
+    (notice,) = recorded_facts(load_dataset(one_large_group)).notices
     assert ", not 60/15/25" in notice and "--split-seed" in notice
     drifting = logged(400, when=lambda n: n, label=lambda n: n % (2 if n < 300 else 10) == 0)
-    (notice,) = about(load_dataset(drifting, time_column="when")).notices
+    (notice,) = recorded_facts(load_dataset(drifting, time_column="when")).notices
     assert "ACT is 50.0% of train, 50.0% of validation, 10.0% of test" in notice and "sizes" not in notice
-    assert about(load_dataset(logged(400, group=lambda n: n // 5))).notices == ()
+    assert recorded_facts(load_dataset(logged(400, group=lambda n: n // 5))).notices == ()

@@ -88,7 +88,9 @@ def test_rows_that_a_program_was_fitted_on_are_flagged(serve, sim_file, ise_cli,
     shown = ise_cli("evaluate", path, "--data", data, "--split", "train", *server.flags).stdout
     assert "overlap" in shown and "train rows" in shown
     capped = {"max_cost": 5, "price": (1, 1)}
-    (warning,) = ise.evaluate("cot", data, against=path, **capped, **server.options).warnings
+    unseen = ise.evaluate("cot", data, against=path, **server.options)
+    assert 0 < unseen.rows < 10 and f"{20 - unseen.rows} rows are not scored" in unseen.notices[0]
+    (warning,) = ise.evaluate("cot", data, split="all", against=path, **capped, **server.options).warnings
     assert warning.startswith("The other program was fitted on") and "of these 20 rows" in warning
     records = [row | {"scenario": {"event": row["scenario"]}} for row in scenarios("exception", 4, seed=1)]
     assert "made of plain text" in ise.evaluate(path, records, **server.options).warnings[0]

@@ -8,8 +8,8 @@ import pandas
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.formats import read_file
-from ise_dspy.data.rows import about
 from tests.simulated.server import Fault, text_of
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/labels-1.csv"
@@ -127,7 +127,7 @@ def test_a_label_file_of_format_1_still_reads_and_is_written_alike(tmp_path):
     assert pandas.read_csv(tmp_path / "labels.csv").drop(columns="label_format").equals(pandas.read_csv(FIXTURE))
     assert (result.label_sources, result.agreement.rows) == ({"person": 10, "model": 14}, 5)
     data = ise.load_dataset(FIXTURE)
-    assert data["test"]["label_source"] == ["person"] * 5 and "random sample" in about(data).notices[0]
+    assert data["test"]["label_source"] == ["person"] * 5 and "random sample" in recorded_facts(data).notices[0]
     with pytest.raises(ise.InputError, match="Upgrade"):
         ise.label([{"scenario": "Rain", "label_format": 3}])
 

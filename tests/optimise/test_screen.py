@@ -48,7 +48,7 @@ def test_a_screen_saves_calls_and_its_stored_figures_are_what_the_program_does(s
     test, before = screened.results["test"], server.count
     evaluated = ise.evaluate(screened, ROWS, split="test")
     same_figures(test["compiled"], evaluated)
-    assert 0 < server.count - before == round(100 * (1 - evaluated.screened)) < 95
+    assert 0 < server.count - before == round(evaluated.rows * (1 - evaluated.screened)) < 95
     assert test["compiled"]["f1"] > max(test["tfidf"]["f1"], test["calibrated"]["f1"] - 0.05)
 
 
@@ -240,7 +240,7 @@ def test_edited_scores_are_refused_with_the_fix(path, change, tmp_path):
 
 def test_rows_that_can_be_read_only_once_take_a_limit():
     program = ise.compile("direct", iter(routine()), screen=True, max_mean_calls=0, limit=40)
-    assert len(file_of(program).fitted_on) == 180
+    assert len(file_of(program).fitted_on) == 173
 
 
 @pytest.mark.parametrize("scores", [{"scores": {"test": 1}}, {}], ids=["damaged", "missing"])

@@ -45,7 +45,7 @@ def split(source: Source, data: Any, options: Options) -> Job:
     if roles and options.teacher is not None:
         roles["teacher"] = connect_beside(roles["target"], "teacher", options.teacher, options)
 
-    splits = load_splits(data, options)
+    splits = load_splits(data, options, file.fitted_on)
     facts = splits.facts
     if facts.only_acts and (options.min_recall, options.max_fpr) != (None, None):
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")

@@ -4,6 +4,7 @@ const isObject = (value) => typeof value === "object" && value !== null && !Arra
 
 function scenarioText(scenario) {
   let text;
+  scenario = parsed(scenario);
   try {
     text = strip(isObject(scenario) ? renderRecord(scenario) : renderList(scenario ?? ""));
   } catch (cause) {
@@ -13,6 +14,16 @@ function scenarioText(scenario) {
   if (text) return text;
   const fields = program.record_fields.join(", ");
   throw new InputError(`The scenario is empty.${fields && ` This program's fields are ${fields}.`}`);
+}
+
+/** A text that is a JSON object, or a JSON list of objects, is that record or chat. */
+function parsed(scenario) {
+  try {
+    const value = typeof scenario === "string" && JSON.parse(scenario);
+    return isObject(value) || (Array.isArray(value) && value.every(isObject)) ? value : scenario;
+  } catch {
+    return scenario;
+  }
 }
 
 function strip(text, unwanted = /[\p{White_Space}\x1c-\x1f]/u) {
@@ -25,7 +36,12 @@ function strip(text, unwanted = /[\p{White_Space}\x1c-\x1f]/u) {
 
 function renderRecord(record) {
   const key = (name) => strip(name).toLowerCase();
-  const values = new Map(Object.entries(record).map(([name, value]) => [key(name), value]));
+  const values = new Map(Object.entries(record).map(([name, value]) => [key(name), trimmed(value)]));
+  const unknown = Object.keys(record).find((name) => !program.record_fields.map(key).includes(key(name)));
+  const missing = program.record_fields.find((name) => !values.has(key(name)));
+  if (unknown !== undefined && missing !== undefined) {
+    throw new InputError(`The scenario has the field '${unknown.slice(0, 40)}' and lacks '${missing}'.`);
+  }
   const lines = (program.record_fields.length ? program.record_fields : Object.keys(record)).map((name) => {
     const value = values.get(key(name)) ?? "";
     const text = typeof value === "string" ? strip(value) : JSON.stringify(value).replace(/^(\[\]|\{\})$/, "");
@@ -34,12 +50,13 @@ function renderRecord(record) {
   return lines.filter(Boolean).join("\n");
 }
 
+function trimmed(value) {
+  if (typeof value === "string") return strip(value.replace(/\r\n?/g, "\n"));
+  if (isObject(value)) return Object.fromEntries(Object.entries(value).map(trimmed));
+  return Array.isArray(value) ? value.map(trimmed) : value;
+}
+
 /** A list, such as a chat, is compact JSON with its texts trimmed. */
 function renderList(list) {
-  const trimmed = (value) => {
-    if (typeof value === "string") return strip(value.replace(/\r\n?/g, "\n"));
-    if (isObject(value)) return Object.fromEntries(Object.entries(value).map(trimmed));
-    return Array.isArray(value) ? value.map(trimmed) : value;
-  };
   return Array.isArray(list) ? JSON.stringify(trimmed(list)).replace(/^\[\]$/, "") : list;
 }
