@@ -4,6 +4,7 @@ import asyncio
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import dspy
@@ -13,10 +14,11 @@ from .recall import Memory
 from .records import Scenario, scenario_text
 from .stages.adapter import BadReply
 from .stages.evidence import Evidence
-from .stages.plain import Manner, PlainAdapter
+from .stages.plain import PlainAdapter
 from .stages.prompt import as_json
+from .stages.settings import CallSettings
 from .stages.speech import as_label
-from .stages.stage import Call, Staged, logged_calls
+from .stages.stage import Call, Stage, Staged, logged_calls
 from .tiers.cascade import Cascade, Route
 from .tiers.readout import UNCALIBRATED
 
@@ -47,7 +49,8 @@ class Deliberator(Staged):
     """Whether a scenario goes through all the tiers, however sure they are, so that all of them can be fitted."""
     memory: Memory = Memory()
     record_fields: tuple[str, ...] = ()
-    manner: Manner = Manner()
+    call_settings: CallSettings = CallSettings()
+    """Those of its plain predictors. Each `Stage` has its own."""
     built_from: "State | None" = None
     provenance: Mapping[str, Any] = {}
     """The rest of its program's file. It is only carried along, so that a copy or a saved module loses none of it."""
@@ -71,7 +74,7 @@ class Deliberator(Staged):
             warnings.warn(STALE, stacklevel=1)
         with logged_calls() as calls:
             while route.next:
-                with logged_calls() as own_calls, dspy.context(adapter=PlainAdapter(self, self.manner)):
+                with logged_calls() as own_calls, dspy.context(adapter=PlainAdapter(self, self.call_settings)):
                     answer = self.first_look(route.text) if route.next.name == "gate" else self.deliberate(route.text)
                 route.advance(self._evidence_for(answer, own_calls))
                 rationale = str(answer.get("rationale") or answer.get("reasoning") or answer.get("thought") or "")
@@ -91,6 +94,13 @@ class Deliberator(Staged):
         # By role, not by `set_lm`: DSPy's optimisers drop a model that is bound to a predictor.
         with dspy.context(lm=dspy.settings.get("gate_lm") or dspy.settings.lm):
             return getattr(self, self.gate or "")(scenario=scenario)
+
+    def change_calls(self, **settings: Any) -> None:
+        """Change some `CallSettings` for all its predictors."""
+        self.call_settings = replace(self.call_settings, **settings)
+        for stage in self.predictors():
+            if isinstance(stage, Stage):
+                stage.settings = replace(stage.settings, **settings)
 
     def threshold_for(self, given: float | None) -> float | None:
         return self.calibration.threshold if self.calibration and given is None else given

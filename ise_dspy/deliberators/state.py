@@ -11,9 +11,7 @@ from .recall import Memory
 from .stage_state import StageState
 from .stages.own_signature import OwnSignature
 from .stages.phrases import Language
-from .stages.plain import Manner
 from .stages.signature import Frozen
-from .stages.stage import Stage
 from .tiers.cascade import Cascade
 from .variants import VARIANTS
 from .variants.cognitive_tools import DEFAULT_MAX_STEPS
@@ -84,24 +82,22 @@ class State(Frozen):
         return self.kind(specs, policy=self.policy, language=self.language, max_steps=self.max_steps)
 
     def put_in(self, module: Deliberator) -> None:
-        module.manner = self._manner(module.manner, "final")
+        module.change_calls(policy=self.policy, language=self.language, **self._logprobs("final"))
+        if module.gate:
+            gate = getattr(module, module.gate)
+            gate.settings = replace(gate.settings, **self._logprobs("gate"))
         for name, predictor in module.named_predictors():
             if name in self.stages:
                 self.stages[name].put_in(predictor)
-            if isinstance(predictor, Stage) and name in module.stages:
-                manner = self._manner(Manner(), "gate" if name == module.gate else "final")
-                predictor.policy, predictor.language = manner.policy, manner.language
-                predictor.logprobs, predictor.needs_logprobs = manner.logprobs, manner.needs_logprobs
         module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
         module.language, module.max_steps = self.language, self.max_steps
         module.built_from, module.prompts_as_built = self, module.prompts()
 
-    def _manner(self, manner: Manner, tier: str) -> Manner:
+    def _logprobs(self, tier: str) -> dict[str, bool]:
         """Some servers refuse log probabilities, so a calibrated program asks only where its readout has a use."""
         readout = self.calibration.readouts.get(tier) if self.calibration else None
         needed = bool(readout and "token_logit" in readout.weights)
-        asked = needed or readout is None
-        return replace(manner, policy=self.policy, language=self.language, logprobs=asked, needs_logprobs=needed)
+        return {"logprobs": needed or readout is None, "needs_logprobs": needed}
 
     def after(self, module: dspy.Module) -> Self:
         """The state of a module that was built from this one, and has perhaps been tuned since."""

@@ -8,6 +8,8 @@ from ise_dspy.exporting.card import card
 from ise_dspy.exporting.folder import write_folder
 from ise_dspy.exporting.package import PACKAGE, package_files
 from ise_dspy.exporting.prompts import prompts_files
+from ise_dspy.exporting.target import Target
+from ise_dspy.models.providers import DECISIONS
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import warn_if_stale
 from ise_dspy.programs.program import ProgramOptions, Source, starting_point
@@ -28,7 +30,7 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     file, _ = starting_point(program, ProgramOptions())
     if not file.needs_model and file.deliberator.variant not in BUILT_IN:
         file = _screen_alone(file)
-    _check_it_can_leave(file)
+    _check_it_can_leave(file, format)
     warn_if_stale(file)
     folder = Path(out)
     if format == "dspy" and folder.absolute().name != PACKAGE:
@@ -43,13 +45,15 @@ def _screen_alone(file: ProgramFile) -> ProgramFile:
     return file.model_copy(update={"deliberator": untuned("direct", WordingOptions()).but(**kept)})
 
 
-def _check_it_can_leave(file: ProgramFile) -> None:
+def _check_it_can_leave(file: ProgramFile, format: str) -> None:
     state = file.deliberator
     if state.variant not in BUILT_IN and not state.module:
         raise InputError(
             f"{state.variant} is a variant of your own, and an export cannot carry its code. "
             "Save the program, and run it with ise.register_variant and ise.load."
         )
+    if format == "prompts" and file.needs_model and Target.of(file).profile.provider.name == DECISIONS:
+        raise InputError("A decision model takes no chat prompts. Export this program with --format dspy.")
     if state.calibration and state.calibration.reads_hidden_state:
         raise InputError(
             "This program's readout uses hidden states, which only the embedded engine gives. To export it, run: "

@@ -28,7 +28,7 @@ class Rehearsal:
 def rehearse(module: Deliberator, target: Target, scenario: Any, replies: Sequence[Body]) -> Rehearsal:
     lm = _Scripted(target, replies)
     try:
-        with dspy.context(lm=lm, trace=None, hint=None, disable_history=True):
+        with dspy.context(lm=lm, trace=None, disable_history=True):
             result = module(scenario=scenario)
     except (BadReply, MissingEvidenceError):
         return Rehearsal(lm.requests, None)

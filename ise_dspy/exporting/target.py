@@ -7,7 +7,7 @@ from ise_dspy.errors import InputError
 from ise_dspy.models.catalogue import facts_about
 from ise_dspy.models.features import Profile
 from ise_dspy.models.model import sampling_seed
-from ise_dspy.models.providers import ANY_SERVER, provider_named
+from ise_dspy.models.providers import ANY_SERVER, provider_named, provider_of_bare
 from ise_dspy.programs.file import Generation, ProgramFile, Role
 
 
@@ -25,7 +25,7 @@ class Target:
         settings = record.settings if record else Generation()
         prefix, slash, name = record.name.partition("/") if record else ("", "/", "")
         if not slash:
-            prefix, name = "openai", prefix
+            prefix, name = provider_of_bare(prefix), prefix
         try:
             provider = provider_named(prefix)
         except InputError:  # No model, or one that ran in this process: it will be put behind a server.

@@ -15,13 +15,18 @@ from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.features import REPLY_TOKENS, THINKING_TOKENS, Profile
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import ModelOptions
-from ise_dspy.models.providers import ANY_SERVER, DECISIONS, Provider, provider_named
+from ise_dspy.models.providers import ANY_SERVER, DECISIONS, Provider, provider_named, provider_of_bare
 from ise_dspy.models.server import Server
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
-TOO_SMALL = (
-    "The default model is too small to judge, and its own answers are at chance. With no key, use --model "
-    "hf/ibm-granite/granite-3.3-2b-instruct: it is a 5 GB download, and takes 2 to 6 seconds a scenario on a CPU."
+_WITH_NO_KEY = (
+    "With no key, use --model hf/ibm-granite/granite-3.3-2b-instruct: it is a 5 GB download, and takes 2 to 6 seconds "
+    "a scenario on a CPU."
+)
+TOO_SMALL = f"The default model is too small to judge, and its own answers are at chance. {_WITH_NO_KEY}"
+NAME_A_MODEL = (
+    "Name a model with --model, such as openai/gpt-4.1-mini, or in ISE_MODEL. The default one judges at chance until "
+    f"`ise compile` fits a readout to it. {_WITH_NO_KEY}"
 )
 
 # A `dspy.LM`'s names for our options.
@@ -151,10 +156,8 @@ def _api_version(provider: Provider, given: Any) -> str | None:
 
 def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:
     prefix, slash, rest = name.partition("/")
-    if name.startswith(JEV) and not slash:
-        return DECISIONS, name
-    if from_dspy and not slash:  # DSPy takes any other bare name for OpenAI's.
-        return "openai", name
+    if not slash and (from_dspy or name.startswith(JEV)):
+        return provider_of_bare(name), name
     if "://" in name:
         raise InputError("A model's name is not an address. Use --model openai/NAME with --api-base ADDRESS.")
     if not (prefix and rest.strip() and name.isprintable()):

@@ -169,7 +169,7 @@ class Model(dspy.LM):
     def _through_cache(self, attempts: Attempts, content: bytes, refresh: bool) -> tuple[Response, bool]:
         """The reply, and whether the cache had it. Of identical requests, one is sent and the rest wait for it."""
         digest = hashlib.sha256(_encoded(self.engine.identity) + content).hexdigest()
-        entry = CacheEntry(digest, CacheUse(optional=True) if dspy.settings.get("cache_optional") else self.cache_use)
+        entry = CacheEntry(digest, self.cache_use)
         with single_flight(digest, attempts.meter):
             response = entry.read()
             if response and not (refresh and response.provider_data.get("run") != attempts.meter.run):

@@ -7,7 +7,7 @@ from typing import Any
 from dspy.lm15 import Reasoning, registered_providers
 
 from ise_dspy.errors import unknown_name
-from ise_dspy.models.catalogue import Facts
+from ise_dspy.models.catalogue import JEV, Facts
 from ise_dspy.models.vendored import DSPY_PROVIDERS, LITELLM_PROVIDER_PREFIXES
 
 # From "should it think?", the model's facts and the token limit to fields of the request's body, or to lm15's setting.
@@ -150,6 +150,11 @@ _ALIASES = {
     "llama_cpp": "llamacpp",
     "llama.cpp": "llamacpp",
 }
+
+
+def provider_of_bare(name: str) -> str:
+    """The provider that DSPy assumes for a name with no prefix."""
+    return DECISIONS if name.startswith(JEV) else "openai"
 
 
 def provider_named(prefix: str) -> Provider:

@@ -96,7 +96,8 @@ def demos_in(row: Row, calls: Iterable[Call], decided: Label | None = None) -> l
         for call, outputs in said
         if call.decision in (None, row.label)
     ]
-    return [(stage, demo) for stage, demo in demos if not (dspy.settings.get("hint") and _mentions_hint(demo, row))]
+    hinted = any(call.hinted for call, _ in said)
+    return [(stage, demo) for stage, demo in demos if not (hinted and _mentions_hint(demo, row))]
 
 
 def has_demos(state: State) -> bool:

@@ -150,17 +150,19 @@ class Search:
                 self._bootstrap(pool, label, alike[:per_label], per_label, hint=label)
         return pool
 
-    def _bootstrap(self, pool: Pool, label: Label, rows: Sequence[Row], wanted: int, **settings: Any) -> None:
+    def _bootstrap(self, pool: Pool, label: Label, rows: Sequence[Row], wanted: int, hint: Label | None = None) -> None:
         if not rows:
             return
+        teacher = self.student()
+        teacher.change_calls(hint=hint)
         taught = dspy.BootstrapFewShot(
             metric=self.metric,
             metric_threshold=1.0,
-            teacher_settings={"lm": self.models.teacher, **settings},
+            teacher_settings={"lm": self.models.teacher},
             max_bootstrapped_demos=wanted,
             max_labeled_demos=0,
             max_errors=NO_LIMIT,
-        ).compile(self.student(), trainset=self.examples(rows))
+        ).compile(self.student(), teacher=teacher, trainset=self.examples(rows))
         for stage, predictor in taught.named_predictors():
             for example in predictor.demos:
                 if demo := self._ledger.find(self.state, stage, example, label):

@@ -1,30 +1,32 @@
 """A deliberator bound to its models."""
 
 import asyncio
-import contextvars
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+import dspy
+
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import Scenario
-from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.stages.stage import Stage
 from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.deliberators.variants import VARIANTS
-from ise_dspy.errors import DeadlineError, InputError, IseError, unknown_name
+from ise_dspy.errors import InputError, unknown_name
+from ise_dspy.models.cache import CacheUse
+from ise_dspy.models.limiter import RateLimiter
 from ise_dspy.models.meter import Meter
 from ise_dspy.models.model import Model
-from ise_dspy.models.pace import Pace
+from ise_dspy.models.waiting import in_thread as in_background  # noqa: F401
+from ise_dspy.programs.checks import check_a_model_is_named, check_decision_models, check_gate, check_readouts
+from ise_dspy.programs.deadlines import awithin, within
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.modules import Own, check_it_can_run, file_from, is_own, own_lm, warn_if_stale, with_code
 from ise_dspy.programs.roles import Models, RunOptions, bind, connect_roles
-from ise_dspy.programs.variants import WordingOptions, reworded, untuned
-from ise_dspy.programs.verdict import Verdict, foreign_readout, reach_verdict, screen
+from ise_dspy.programs.variants import BUILT_IN, WordingOptions, reworded, untuned
+from ise_dspy.programs.verdict import Verdict, as_our_errors, reach_verdict, screen
 from ise_dspy.upgrade import upgrade
 
 
@@ -32,7 +34,6 @@ class ProgramOptions(RunOptions, WordingOptions):
     """All that it takes to open a program and run it."""
 
 
-T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound=ProgramOptions)
 
 
@@ -41,7 +42,7 @@ class Program:
 
     def __init__(self, file: ProgramFile, options: RunOptions, roles: Mapping[Role, Model] | None = None) -> None:
         self._file, self._options, self._connected = file, options, roles
-        self._pace = Pace(options)
+        self._limiter = RateLimiter(options)
 
     def decide(self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None) -> Verdict:
         """ACT or ABSTAIN, with the inner speech. A failure raises an `IseError`; it is never an ABSTAIN.
@@ -60,10 +61,9 @@ class Program:
         route = screen(self.module, scenario, threshold)
         if route.next is None:
             return Verdict.by_screen(route, self.module, threshold)
-        models = await asyncio.to_thread(models_of, self)
-        with _deadline(models.meter, timeout):
-            deciding = in_background(lambda: reach_verdict(self.module, models, route, threshold))
-            return await asyncio.wait_for(asyncio.wrap_future(deciding), timeout)
+        if self._connected is None:  # Connecting reads files, and may download a model.
+            await asyncio.to_thread(_roles_of, self)
+        return await averdict_within(self, models_of(self), route, timeout, threshold)
 
     def at(self, **goal: Any) -> "Program":
         """A new program at another operating point, with that point's results. It takes no data and no call.
@@ -170,39 +170,37 @@ def file_of(program: Program) -> ProgramFile:
     return program._file
 
 
-def models_of(program: Program, meter: Meter | None = None) -> Models:
-    """The program's models for one run, at the program's pace. A new meter keeps one outage from failing the next."""
-    return bind(_roles_of(program), program._options, meter or Meter(program._options, program._pace))
+def models_of(program: Program, meter: Meter | None = None, *, user: str | None = None) -> Models:
+    """The program's models for one run, within its rate limits. A new meter keeps one outage from failing the next.
+
+    The cache marks the replies as `user`'s. Deciding goes on without a cache that cannot be written.
+    """
+    meter = meter or Meter(program._options, program._limiter)
+    return bind(_roles_of(program), program._options, meter, CacheUse(optional=True, user=user))
 
 
 def verdict_within(
     program: Program, models: Models, route: Route, timeout: float | None, threshold: float | None
 ) -> Verdict:
-    if timeout is None:
-        return reach_verdict(program.module, models, route, threshold)
-    with _deadline(models.meter, timeout):
-        return in_background(lambda: reach_verdict(program.module, models, route, threshold)).result(timeout)
+    return within(timeout, models.meter, partial(reach_verdict, program.module, models, route, threshold))
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a thread of its own: a pool would queue an agent's decisions, and a hung call would delay its exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    # The caller's tracing span and DSPy settings go with it.
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return future
+async def averdict_within(
+    program: Program, models: Models, route: Route, timeout: float | None, threshold: float | None
+) -> Verdict:
+    """Our variants wait only for their models, so they need no thread. A user's code may wait for anything."""
+    work, state = partial(reach_verdict, program.module, models, route, threshold), program._file.deliberator
+    return await awithin(timeout, models.meter, work, may_block=bool(state.module) or state.variant not in BUILT_IN)
 
 
-def check_gate(state: State, options: RunOptions) -> None:
-    if options.gate_model is not None and state.kind.gate is None:
-        raise InputError(f"{state.variant} has no gate, so --gate-model does not apply. Use it with ise-gated.")
+async def acall_stage(stage: Stage, models: Models, timeout: float | None, **inputs: Any) -> dspy.Prediction:
+    """One call outside a deliberation, through the same cache, caps and retries."""
+
+    def call() -> dspy.Prediction:
+        with models.in_use(), as_our_errors():
+            return stage(**inputs)
+
+    return await awithin(timeout, models.meter, call)
 
 
 def _in_own_words(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
@@ -215,13 +213,10 @@ def _roles_of(program: Program) -> Mapping[Role, Model]:
         return {}
     if program._connected is None:
         check_gate(file.deliberator, program._options)
+        check_a_model_is_named(file, program._options)
         roles = connect_roles(program._options, file.models)
-        for role, model in roles.items() if file.deliberator.calibration else ():
-            record = file.models.get(role, file.models["target"])
-            if model.model != record.name:
-                raise foreign_readout(f"it was compiled for {record.name}, not {model.model}")
-            if record.revision and model.revision != record.revision:
-                raise foreign_readout(f"it was compiled for revision {record.revision} of {record.name}")
+        check_readouts(file, roles)
+        check_decision_models(file.deliberator, roles)
         program._connected = roles
     return program._connected
 
@@ -233,19 +228,3 @@ def _inheriting(options: OptionsT, program: Program) -> OptionsT:
     if options.model is not None:
         names = {name for name in names if name.startswith("gate_") or name == "cache"}
     return options.model_copy(update={name: getattr(own, name) for name in names})
-
-
-@contextmanager
-def _deadline(meter: Meter, timeout: float | None) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        paced = bool(meter.limits.rpm or meter.limits.threads)
-        advice = "Allow longer, or use a faster model."
-        if paced:
-            advice += " --rpm or --threads may also have held it back."
-        if meter.last_fault:
-            advice = f"The server's last fault was: {meter.last_fault}. Try again later, or allow longer."
-        raise DeadlineError(f"No verdict came within {timeout} seconds. {advice}") from None
-    finally:
-        meter.stop(IseError("Nobody is waiting for this verdict any more."))

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ise_dspy.errors import InputError
 from ise_dspy.models.backends import Custom
+from ise_dspy.models.cache import CacheUse
 from ise_dspy.models.connect import connect
 from ise_dspy.models.embedded.engine import FEATURE_VERSION
 from ise_dspy.models.meter import Meter
@@ -77,9 +78,11 @@ class Models:
         }
 
 
-def bind(roles: Mapping[Role, Model], options: RunOptions, meter: Meter | None = None) -> Models:
+def bind(
+    roles: Mapping[Role, Model], options: RunOptions, meter: Meter | None = None, cache_use: CacheUse | None = None
+) -> Models:
     meter = meter or Meter(options)
-    return Models({role: model.bound(meter, options.seed) for role, model in roles.items()}, meter)
+    return Models({role: model.bound(meter, options.seed, cache_use) for role, model in roles.items()}, meter)
 
 
 def connect_roles(options: RunOptions, recorded: Mapping[Role, ModelRecord]) -> dict[Role, Model]:
@@ -114,10 +117,10 @@ def _has_endpoint(model: Model) -> bool:
 
 def _connect(source: str | dspy.BaseLM | None, given: dict[str, Any], record: ModelRecord | None, flag: str) -> Model:
     given = {name: value for name, value in given.items() if value is not None}
-    if record is None or not (source is None or source == record.name):
-        model = connect(source, **given)
-    else:
-        model = connect(record.name, **record.settings.model_dump(exclude_none=True) | given)
+    model = connect(record.name if record and source is None else source, **given)
+    if record and model.model == record.name:
+        unset = {name: one for name, one in record.settings if getattr(model.options, name) is None}
+        model = connect(model, **{name: one for name, one in unset.items() if one != model.settings[name]})
     if record and record.needs_endpoint and model.model == record.name and not _has_endpoint(model):
         raise InputError(
             f"This program was compiled for {record.name} on a private endpoint, which the file does not hold. "

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
 
-import dspy
-
 from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
 from ise_dspy.deliberators.deliberator import Deliberator
 from ise_dspy.deliberators.records import FieldError, Scenario, scenario_text
 from ise_dspy.deliberators.stages.adapter import CUT_OFF, FILTERED, BadReply
+from ise_dspy.deliberators.stages.questions import NeedsTextError
 from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.stages.stage import Call
 from ise_dspy.deliberators.tiers.cascade import Route
@@ -107,8 +106,7 @@ def deliberate(module: Deliberator, models: Models, route: Route, threshold: flo
 
 
 def reach_verdict(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Verdict:
-    with dspy.context(cache_optional=True):
-        return Verdict.of(deliberate(module, models, route, threshold), module, threshold)
+    return Verdict.of(deliberate(module, models, route, threshold), module, threshold)
 
 
 def check_threshold(threshold: float | None) -> None:
@@ -146,7 +144,7 @@ def as_our_errors() -> Iterator[None]:
         raise _bad_reply(f"Bad reply from the model{repaired}", cause_of(error)) from None
     except MissingEvidenceError as error:
         raise _bad_reply("No verdict", f"{error}.") from None
-    except (NoDecisionError, NotARecordError) as error:
+    except (NoDecisionError, NotARecordError, NeedsTextError) as error:
         raise InputError(str(error)) from None
     except ForeignEvidenceError as error:
         raise foreign_readout(error) from None
@@ -171,6 +169,6 @@ def cause_of(error: BadReply) -> str:
 
 def foreign_readout(cause: object) -> InputError:
     return InputError(
-        f"This program does not fit this model: {cause}. A readout belongs to its model. Recalibrate it with: "
-        "ise compile PROGRAM --model MODEL --optimiser none --data DATA --out NEW.json"
+        f"This program does not fit this model: {cause}. A readout belongs to its model and its settings. "
+        "Recalibrate it with: ise compile PROGRAM --model MODEL --optimiser none --data DATA --out NEW.json"
     )

@@ -22,8 +22,6 @@ def test_a_variant_reaches_a_verdict(verdicts, variant):
     assert_finished(*verdicts[variant])
 
 
-def test_a_user_of_the_default_model_is_told_of_one_that_can_judge(ise_cli, serve):
-    scenario, granite = "The oven is on and nobody is home.", "hf/ibm-granite/granite-3.3-2b-instruct"
-    assert granite in ise_cli("decide", "direct", scenario).stdout
-    assert granite in ise.evaluate("direct", [{"scenario": scenario, "label": "ACT"}]).warnings[-1]
-    assert granite not in ise_cli("decide", "direct", scenario, *serve().flags).stdout
+def test_a_user_who_names_the_default_model_is_told_of_one_that_can_judge(ise_cli):
+    shown = ise_cli("decide", "direct", "The oven is on.", "--model", "hf/HuggingFaceTB/SmolLM2-135M-Instruct").stdout
+    assert "hf/ibm-granite/granite-3.3-2b-instruct" in shown

@@ -94,6 +94,40 @@ def test_a_readout_that_weighs_log_probabilities_gives_the_same_verdicts_or_none
         ise.load(path, api_base=bare.url).decide(texts[0])
 
 
+@pytest.mark.parametrize("command", [["decide", "direct", "Rain."], ["evaluate", "direct"], ["serve", "direct"]])
+def test_a_command_asks_for_a_model_where_the_default_ones_own_verdict_would_be_used(
+    ise_cli, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    result = ise_cli(*command)
+    assert result.exit_code == 2 and "Name a model with --model" in result.stderr
+
+
+def test_a_readout_is_used_only_with_the_sampling_that_it_was_fitted_on(serve, tmp_path):
+    server, path = serve(), calibrated("direct", tmp_path / "p.json", settings={"temperature": 0.5})
+    for options in ({"temperature": 0}, {"thinking": True}, {"model": dspy.LM("openai/simulated", temperature=1)}):
+        with pytest.raises(ise.InputError, match=r"it was compiled (at temperature 0\.5|without --thinking)"):
+            ise.load(path, api_base=server.url, **options).decide("Rain.")
+    for options in ({"temperature": 0.5}, {"max_tokens": 999}, {"model": dspy.LM("openai/simulated")}):
+        assert ise.load(path, api_base=server.url, cache=False, **options).decide("Rain.").calibrated
+    assert [body["temperature"] for body in server.requests] == [0.5] * 3
+
+
+def test_the_lms_of_a_users_own_optimiser_are_within_the_caps(serve):
+    target, teacher, rows = serve(), serve(), scenarios("exception", 40)
+    lm = dspy.LM("openai/teacher", api_base=teacher.url, api_key="none", model_type="chat", cache=False)
+    holds = dspy.BootstrapFewShot(lambda *_: False, teacher_settings={"lm": lm})
+    before = ise.compile("direct", rows, optimiser="none", **target.options).results["usage"]["calls"]
+    with pytest.raises(ise.BudgetError):
+        ise.compile("direct", rows, optimiser=holds, max_calls=3, **target.options)
+    assert (target.count - before, teacher.count, holds.teacher_settings) == (0, 3, {"lm": lm})
+
+    hides = dspy.BootstrapFewShot(lambda *_: lm("Was that right?"))
+    with pytest.raises(ise.InputError, match="openai/teacher where no cap can reach"):
+        ise.compile("direct", rows, optimiser=hides, max_calls=50, **target.options)
+    assert teacher.count == 3
+
+
 @pytest.mark.parametrize("status", [400, 403, 404, 422, 500, 502])
 def test_a_fault_that_other_rows_do_not_get_is_that_rows_whatever_its_words(serve, status):
     server = serve(fault=lambda index, body: "ODD" in text_of(body["messages"][-1]) and Fault(status, "E-1742"))

@@ -57,6 +57,8 @@ class Server:
     Header names can be looked up in any case.
     """
 
+    path = "/chat/completions"
+
     def __init__(
         self,
         model: Callable[[dict], str | Reply],
@@ -96,7 +98,7 @@ class Server:
                 self.requests.append(body)
                 self.headers.append(headers)
                 self.paths.append(path)
-        if not path.partition("?")[0].endswith("/chat/completions"):
+        if not path.partition("?")[0].endswith(self.path):
             return Fault(404, f"no such path: {path}")
         if self.fault and (fault := self.fault(index, body)):
             self._closed.wait(fault.hang)

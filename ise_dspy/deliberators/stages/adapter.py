@@ -9,14 +9,15 @@ import dspy
 from dspy.adapters.base import Prompt
 from dspy.clients.call_result import response_text
 from dspy.clients.requests import build_request
-from dspy.lm15 import Message, Response
+from dspy.lm15 import Message, Request, Response
 from dspy.signatures import SignatureMeta
 from dspy.utils.exceptions import AdapterParseError
 
-from .phrases import PHRASES, Language
-from .prompt import block, blocks, is_shown, one_line, system_message
+from .phrases import PHRASES
+from .prompt import blocks, is_shown, one_line, system_message
 from .reply import UnusableError, read_reply
 from .schema import question_keys, reply_schema
+from .settings import CallSettings
 
 TOP_LOGPROBS = 5
 CUT_OFF = "it was cut off at the token limit"
@@ -36,22 +37,11 @@ class BadReply(AdapterParseError):
 
 
 class ReplyAdapter(dspy.Adapter):
-    """Serves one call, and keeps its responses. The policy lives here, where no optimiser can rewrite it."""
+    """Serves one call, and keeps its responses."""
 
-    def __init__(
-        self,
-        policy: str = "",
-        language: Language = "en",
-        *,
-        logprobs: bool = True,
-        needs_logprobs: bool = False,
-        partial_demos: bool = False,
-    ) -> None:
+    def __init__(self, settings: CallSettings | None = None, *, partial_demos: bool = False) -> None:
         super().__init__()
-        self.policy = policy
-        self.language = language
-        self.logprobs, self.needs_logprobs = logprobs, needs_logprobs
-        self.partial_demos = partial_demos
+        self.settings, self.partial_demos = settings or CallSettings(), partial_demos
         self.responses: list[Response] = []
 
     def format(
@@ -63,9 +53,11 @@ class ReplyAdapter(dspy.Adapter):
                 said = {name: demo[name] for name in signature.output_fields if name in demo}
                 messages.append(Message.user(blocks(signature.input_fields, demo)))
                 messages.append(Message.assistant(one_line(said)))
-        parts = [blocks(signature.input_fields, inputs), self._hint(), note]
+        parts = [blocks(signature.input_fields, inputs), self.settings.hint_text, note]
         messages.append(Message.user("\n".join(filter(None, parts))))
-        return Prompt(system=system_message(signature, self.policy, self.language), messages=tuple(messages))
+        return Prompt(
+            system=system_message(signature, self.settings.policy, self.settings.language), messages=tuple(messages)
+        )
 
     def parse(self, signature: SignatureMeta, completion: str) -> dict[str, Any]:
         return read_reply(completion, signature, {})
@@ -96,23 +88,17 @@ class ReplyAdapter(dspy.Adapter):
         inputs: dict[str, Any],
         refresh: bool = False,
     ) -> dict[str, Any]:
-        options = {"needs_logprobs": self.needs_logprobs, "refresh": refresh}
-        options = options if getattr(lm, "takes_call_options", False) else {}
         note = ""
         for repairing in (False, True):
             request = build_request(lm, self.format(signature, demos, inputs, note), lm_kwargs)
-            schema = reply_schema(signature, question_keys(inputs), narrow=repairing, label=dspy.settings.get("hint"))
+            schema = reply_schema(signature, question_keys(inputs), narrow=repairing, label=self.settings.hint)
             config = replace(
                 request.config,
                 response_format={"type": "json_schema", "name": "reply", "schema": schema, "strict": True},
-                logprobs=TOP_LOGPROBS if self.logprobs and "decision" in signature.output_fields else None,
+                logprobs=TOP_LOGPROBS if self.settings.logprobs and "decision" in signature.output_fields else None,
             )
-            response = lm(replace(request, config=config), **options)
-            self.responses.append(response)
+            response = self._send(lm, replace(request, config=config), signature, refresh)
             text = response_text(response) or ""
-            if response.finish_reason == "content_filter":  # A repair would meet the same filter.
-                said = (response.provider_data or {}).get("fault")
-                raise BadReply(signature, text, f"{FILTERED} ({said})" if said else FILTERED)
             try:
                 # A reply cut at `"probability": 0.` must not count.
                 if unfinished := {"length": CUT_OFF, "error": OFF_SCHEMA}.get(response.finish_reason):
@@ -120,10 +106,15 @@ class ReplyAdapter(dspy.Adapter):
                 return read_reply(text, signature, inputs)
             except UnusableError as error:
                 problem = str(error)
-                note = PHRASES[self.language].repair.format(problem=problem)
+                note = PHRASES[self.settings.language].repair.format(problem=problem)
         raise BadReply(signature, text, problem)
 
-    def _hint(self) -> str:
-        """`dspy.context(hint=label)` steers a bootstrap. The hint is no input, so it never reaches a demo."""
-        label = dspy.settings.get("hint")
-        return block("hint", PHRASES[self.language].hint.format(label=label)) if label else ""
+    def _send(self, lm: dspy.BaseLM, request: Request, signature: SignatureMeta, refresh: bool) -> Response:
+        decides = "decision" in signature.output_fields
+        options = {"needs_logprobs": self.settings.needs_logprobs and decides, "refresh": refresh}
+        response = lm(request, **options) if getattr(lm, "takes_call_options", False) else lm(request)
+        self.responses.append(response)
+        if response.finish_reason == "content_filter":  # A repair would meet the same filter.
+            said = (response.provider_data or {}).get("fault")
+            raise BadReply(signature, response_text(response) or "", f"{FILTERED} ({said})" if said else FILTERED)
+        return response

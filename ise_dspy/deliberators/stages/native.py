@@ -8,8 +8,7 @@ from dspy.lm15 import Request, Response
 from dspy.utils.exceptions import AdapterParseError
 
 from .adapter import BadReply
-from .phrases import PHRASES, Language
-from .prompt import block
+from .settings import CallSettings
 
 
 def is_native(signature: dspy.SignatureMeta) -> bool:
@@ -25,8 +24,8 @@ def _holds_a_dspy_type(kind: Any) -> bool:
 class NativeAdapter:
     """Serves one call in DSPy's JSON format, with the policy, and keeps its responses. There is no repair."""
 
-    def __init__(self, policy: str, language: Language) -> None:
-        self.policy = f"\n\n{PHRASES[language].policy}\n{block('policy', policy)}" if policy else ""
+    def __init__(self, settings: CallSettings) -> None:
+        self.policy = f"\n\n{settings.policy_text}" if settings.policy else ""
         self.responses: list[Response] = []
 
     def __call__(

@@ -7,25 +7,12 @@ from typing import Any
 
 import dspy
 
-from .adapter import BadReply, ReplyAdapter
+from .adapter import BadReply
 from .native import NativeAdapter, is_native
-from .phrases import Language
-from .stage import Call, open_logs
+from .settings import CallSettings
+from .stage import Call, adapter_for, open_logs
 
 UNNAMED = "predict"  # A predictor that is made, or copied, during a decision.
-
-
-@dataclass(frozen=True)
-class Manner:
-    """How a module's plain predictors are asked. A `Stage` holds the same for itself."""
-
-    policy: str = ""
-    language: Language = "en"
-    logprobs: bool = True
-    needs_logprobs: bool = False
-
-    def lm(self, given: dspy.BaseLM) -> Any:
-        return given
 
 
 @dataclass(eq=False)
@@ -36,7 +23,7 @@ class PlainAdapter(dspy.Adapter):
     """
 
     module: dspy.Module | None = None
-    manner: Manner = field(default_factory=Manner)
+    settings: CallSettings = field(default_factory=CallSettings)
     logs: Sequence[list[Call]] = field(default_factory=open_logs)
 
     def __post_init__(self) -> None:
@@ -50,24 +37,14 @@ class PlainAdapter(dspy.Adapter):
         demos: Sequence[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
-        manner, asked = self.manner, as_asked(signature)
-        adapter = (
-            NativeAdapter(manner.policy, manner.language)
-            if is_native(asked)
-            else ReplyAdapter(
-                manner.policy,
-                manner.language,
-                logprobs=manner.logprobs,
-                needs_logprobs=manner.needs_logprobs and "decision" in signature.output_fields,
-                partial_demos=True,
-            )
-        )
-        call = Call(self._caller(), {name: inputs[name] for name in signature.input_fields if name in inputs})
-        call.responses = adapter.responses
+        settings, asked = self.settings, as_asked(signature)
+        adapter = NativeAdapter(settings) if is_native(asked) else adapter_for(lm)(settings, partial_demos=True)
+        given = {name: inputs[name] for name in signature.input_fields if name in inputs}
+        call = Call(self._caller(), given, adapter.responses, hinted=bool(settings.hint))
         for log in self.logs:
             log.append(call)
         try:
-            outputs, *_ = adapter(manner.lm(lm), lm_kwargs, asked, demos, inputs)
+            outputs, *_ = adapter(settings.lm(lm), lm_kwargs, asked, demos, inputs)
         except BadReply as error:
             error.signature = signature  # GEPA finds the predictor by it.
             raise

@@ -66,7 +66,7 @@ def description_of(field: Any) -> str:
 
 
 def _limits(schema: Schema, description: str, say: Phrases) -> str:
-    """A single text's description states its own limit, except in a program that release 0.1 stored."""
+    """A field's limits, unless its description already ends with them."""
     if "maxLength" in schema and description.endswith(say.one_text.format(most=schema["maxLength"])):
         return ""
     limits = (

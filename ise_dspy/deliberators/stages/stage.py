@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import dspy
@@ -13,6 +13,8 @@ from .adapter import ReplyAdapter
 from .evidence import Evidence
 from .phrases import Language
 from .prompt import as_json
+from .questions import QuestionAdapter, is_decision_model
+from .settings import CallSettings
 from .signature import SignatureSpec
 from .speech import Label, as_label
 
@@ -26,7 +28,8 @@ class Call:
 
     stage: str
     inputs: dict[str, Any]
-    responses: list[Response] = field(default_factory=list)
+    responses: list[Response]
+    hinted: bool = False
     outputs: dspy.Prediction | None = None
 
     @property
@@ -75,20 +78,24 @@ class Stage(dspy.Predict):
 
     def __init__(self, name: str, spec: SignatureSpec, policy: str, language: Language) -> None:
         super().__init__(spec.build())
-        self.name = name
-        self.policy = policy
-        self.language = language
-        self.logprobs = True
-        self.needs_logprobs = False  # Whether a readout weighs them, so that a reply without them is no use.
+        self.name, self.settings = name, CallSettings(policy, language)
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
-        adapter = ReplyAdapter(self.policy, self.language, logprobs=self.logprobs, needs_logprobs=self.needs_logprobs)
-        call = Call(self.name, inputs, adapter.responses)
+        signature, demos = inputs.pop("signature", self.signature), inputs.pop("demos", self.demos)
+        config, lm = self.config | inputs.pop("config", {}), inputs.pop("lm", self.lm) or dspy.settings.lm
+        if not isinstance(lm, dspy.BaseLM):
+            return super().forward(**inputs, lm=lm)  # It raises DSPy's own advice.
+        adapter = adapter_for(lm)(self.settings)
+        call = Call(self.name, inputs, adapter.responses, hinted=bool(self.settings.hint))
         for log in open_logs():
             log.append(call)
-        with dspy.context(adapter=adapter, warn_on_type_mismatch=False):
-            call.outputs = super().forward(**inputs)
+        completions = adapter(self.settings.lm(lm), config, signature, demos, inputs)
+        call.outputs = self._forward_postprocess(completions, signature, inputs)  # It keeps the trace for optimisers.
         return call.outputs
+
+
+def adapter_for(lm: dspy.BaseLM) -> type[ReplyAdapter]:
+    return QuestionAdapter if is_decision_model(lm) else ReplyAdapter
 
 
 class Staged(dspy.Module):

@@ -14,7 +14,7 @@ import dspy
 
 from .deliberation import Deliberation
 from .deliberator import Deliberator
-from .serving import ServedManner, ServedStage, Serving
+from .serving import ServedSettings, Serving
 from .stages.adapter import BadReply
 from .state import State
 from .wrapper import wrapping
@@ -39,8 +39,9 @@ def load(module: dspy.Module | None = None) -> Deliberator:
     elif state.module:
         raise ValueError(f"An export holds none of your code. Give it with load({state.module}(...)).")
     built = state.build()
-    built.manner = ServedManner(**vars(built.manner), serving=Serving(**stored["models"]["target"]))
+    target, gate = (Serving(**stored["models"][role]) for role in ("target", "gate"))
+    built.call_settings = ServedSettings(**vars(built.call_settings), serving=target)
     for name in built.stages:
-        serving = Serving(**stored["models"]["gate" if name == built.gate else "target"])
-        setattr(built, name, ServedStage(getattr(built, name), state.stages[name].signature, serving))
+        stage = getattr(built, name)
+        stage.settings = ServedSettings(**vars(stage.settings), serving=gate if name == built.gate else target)
     return built

@@ -11,9 +11,8 @@ from dspy.lm15 import DataPart, Message, Request, Response
 from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureError
 
 from .faults import ENDINGS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
-from .stages.plain import Manner
-from .stages.signature import Frozen, SignatureSpec
-from .stages.stage import Stage
+from .stages.settings import CallSettings
+from .stages.signature import Frozen
 from .tolerance import Tolerance, named_in, response_format
 
 NO_LOGPROBS = (
@@ -32,7 +31,7 @@ class Serving(Frozen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServedManner(Manner):
+class ServedSettings(CallSettings):
     serving: Serving
     tolerances: dict[tuple[str, str | None], Tolerance] = field(default_factory=dict)
 
@@ -44,18 +43,6 @@ class ServedManner(Manner):
             warnings.warn(f"This deliberator's threshold was fitted to {name}, not {given.model}.", stacklevel=1)
         tolerance = self.tolerances.setdefault((given.model, given.kwargs.get("api_base")), Tolerance(given.model))
         return _Served(given, self.serving, tolerance)
-
-
-class ServedStage(Stage):
-    def __init__(self, stage: Stage, spec: SignatureSpec, serving: Serving) -> None:
-        super().__init__(stage.name, spec, stage.policy, stage.language)
-        self.manner = ServedManner(logprobs=stage.logprobs, serving=serving)
-        self.demos, self.logprobs, self.needs_logprobs = stage.demos, self.manner.logprobs, stage.needs_logprobs
-
-    def _forward_preprocess(self, inputs: dict[str, Any]) -> tuple[Any, ...]:
-        """DSPy picks the LM here, whether it was configured or bound with `set_lm`."""
-        adapter, lm, *rest = super()._forward_preprocess(inputs)
-        return adapter, self.manner.lm(lm), *rest
 
 
 class _Served:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ise_dspy.errors import InputError
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
+from ise_dspy.optimise.optimisers.own_lms import metered_lms
 from ise_dspy.optimise.search import Proposal, Search
 from ise_dspy.programs.modules import state_after
 
@@ -37,7 +38,8 @@ class Own(Optimiser):
             name: [one.copy(label=one.decision).with_inputs("scenario") for one in search.examples(rows)]
             for name, rows in given.items()
         }
-        tuned = self.optimiser.compile(search.student(), **sets)
+        with metered_lms(self.optimiser, search.models.meter, search.development.options):
+            tuned = self.optimiser.compile(search.student(), **sets)
         if not isinstance(tuned, dspy.Module) or dict(tuned.named_predictors()).keys() != search.state.stages.keys():
             raise InputError("The optimiser's `compile` must return the module that it was given, or a tuned copy.")
         state = state_after(tuned, search.state)

@@ -31,6 +31,8 @@ AT_CHANCE = (
 
 def search(job: Job, development: Development, start: Candidate, warn: Callable[[str], None]) -> Proposal:
     if isinstance(job.optimiser, CalibrateOnly):
+        if job.roles and development.models.teacher.is_decision_model:
+            return Proposal([], 0, "there was no search, for which a decision model needs a --teacher")
         return Proposal([], 0, "there was no search" if job.roles else "there was no model to search with")
     if job.options.screen:
         development = replace(development, max_band=_max_band(development, start.fit))

@@ -15,14 +15,15 @@ from ise_dspy.fitting.goal import CallBudget, Groups
 from ise_dspy.fitting.table import Labels
 from ise_dspy.optimise.incumbent import incumbent_of
 from ise_dspy.optimise.job import Job
-from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
+from ise_dspy.optimise.optimisers.few_shot import Bootstrap, CalibrateOnly, RandomSearch
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.rows import THIRDS
+from ise_dspy.programs.checks import check_decision_models, check_gate
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
 from ise_dspy.programs.moving import scores_of
-from ise_dspy.programs.program import Source, check_gate, starting_point
+from ise_dspy.programs.program import Source, starting_point
 from ise_dspy.programs.roles import bind, connect_beside, connect_roles
 from ise_dspy.programs.variants import reworded
 
@@ -44,6 +45,12 @@ def split(source: Source, data: Any, options: Options) -> Job:
     roles = {} if options.budget.forbids_calls else connect_roles(options, file.models)
     if roles and options.teacher is not None:
         roles["teacher"] = connect_beside(roles["target"], "teacher", options.teacher, options)
+    check_decision_models(state, roles)
+    writes_prompts = optimiser.asks_a_teacher and not isinstance(optimiser, Bootstrap | RandomSearch)
+    if writes_prompts and roles and "teacher" not in roles and roles["target"].is_decision_model:
+        if "optimiser" in options.model_fields_set:
+            raise InputError(f"{roles['target'].model} cannot write prompts for {options.optimiser}. Name a --teacher.")
+        options, optimiser = options.model_copy(update={"optimiser": "none"}), CalibrateOnly()
 
     splits = load_splits(data, options, file.fitted_on)
     facts = splits.facts
