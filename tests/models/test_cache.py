@@ -127,7 +127,7 @@ def test_the_cache_keeps_to_its_limit_and_drops_what_was_unused_longest(isolated
     reply = Response(None, "m", Message.assistant("hello"), "stop", Usage())
     slots = [CacheEntry(f"00{index:062x}", CacheUse(user="ada")) for index in range(8)]
     for age, slot in enumerate(slots):
-        assert slot.split()
+        assert slot.prepare()
         slot.write(reply)
         for path in isolated_home.rglob(f"{slot.path.stem}.*"):
             os.utime(path, (age, age))

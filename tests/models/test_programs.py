@@ -117,7 +117,8 @@ def test_the_lms_of_a_users_own_optimiser_are_within_the_caps(serve):
     target, teacher, rows = serve(), serve(), scenarios("exception", 40)
     lm = dspy.LM("openai/teacher", api_base=teacher.url, api_key="none", model_type="chat", cache=False)
     holds = dspy.BootstrapFewShot(lambda *_: False, teacher_settings={"lm": lm})
-    before = ise.compile("direct", rows, optimiser="none", **target.options).results["usage"]["calls"]
+    ise.compile("direct", rows, optimiser="none", **target.options)
+    before = target.count
     with pytest.raises(ise.BudgetError):
         ise.compile("direct", rows, optimiser=holds, max_calls=3, **target.options)
     assert (target.count - before, teacher.count, holds.teacher_settings) == (0, 3, {"lm": lm})
