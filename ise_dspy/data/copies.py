@@ -6,6 +6,7 @@ number is a reading, and keeps two texts apart.
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -13,10 +14,11 @@ from operator import attrgetter
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint
 
+MOST_IN_ONE_GROUP = 0.9
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]{0,4}(?:ber|ary)|ch|il|e|y|ust|t)?\b\.?"
 _STAMP = re.compile(
     rf"""
-    (?<![a-z\d]) (?:
+    (?<![a-z\d]) (?=[a-z]{{0,9}}+(?:(?<=day)|[^\d]{{0,6}}\d)) (?:  # The look ahead only saves time.
         [\da-f]{{8}} (?:-[\da-f]{{4}}){{3}} -[\da-f]{{12}}  # A UUID.
       | (?=[a-f]{{0,8}}\d) (?=\d{{0,16}}[a-f]) [\da-f]{{8,}} | (?<![.,$€£¥])\d{{10,}}  # A hash, or a Unix time.
       | (?:id|ref)\W{{1,3}}[a-z]{{0,4}}-?\d+ | (?<=[#])\d{{4,}}
@@ -53,7 +55,17 @@ def _folded(text: str) -> str:
 
 
 def join_copies(rows: Sequence[Row], key: Callable[[Row], str] = attrgetter("copy_key")) -> list[Row]:
-    """Merge the groups of rows with one `key`, so that whatever keeps groups whole keeps copies together."""
+    """Merge the groups of rows with one `key`, so that whatever keeps groups whole keeps copies together.
+
+    Texts that many users share can chain nearly all their groups into one. The groups that were named then stay apart.
+    """
+    joined = _join(rows, key)
+    if max(Counter(row.group for row in joined).values(), default=0) <= MOST_IN_ONE_GROUP * len(rows):
+        return joined
+    return _join(rows, lambda row: key(row) if row.group == row.id else row.group)
+
+
+def _join(rows: Sequence[Row], key: Callable[[Row], str]) -> list[Row]:
     parents = {row.group: row.group for row in rows}
 
     def root(group: str) -> str:

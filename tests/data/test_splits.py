@@ -112,6 +112,13 @@ def test_a_few_templates_are_split_all_the_same_and_the_overlap_is_known():
     assert splits.facts.shared_test_ids == tuple(row.id for row in splits.test)
 
 
+def test_users_who_share_texts_are_split_by_user_and_the_overlap_is_known():
+    rows = [{"scenario": f"Event {n % 41}", "label": n % 41 % 2, "user": f"u{n % 30}"} for n in range(600)]
+    splits = load_splits(rows, DataOptions(group_column="user"))
+    users = [{rows[int(row.id) - 1]["user"] for row in part} for part in (splits.development, splits.test)]
+    assert not users[0] & users[1] and len(splits.facts.shared_test_ids) == len(splits.test)
+
+
 def test_given_splits_that_share_groups_are_kept_and_the_rows_are_named(logged):
     rows = logged(60, split=lambda n: "test" if n >= 40 else "train", group=lambda n: "both" if n in (0, 41) else n)
     rows[45]["scenario"] = f"09:00 {rows[5]['scenario']}"
