@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, loop, plumbing, screen, search, serving
+from benchmarks import embedded, labels, loop, manners, plumbing, screen, search, serving, soak
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; the default is all but granite")
@@ -14,11 +14,16 @@ parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF f
 parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
 parser.add_argument("--data", default="contextagentbench", help="for Granite and the recorded model")
 parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
+parser.add_argument("--model", help="a real model, for second-question")
+parser.add_argument("--api-base", help="its server")
 options = parser.parse_args()
 
 BENCHMARKS = {
     "plumbing": plumbing.table,
     "serving": serving.table,
+    "soak": soak.table,
+    "manners": manners.table,
+    "second-question": lambda: manners.second_question(options.model, options.api_base),
     "exploration": lambda: serving.exploration(options.seeds),
     "embedded": lambda: embedded.table(options.gguf),
     "granite": lambda: embedded.granite(options.data, options.rows),

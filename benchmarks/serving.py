@@ -1,101 +1,82 @@
-"""What a service costs, with its log on, and what exploration is worth. The model is simulated."""
+"""What a service costs, with its log and holds on, and what exploration is worth. The model is simulated."""
 
 import asyncio
 import json
 import os
-import re
-import socket
 import statistics
-import subprocess
-import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count, cycle
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 import psutil
 
 import ise_dspy as ise
+from benchmarks.load import ACT_SHARE, send, serving, started
+from benchmarks.month import month
 from benchmarks.plumbing import model_server
-from ise_dspy.data.log import DAY, DECISIONS, Database
 from tests.serving.feedback_loop import recompiled
+from tests.simulated.replies import scripted
+from tests.simulated.server import Server
 from tests.simulated.world import RULES, scenarios
 
-CLIENTS, DELAY, ROUNDS, EXPLORE = 64, 0.2, 5, 0.1
-ECHO = """
-import sys, fastapi, uvicorn
-app = fastapi.FastAPI()
-@app.post("/decide")
-async def echo(body: dict) -> dict:
-    return body
-uvicorn.run(app, port=int(sys.argv[1]), access_log=False, log_level="warning")
-"""
+CLIENTS, DELAY, ROUNDS, EXPLORE = 64, 0.2, 3, 0.1
+HOLDS = "--cooldown", "10m", "--max-per-day", 20
 
 
-def table(decisions: int = 100_000) -> Iterator[str]:
+def table() -> Iterator[str]:
     home = Path(os.environ["ISE_HOME"])
-    ise.compile("direct", scenarios("exception", 600), screen=True, max_mean_calls=0).save(home / "screen.json")
-    texts = [row["scenario"] for row in scenarios("exception", 2000, seed=1)]
+    with Server(scripted()) as server:
+        ise.load("direct", model="openai/simulated", api_base=server.url).decide("A scenario.")
+    (home / "request.json").write_text(json.dumps(server.requests[-1]))
     yield "| What | Ours | Peer | Ratio | Target |"
     yield "|---|---|---|---|---|"
-    for rows in (screened, slow_model, large_log):
-        for row in rows(home, texts, decisions):
+    for rows in (slow_model, screened):
+        for row in rows(home):
             yield f"| {' | '.join(row)} |"
 
 
-def screened(home: Path, texts: list[str], decisions: int) -> Iterator[tuple[str, ...]]:
-    """The two servers take turns, so that both meet the same load from the rest of the machine."""
-    with _serving(home / "screen.json", "--log", home / "screened.db") as ours, _started("-c", ECHO) as echo:
-        for _, port in (ours, echo):
-            _rate(port, texts, decisions // 20)
-        before = ours[0].memory_info().rss / 1e6
-        rates = [[_rate(port, texts, decisions // ROUNDS) for _, port in (ours, echo)] for _ in range(ROUNDS)]
-        after = ours[0].memory_info().rss / 1e6
-    own, peer = map(statistics.median, zip(*rates, strict=True))
+def slow_model(home: Path) -> Iterator[tuple[str, ...]]:
+    texts, numbers = [row["scenario"] for row in month()], count()
+
+    def events(user) -> Iterator[dict]:
+        return ({"scenario": f"{texts[n % len(texts)]} #{n}", "user": user(n)} for n in numbers)
+
+    with started("-m", "benchmarks.load", "model", DELAY) as (_, model):
+        flags = "--model", "openai/simulated", "--api-base", f"http://127.0.0.1:{model}/v1", "--no-cache", *HOLDS
+        with (
+            serving("direct", *flags, "--log", home / "slow.db") as ours,
+            started("-m", "benchmarks.load", "peer", home / "request.json", model) as peer,
+        ):
+            everyone, limit = events(lambda n: f"u{n}"), CLIENTS / DELAY
+            (rate, cpu), (_, peer_cpu) = _in_turns([ours, peer], everyone, 20 * CLIENTS)
+            what = f"A model of {DELAY * 1000:.0f} ms, {CLIENTS} clients, {ACT_SHARE:.0%} ACTs that meet no hold"
+            yield what, f"{rate:.0f} a second", f"the limit, {limit:.0f}", f"{rate / limit:.0%}", "85% or more"
+            figures = f"{cpu:.2f} ms", f"a FastAPI route that forwards, {peer_cpu:.2f} ms", f"{cpu / peer_cpu:.1f}×"
+            yield "CPU for such a decision", *figures, "2× at most"
+
+            # Each user soon has a cooldown, so nearly every ACT is encoded and takes a second call.
+            [(rate, cpu)] = _in_turns([ours], events(lambda n: f"busy{n % 100}"), 10 * CLIENTS)
+            limit /= 1 + ACT_SHARE
+            figures = f"{rate:.0f} a second, {cpu:.2f} ms of CPU", f"the limit, {limit:.0f}", f"{rate / limit:.0%}"
+            yield "The same, where nearly every ACT meets a hold", *figures, "-"
+
+            usual, flooded = (asyncio.run(_p95(ours[1], everyone, events(lambda _: "flood"), n)) for n in (0, 140))
+            figures = f"{flooded * 1000:.0f} ms", f"with no flood, {usual * 1000:.0f} ms", f"{flooded / usual:.2f}×"
+            yield "Others' p95 while one user keeps 140 events in flight", *figures, "1.5× at most"
+
+
+def screened(home: Path) -> Iterator[tuple[str, ...]]:
+    ise.compile("direct", scenarios("exception", 600), screen=True, max_mean_calls=0).save(home / "screen.json")
+    texts = [row["scenario"] for row in scenarios("exception", 2000, seed=1, act_share=ACT_SHARE)]
+    events = ({"scenario": texts[n % len(texts)], "user": f"u{n}"} for n in count())
+    with (
+        serving(home / "screen.json", *HOLDS, "--log", home / "screened.db") as ours,
+        started("-m", "benchmarks.load", "peer", home / "request.json", 0) as echo,
+    ):
+        (own, _), (peer, _) = _in_turns([ours, echo], events, 4000)
     figures = f"{own:,.0f} a second", f"a bare FastAPI echo, {peer:,.0f}", f"{own / peer:.0%}"
-    yield f"Screened decisions over HTTP, {CLIENTS} clients", *figures, "50% or more"
-    figures = f"{after:.0f} MB", f"before them, {before:.0f} MB", f"{after / before:.2f}×"
-    yield f"Memory after {decisions:,} decisions", *figures, "flat"
-
-
-def slow_model(home: Path, texts: list[str], decisions: int) -> Iterator[tuple[str, ...]]:
-    with model_server(DELAY) as model:
-        flags = "--model", model["model"], "--api-base", model["api_base"], "--no-cache", "--log", home / "slow.db"
-        with _serving("direct", *flags) as (_, port):
-            _rate(port, texts, 2 * CLIENTS)
-            rate, limit = _rate(port, texts, CLIENTS * max(decisions // 2000, 2)), CLIENTS / DELAY
-    what = f"A model of {DELAY * 1000:.0f} ms, {CLIENTS} clients"
-    yield what, f"{rate:.0f} a second", f"the limit, {limit:.0f}", f"{rate / limit:.0%}", "85% or more"
-
-
-def large_log(home: Path, texts: list[str], decisions: int) -> Iterator[tuple[str, ...]]:
-    """With both limits on, for users whom the large log has met a hundred times each over the past 90 days."""
-    rows, database = 10 * decisions, Database(home / "large.db", create=True)
-    began, alike = time.time() - 90 * DAY, {"program": "p", "chance": 1, "calls": 0, "latency": 0}
-    for start in range(0, rows, 10_000):
-        with database.transaction() as connection:
-            some = [
-                {"id": f"{n:032x}", "time": began + n * 89 * DAY / rows, "user": f"u{n % 9973}", **alike}
-                | {"scenario": texts[n % len(texts)], "decision": "ABSTAIN" if n % 3 else "ACT", "decided_by": "screen"}
-                for n in range(start, start + 10_000)
-            ]
-            connection.execute(DECISIONS.insert(), some)
-    database.close()
-
-    def seconds(service: ise.Service, n: int) -> float:
-        began = time.perf_counter()
-        service.decide(texts[n], user=f"u{n}")
-        return time.perf_counter() - began
-
-    limits = {"cooldown": "10m", "max_per_day": 20}
-    large, empty = (ise.Service(home / "screen.json", log=home / name, **limits) for name in ("large.db", "empty.db"))
-    with large, empty:
-        times = [[seconds(service, n) for service in (large, empty)] for n in range(len(texts))]
-    own, peer = map(statistics.median, zip(*times, strict=True))
-    figures = f"{own * 1000:.2f} ms", f"in a new log, {peer * 1000:.2f} ms", f"{own / peer:.2f}×"
-    yield f"A decision with {rows:,} rows in the log", *figures, "no slower"
+    yield f"Screened decisions over HTTP, {CLIENTS} clients", *figures, "-"
 
 
 def exploration(seeds: int, events: int = 3000) -> Iterator[str]:
@@ -117,47 +98,25 @@ def exploration(seeds: int, events: int = 3000) -> Iterator[str]:
             yield f"| {seed} | {' | '.join(f'{one.recall:.3f} (F1 {one.f1:.3f})' for one in scores)} |"
 
 
-def _rate(port: int, texts: list[str], requests: int) -> float:
-    """Requests a second, from clients that are too light to be what is measured."""
-    head = "POST /decide HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}"
-    bodies = [json.dumps({"scenario": text, "user": f"u{n}"}) for n, text in enumerate(texts)]
-    messages, numbers, statuses = cycle([head.format(len(body), body).encode() for body in bodies]), count(), Counter()
+def _in_turns(servers: list[tuple[psutil.Process, int]], events: Iterator[dict], size: int) -> list[tuple[float, ...]]:
+    """Each server's median rate, and CPU milliseconds a request. They take turns, so that all meet the same load."""
 
-    async def client() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while next(numbers) < requests:
-            writer.write(next(messages))
-            answer = await reader.readuntil(b"\r\n\r\n")
-            await reader.readexactly(int(re.search(rb"content-length: (\d+)", answer)[1]))
-            statuses[answer[9:12]] += 1
-        writer.close()
+    def measured(process: psutil.Process, port: int, requests: int) -> tuple[float, float]:
+        began, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
+        answers = asyncio.run(send(port, islice(events, requests), CLIENTS))
+        assert {answer.status for answer in answers} == {200}, answers[-1]
+        return requests / (time.perf_counter() - began), (sum(process.cpu_times()[:2]) - cpu) / requests * 1000
 
-    async def clients() -> float:
-        began = time.perf_counter()
-        await asyncio.gather(*(client() for _ in range(CLIENTS)))
-        return requests / (time.perf_counter() - began)
-
-    rate = asyncio.run(clients())
-    assert statuses == {b"200": requests}, statuses
-    return rate
+    for server in servers:
+        measured(*server, size // 2)
+    rounds = [[measured(*server, size) for server in servers] for _ in range(ROUNDS)]
+    return [tuple(map(statistics.median, zip(*one, strict=True))) for one in zip(*rounds, strict=True)]
 
 
-def _serving(*arguments: object):
-    return _started("-m", "ise_dspy", "serve", *arguments, "--port")
-
-
-@contextmanager
-def _started(*arguments: object) -> Iterator[tuple[psutil.Process, int]]:
-    """A Python process that is given a free port as its last argument, once it listens there."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen([sys.executable, *map(str, arguments), str(port)], stderr=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
-            yield psutil.Process(process.pid), port
-        finally:
-            process.terminate()
+async def _p95(port: int, others: Iterator[dict], flood: Iterator[dict], flooders: int) -> float:
+    flooding = asyncio.create_task(send(port, takewhile(lambda _: not measuring.done(), flood), flooders))
+    measuring = asyncio.create_task(send(port, islice(others, 400), 20))
+    answers = await measuring
+    flooding.cancel()
+    assert {answer.status for answer in answers} == {200}
+    return statistics.quantiles([answer.seconds for answer in answers], n=20)[-1]

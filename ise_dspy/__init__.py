@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ise_dspy.reporting.report import report
     from ise_dspy.reporting.sweep import sweep
     from ise_dspy.serving.prune import prune
+    from ise_dspy.serving.replay import replay
     from ise_dspy.serving.serve import serve
     from ise_dspy.serving.service import Service
 
@@ -50,6 +51,7 @@ __all__ = [
     "monitor",
     "prune",
     "register_variant",
+    "replay",
     "report",
     "serve",
     "solve",
@@ -72,6 +74,7 @@ _HOMES = {
     "monitor": "evaluation.monitor",
     "prune": "serving.prune",
     "register_variant": "programs.variants",
+    "replay": "serving.replay",
     "report": "reporting.report",
     "serve": "serving.serve",
     "solve": "evaluation.solve",

@@ -48,7 +48,7 @@ class OverloadError(IseError):
 
 
 class LogError(IseError):
-    """The decision log could not be read or written. A service gives no verdict that it has not logged."""
+    """The decision log could not be read or written. Until it can, a service tells only urgent events."""
 
 
 class BudgetError(IseError):

@@ -14,10 +14,12 @@ from ise_dspy.cli import (
     label,
     monitor,
     prune,
+    replay,
     report,
     serve,
     solve,
     sweep,
+    taste,
     threshold,
     variants,
 )
@@ -47,7 +49,9 @@ for verb in (
     report.report,
     export.export,
     serve.serve,
+    replay.replay,
     monitor.monitor,
+    taste.taste,
     prune.prune,
     solve.solve,
 ):

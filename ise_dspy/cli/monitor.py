@@ -5,9 +5,10 @@ import typer
 from ise_dspy.cli.flags import Json
 
 Log = Annotated[str, typer.Argument(help="A decision log: its file, or its database's URL.")]
+User = Annotated[str | None, typer.Option("--user", metavar="USER", help="Only this user's decisions.")]
 
 
-def monitor(log: Log, as_json: Json = False) -> None:
+def monitor(log: Log, user: User = None, as_json: Json = False) -> None:
     """Show a decision log by day, and say whether events have drifted from the compile's rows.
 
     Example: ise monitor decisions.db
@@ -16,4 +17,4 @@ def monitor(log: Log, as_json: Json = False) -> None:
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.monitor import show_monitoring
 
-    (print_json if as_json else show_monitoring)(monitor(log))
+    (print_json if as_json else show_monitoring)(monitor(log, user=user))

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from ise_dspy.cli.flags import Json
-from ise_dspy.cli.monitor import Log
+from ise_dspy.cli.monitor import Log, User
 
 
 def prune(
@@ -11,7 +11,7 @@ def prune(
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Only those older than this, such as 90d.")
     ] = None,
-    user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Only this user's.")] = None,
+    user: User = None,
     as_json: Json = False,
 ) -> None:
     """Delete decisions and their feedback from a log, for good.

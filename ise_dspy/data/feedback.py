@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ise_dspy.data.cells import chance_in, source_in, text_in
-from ise_dspy.data.facts import ONLY_ACTS, UNEXPLORED, Facts  # noqa: F401
+from ise_dspy.data.facts import Facts
 from ise_dspy.data.formats import READERS
 from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import Line, Table, check_row_count
@@ -39,7 +39,8 @@ def _is_sqlite(path: str) -> bool:
 
 def read_log(place: str, *, unrated: bool) -> tuple[list[Table], Facts]:
     """The rated decisions, oldest first. With `unrated`, the newest of the others come too, to be labelled."""
-    from ise_dspy.data.log import DECISIONS, opened  # SQLAlchemy is slow to import.
+    from ise_dspy.data.log import opened  # SQLAlchemy is slow to import.
+    from ise_dspy.data.log_tables import DECISIONS
 
     column = DECISIONS.c
     with opened(place) as connection:
@@ -72,7 +73,7 @@ def read_log(place: str, *, unrated: bool) -> tuple[list[Table], Facts]:
 
 def _exploration_switches(connection: Any) -> list[float]:
     """The times at which exploring went on and off, in turn. While it is on, an ABSTAIN has a chance of being shown."""
-    from ise_dspy.data.log import DECISIONS
+    from ise_dspy.data.log_tables import DECISIONS
 
     column = DECISIONS.c
     abstained = (column.decision == "ABSTAIN") | (column.decided_by == "explore")
@@ -111,15 +112,20 @@ def _is_readable(line: Line) -> bool:
 
 
 def _line(name: str, row: Any, *, explored: bool) -> Line:
+    decision = "ACT" if row.told else row.decision  # A held event may have been told later.
     cells = {
         "id": row.id,
         "time": datetime.fromtimestamp(row.time, UTC).isoformat(timespec="microseconds"),
         "user": row.user,
         "scenario": row.scenario,
-        "decision": row.decision,
+        "decision": decision,
         "decided_by": row.decided_by,
         "label": row.label,
         "label_source": row.label and "feedback",
-        "label_chance": row.chance if explored and row.label and row.decision == "ACT" else None,
+        "label_chance": row.chance if explored and row.label and decision == "ACT" else None,
     }
+    if row.timezone:
+        cells["timezone"] = row.timezone
+    if row.urgent_by == "caller":
+        cells["urgent"] = True
     return Line.of(f"{name}, decision {row.id}", cells.items())

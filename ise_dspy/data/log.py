@@ -1,4 +1,4 @@
-"""The decision log as a stored format: its tables, and how to open it in an SQLite file or at any SQLAlchemy URL."""
+"""Open a decision log, in an SQLite file or at any SQLAlchemy URL."""
 
 import os
 import time
@@ -8,58 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
-from sqlalchemy import Boolean, Column, Double, Integer, String, Text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from ise_dspy.data.log_tables import FORMAT, FORMAT_VERSION, TABLES, upgrade
 from ise_dspy.errors import InputError, IseError, LogError
 
-FORMAT_VERSION = 1
-MAX_USER_CHARACTERS = 200
-DAY = 86_400  # A day is UTC's, and is numbered by `time // DAY`.
-PATIENCE = 10  # Seconds to wait for a connection, or for another process's write to a file.
+TIMEOUT = 10  # Seconds to wait for a connection, or for another process's write to a file.
 
 Place = str | os.PathLike[str]
-
-TABLES = sql.MetaData()
-FORMAT = sql.Table("ise_format", TABLES, Column("version", Integer, primary_key=True, autoincrement=False))
-PROGRAMS = sql.Table(
-    "ise_programs",
-    TABLES,
-    Column("id", String(12), primary_key=True),
-    Column("variant", Text, nullable=False),
-    Column("model", Text),
-    Column("expected", Text),  # As JSON, the scores of the compile's rows. Drift is measured from them.
-)
-DECISIONS = sql.Table(
-    "ise_decisions",
-    TABLES,
-    Column("id", String(32), primary_key=True),  # It begins with the time, so a new row goes at the index's end.
-    Column("time", Double, nullable=False),
-    Column("user", String(MAX_USER_CHARACTERS), nullable=False),
-    Column("program", String(12), nullable=False),
-    Column("scenario", Text),
-    Column("decision", String(7)),  # Null, like `decided_by`, where the caller got an error.
-    Column("decided_by", String(8)),
-    Column("probability", Double),
-    Column("threshold", Double),
-    Column("chance", Double, nullable=False),  # Of being shown to the user.
-    Column("stranger", Boolean),
-    Column("calls", Integer, nullable=False),
-    Column("cost", Double),
-    Column("latency", Double, nullable=False),
-    Column("fault", String(16)),
-    Column("label", String(7)),  # The feedback.
-    Column("label_time", Double),
-)
-SPENDING = sql.Table(  # Kept only under a daily cap, since it must count requests that are still in flight.
-    "ise_spending",
-    TABLES,
-    Column("day", Integer, primary_key=True, autoincrement=False),
-    Column("calls", Integer, nullable=False),
-    Column("cost", Double, nullable=False),
-)
-ACTED = DECISIONS.c.decision == sql.literal_column("'ACT'")  # A bound value would not match the index.
-sql.Index("ise_acts", DECISIONS.c.user, DECISIONS.c.time, sqlite_where=ACTED, postgresql_where=ACTED)
 
 
 class Database:
@@ -99,7 +55,10 @@ class Database:
             raise InputError(f"{self.name} is not a decision log. `ise serve --log NEW.db` writes one.")
         if version is None:
             self._create()
-        elif version != FORMAT_VERSION:
+        elif version < FORMAT_VERSION:
+            with self.transaction(InputError) as connection:
+                upgrade(connection)
+        elif version > FORMAT_VERSION:
             newer = f"format version {version}, which is newer than this release's {FORMAT_VERSION}"
             raise InputError(f"The log {self.name} has {newer}. Upgrade ise-dspy.")
 
@@ -154,7 +113,7 @@ def _check_file(path: Path, create: bool) -> None:
 
 def _engine(url: sql.URL, name: str) -> sql.Engine:
     backend = url.get_backend_name()
-    waits = {"sqlite": {"timeout": PATIENCE}, "postgresql": {"connect_timeout": PATIENCE}}.get(backend, {})
+    waits = {"sqlite": {"timeout": TIMEOUT}, "postgresql": {"connect_timeout": TIMEOUT}}.get(backend, {})
     try:
         engine = sql.create_engine(url, connect_args=waits, hide_parameters=True, pool_pre_ping=backend != "sqlite")
     except (ImportError, SQLAlchemyError) as error:

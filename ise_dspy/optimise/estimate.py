@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from ise_dspy.deliberators.stages.prompt import system_message
 from ise_dspy.deliberators.stages.schema import Schema, reply_schema
+from ise_dspy.deliberators.stages.stage import Stage
 from ise_dspy.deliberators.state import State
 from ise_dspy.models.features import REPLY_TOKENS
 from ise_dspy.models.meter import cost_of
@@ -84,6 +85,15 @@ def estimate_decisions(program: Program, scenarios: Sequence[str]) -> Estimate:
     calls, prompt = Count(math.sqrt(fewest * most), most), size.prompt(_most_demos(state))
     parts = _decisions(roles["target"], roles.get("gate"), Count(rows, rows), calls, prompt, size.reply)
     return sum(parts, Estimate(max_calls=REFUSALS * sum(not model.embedded for model in roles.values())))
+
+
+def estimate_stage(program: Program, stage: Stage, scenarios: Sequence[str], share: float) -> Estimate:
+    """For asking a short question beside the program's own, about `share` of the scenarios and at most about all."""
+    state = file_of(program).deliberator
+    system = _tokens(system_message(stage.signature, state.policy, state.language))
+    sizes, reply = [*map(_tokens, scenarios)], _characters(reply_schema(stage.signature)) / BYTES_PER_TOKEN
+    prompt = Count(system + 2 * sum(sizes) / len(sizes), 2 * system + 6 * max(sizes))  # Others are shown beside it.
+    return _requests(models_of(program).target, Count(share * len(sizes), 2 * len(sizes)), prompt, reply)
 
 
 def search_calls(job: Job) -> int:

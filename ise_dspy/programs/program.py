@@ -19,7 +19,6 @@ from ise_dspy.models.cache import CacheUse
 from ise_dspy.models.limiter import RateLimiter
 from ise_dspy.models.meter import Meter
 from ise_dspy.models.model import Model
-from ise_dspy.models.waiting import in_thread as in_background  # noqa: F401
 from ise_dspy.programs.checks import check_a_model_is_named, check_decision_models, check_gate, check_readouts
 from ise_dspy.programs.deadlines import awithin, within
 from ise_dspy.programs.file import ProgramFile, Role

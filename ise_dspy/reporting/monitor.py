@@ -1,17 +1,25 @@
 """Show a log's summary in a terminal."""
 
-from ise_dspy.evaluation.monitor import Activity, Monitoring
+from ise_dspy.evaluation.activity import Activity
+from ise_dspy.evaluation.monitor import Monitoring
 from ise_dspy.reporting.console import say, show_notes, show_table
 from ise_dspy.reporting.figures import dollars, figure
 
 DAYS_SHOWN = 30
 
 
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+
+
 def show_monitoring(result: Monitoring) -> None:
     if not result.days:
-        say("The log holds no decision yet.")
+        say(
+            "The log holds no decision yet." if result.user is None else f"The log holds no decision for {result.user}."
+        )
         return
-    say(f"{result.decisions:,} decisions, {result.feedback:,} with feedback, by UTC day", "bold")
+    whose = "" if result.user is None else f" for {result.user}"
+    say(f"{result.decisions:,} decisions{whose}, {result.feedback:,} with feedback, by UTC day", "bold")
     deciders = list(result.decided_by)
 
     def row(name: object, part: Activity) -> list[object]:
@@ -33,8 +41,12 @@ def show_monitoring(result: Monitoring) -> None:
     say()
     if len(result.days) > DAYS_SHOWN:
         say(f"These are the newest {DAYS_SHOWN} of {len(result.days):,} days. --json has them all.")
+    if result.held:
+        say(f"Held: {counted(result.held)}. Of those, {result.told_later:,} were told later.")
+    if result.urgent_passed:
+        say(f"Urgent events that passed a hold: {result.urgent_passed:,}.")
     if result.faults:
-        say(f"Faults: {', '.join(f'{count:,} {kind}' for kind, count in result.faults.items())}.")
+        say(f"Faults: {counted(result.faults)}.")
     if result.recall is not None:
         say(f"With the explored decisions, the feedback implies a recall of {result.recall:.2f}.")
     if (drift := result.drift) and not (drift.scores.drifted or (drift.strangers and drift.strangers.drifted)):

@@ -1,22 +1,23 @@
 """The service over HTTP."""
 
+import asyncio
 import time
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import RedirectResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from pydantic import BaseModel, ValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ise_dspy import errors
-from ise_dspy.serving.entry import ServedVerdict
-from ise_dspy.serving.guard import OPEN_PATHS, Guard, refusal
-from ise_dspy.serving.messages import Event, Feedback
-from ise_dspy.serving.service import Service
+from ise_dspy.serving.access import OPEN_PATHS, AccessControl, refusal
+from ise_dspy.serving.async_service import AsyncService
+from ise_dspy.serving.messages import Health
+from ise_dspy.serving.metrics import Metrics
+from ise_dspy.serving.operations import OPERATIONS, Operation
 
 MAX_BODY_BYTES = 1_000_000
 
@@ -25,112 +26,106 @@ class NotJsonError(errors.InputError):
     """A body of another content type."""
 
 
+class Error(BaseModel):
+    """`detail` names the cause and the fix."""
+
+    detail: str
+
+
 STATUSES = {  # The first that fits.
-    NotJsonError: 415,
-    errors.UnknownDecisionError: 404,
-    errors.TooLongError: 413,
-    errors.InputError: 422,
-    errors.BudgetError: 429,
-    errors.BadReplyError: 502,
-    errors.DeadlineError: 504,
-    errors.IseError: 503,
+    NotJsonError: (415, "The body is not JSON"),
+    errors.UnknownDecisionError: (404, "An unknown id"),
+    errors.TooLongError: (413, "The body or the scenario is too long"),
+    errors.InputError: (422, "A bad field"),
+    errors.BudgetError: (429, "A cap on calls or cost"),
+    errors.BadReplyError: (502, "The model's reply was unusable"),
+    errors.DeadlineError: (504, "No verdict came in time"),
+    errors.IseError: (503, "The model or the log is down, or the service is overloaded"),
 }
-ABOUT = (
-    f"Whether an assistant should speak up. A body is JSON of at most {MAX_BODY_BYTES:,} bytes. "
-    'An error is `{"detail": "its cause and the fix"}`.'
-)
-BodyT = TypeVar("BodyT", bound=BaseModel)
+REFUSALS = {401: "No valid token", 403: "A page from another origin", **dict(STATUSES.values())}
+ABOUT = f"Whether an assistant should speak up. A body is JSON of at most {MAX_BODY_BYTES:,} bytes."
 
 
-class Metrics:
-    def __init__(self, service: Service) -> None:
-        registry = self.registry = CollectorRegistry()
-        self.decisions = Counter("ise_decisions", "Verdicts given.", ["decision", "decided_by"], registry=registry)
-        self.calls = Counter("ise_model_calls", "Model calls behind them, cached ones included.", registry=registry)
-        self.seconds = Histogram("ise_decision_seconds", "Time to a logged verdict.", registry=registry)
-        self.errors = Counter("ise_errors", "Decisions and feedback that failed.", ["status"], registry=registry)
-        self.feedback = Counter("ise_feedback", "Feedback taken.", ["label"], registry=registry)
-        down = Gauge("ise_breaker_open", "1 while the model is taken to be down.", registry=registry)
-        down.set_function(lambda: service.breaker.open)
+def app_of(service: AsyncService, metrics: Metrics, token: str | None = None) -> ASGIApp:
+    app = _described(service, metrics, token)
 
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        """An operation goes straight to the service, since FastAPI's layers cost more than a screen does."""
+        operation = OPERATIONS.get(scope["path"][1:]) if scope.get("method") == "POST" else None
+        await (await answer(operation, scope, receive) if operation else app)(scope, receive, send)
 
-def app_of(service: Service, token: str | None = None) -> ASGIApp:
-    app = FastAPI(title="ise", version=version("ise-dspy"), description=ABOUT, redoc_url=None)
-    metrics = Metrics(service)
-
-    @app.post("/decide", response_model=ServedVerdict, openapi_extra=_takes(Event))
-    async def decide(request: Request) -> Response:
-        """ACT or ABSTAIN, with an id for feedback. A failure is an error, unless the service has a fallback."""
+    async def answer(operation: Operation, scope: Scope, receive: Receive) -> Response:
+        started = time.perf_counter()
         try:
-            event, began = await _body(request, Event), time.perf_counter()
-            verdict = await service.adecide(event.scenario, user=event.user, threshold=event.threshold)
+            request = operation.takes.of(await _body(scope, receive))
+            gone = asyncio.ensure_future(receive())  # After the body, the only message is that the client has left.
+            try:
+                result = await operation.run(service, request, gone)
+            finally:
+                gone.cancel()
         except errors.IseError as error:
-            return await failed(request, error)
-        metrics.decisions.labels(verdict.decision, verdict.decided_by).inc()
-        metrics.calls.inc(verdict.calls)
-        metrics.seconds.observe(time.perf_counter() - began)
-        return Response(to_json(vars(verdict)), media_type="application/json")
+            status = next(status for kind, (status, _) in STATUSES.items() if isinstance(error, kind))
+            metrics.count_error(error, status)
+            return refusal(status, str(error))
+        finally:
+            metrics.note_state(service)
+        metrics.count(result, time.perf_counter() - started)
+        return Response(to_json(result), media_type="application/json")
 
-    @app.post("/feedback", openapi_extra=_takes(Feedback))
-    async def feedback(request: Request) -> Feedback:
-        """Record what the right verdict was. Later feedback replaces earlier."""
-        given = await _body(request, Feedback)
-        await service.afeedback(given.id, given.label)
-        metrics.feedback.labels(label := given.label.strip().upper()).inc()
-        return Feedback(id=given.id, label=label)
+    return AccessControl(route, token, metrics.count_status)
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        """`degraded` while the model is down. That is still a 200, since a restart would not help."""
-        return {"status": "degraded" if service.breaker.open else "ok", "program": service.program_id}
 
-    @app.get("/metrics", response_class=Response)
+def _described(service: AsyncService, metrics: Metrics, token: str | None) -> FastAPI:
+    """The routes for probes and people, and the OpenAPI schema of all."""
+    app = FastAPI(title="ise", version=version("ise-dspy"), description=ABOUT, redoc_url=None)
+    refusals: Any = {status: {"model": Error, "description": cause} for status, cause in sorted(REFUSALS.items())}
+    for name, operation in OPERATIONS.items():
+        body = {"required": True, "content": {"application/json": {"schema": operation.takes.model_json_schema()}}}
+        app.post(
+            f"/{name}",
+            name=name,
+            operation_id=name,
+            description=operation.description,
+            response_model=operation.gives,
+            responses=refusals,
+            openapi_extra={"requestBody": body},
+        )(lambda: None)
+
+    @app.head("/health", include_in_schema=False)
+    @app.get("/health", operation_id="health", responses={503: {"model": Health, "description": "Failing"}})
+    async def health(response: Response) -> Health:
+        """A 503 while the log is down. A model's outage is still a 200, since a restart would not help."""
+        found = await service.health()
+        response.status_code = 503 if found.status == "failing" else 200
+        return found
+
+    @app.get("/metrics", operation_id="metrics", response_class=Response)
     async def prometheus() -> Response:
-        """This process's counters, in Prometheus's text format."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        """The counters of all workers, in Prometheus's text format."""
+        metrics.note_state(service)
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
         return RedirectResponse("docs")
 
-    @app.exception_handler(errors.IseError)
-    async def failed(_: Request, error: errors.IseError) -> Response:
-        status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-        metrics.errors.labels(status).inc()
-        return refusal(status, str(error))
-
     if token:
         schema = app.openapi()  # FastAPI keeps it, and the page then has a button for the token.
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         for path in schema["paths"].keys() - set(OPEN_PATHS):
-            for operation in schema["paths"][path].values():
-                operation["security"] = [{"token": []}]
-
-    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
-        """A decision goes straight to its handler, since FastAPI's layers cost more than a screen does."""
-        direct = (scope.get("method"), scope.get("path")) == ("POST", "/decide")
-        await (await decide(Request(scope, receive)) if direct else app)(scope, receive, send)
-
-    return Guard(routed, token)
+            for described in schema["paths"][path].values():
+                described["security"] = [{"token": []}]
+    return app
 
 
-def _takes(kind: type[BaseModel]) -> dict[str, Any]:
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": kind.model_json_schema()}}}}
-
-
-async def _body(request: Request, kind: type[BodyT]) -> BodyT:
-    """Read here, since FastAPI's own errors quote the whole input."""
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+async def _body(scope: Scope, receive: Receive) -> bytes:
+    if dict(scope["headers"]).get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
         raise NotJsonError("Send JSON, with the header Content-Type: application/json.")
-    body = bytearray()
-    try:
-        async for part in request.stream():
-            body += part
-            if len(body) > MAX_BODY_BYTES:
-                raise errors.TooLongError(f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Shorten it.")
-        return kind.model_validate_json(body)
-    except ClientDisconnect:
-        raise errors.InputError("The body was cut short.") from None
-    except ValidationError as error:
-        problem = errors.first_problem(error)[:200]
-        raise errors.InputError(f"Bad request: {problem}. The fields are {', '.join(kind.model_fields)}.") from None
+    body = b""
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
+            raise errors.TooLongError(f"The body is over the limit of {MAX_BODY_BYTES:,} bytes. Shorten it.")
+        if not message.get("more_body"):
+            return body
+    raise errors.InputError("The body was cut short.")

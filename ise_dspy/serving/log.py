@@ -1,139 +1,139 @@
-"""Write the decision log. It is a service's only state, so its limits hold across restarts and processes."""
+"""A service's connection to its log, which is its only state. Limits so hold across restarts and processes."""
 
-import threading
+import asyncio
+import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sql
 
 from ise_dspy import files
-from ise_dspy.data.log import ACTED, DAY, DECISIONS, FORMAT, PROGRAMS, SPENDING, Database
+from ise_dspy.data.log import Database, Place
+from ise_dspy.data.log_tables import DECISIONS, LOCK, PROGRAMS
 from ise_dspy.errors import LogError
-from ise_dspy.models.forks import renew_in_every_process
-from ise_dspy.serving.batch import Batch
-from ise_dspy.serving.entry import Entry
-from ise_dspy.serving.options import ServiceOptions
 
 MAX_BATCH = 500
 T = TypeVar("T")
 
-_LOCK = FORMAT.update().values(version=FORMAT.c.version)  # In any database, other writers now wait for our commit.
 _INSERT = DECISIONS.insert()
-_ACTS = sql.select(DECISIONS.c.user, DECISIONS.c.time).where(
-    ACTED, DECISIONS.c.user.in_(sql.bindparam("users", expanding=True)), DECISIONS.c.time >= sql.bindparam("since")
-)
+_PROBE = {"id": "probe", "time": 0, "user": "", "program": "", "chance": 0, "calls": 0, "latency": 0}
+
+logger = logging.getLogger("ise_dspy.serving")
+
+
+class _Job(NamedTuple):
+    """`row` is inserted if `work` returns something true, or if there is no `work`."""
+
+    work: Callable[[sql.Connection], Any] | None
+    locks: bool
+    row: dict[str, Any] | None
+    result: asyncio.Future
 
 
 class Log:
-    """One thread does all its work, and the entries that arrive during one commit share the next."""
+    """One thread runs all queries, and those that arrive during one transaction share the next (group commit).
 
-    def __init__(self, options: ServiceOptions) -> None:
-        self._options = options
-        self.database = Database(options.log or files.home() / "decisions.db", create=True)
-        self.database.close()
-        renew_in_every_process(self)
+    `failure` is why the last write failed, until one succeeds.
+    """
 
-    def renew(self) -> None:
-        self.database.engine.dispose(close=False)
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="ise-log")
-        self._filling: Batch | None = None
-        self._lock = threading.Lock()
+    def __init__(self, place: Place | None, *, create: bool = True) -> None:
+        self.database = Database(place or files.home() / "decisions.db", create=create)
+        self.failure: str | None = None
+        self._inode, self._last_write = self._present_inode(), 0.0
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="ise-log")
+        self._queue: list[_Job] = []
+        self._draining: asyncio.Task | None = None
 
-    def add(self, entry: Entry) -> Batch:
-        """The batch that will commit the entry. If its user is at a limit by then, it is silenced."""
-        with self._lock:
-            if self._filling is None or len(self._filling.entries) == MAX_BATCH:
-                self._filling = Batch(lambda batch: self._submit(lambda: self._commit(batch)))
-            self._filling.entries.append(entry)
-            return self._filling
+    def read(self, query: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """The result of `query(connection, *arguments)`."""
+        return self._submit(lambda connection: query(connection, *arguments), locks=False)
 
-    def limit_on(self, user: str) -> str | None:
-        """Why the user may not be interrupted now, if that is so."""
-        now = time.time()
-        return self._limit(self._run(lambda connection: self._acts(connection, [user], now))[user], now)
+    def write(self, change: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """Likewise, while no other process can write. The result comes once it is committed."""
+        return self._submit(lambda connection: change(connection, *arguments), locks=True)
 
-    def rate(self, id: str, label: str) -> bool:
-        """Whether there was such a decision."""
-        update = DECISIONS.update().where(DECISIONS.c.id == id).values(label=label, label_time=time.time())
-        return bool(self._run(lambda connection: connection.execute(update).rowcount))
+    def write_unawaited(self, change: Callable[..., Any], *arguments: Any) -> None:
+        """For a correction that nobody waits for. If it fails, `failure` says so."""
+        self.write(change, *arguments).add_done_callback(asyncio.Future.exception)
 
-    def enrol(self, program: Mapping[str, Any]) -> None:
-        def enrol(connection: sql.Connection) -> None:
-            connection.execute(_LOCK)
-            if not connection.execute(PROGRAMS.select().where(PROGRAMS.c.id == program["id"])).first():
-                connection.execute(PROGRAMS.insert(), program)
+    def append(
+        self, row: dict[str, Any], only_if: Callable[[sql.Connection], bool] | None = None
+    ) -> asyncio.Future[bool]:
+        """Whether the row was added. `only_if` runs under the lock, and does not see the rest of its own batch."""
+        return self._submit(only_if, locks=only_if is not None, row=row)
 
-        self._run(enrol)
-
-    def spend(self, day: int, calls: int, cost: float, allowed: Callable[[int, float], bool] | None = None) -> bool:
-        """Add to a day's spending, if the new totals are `allowed`."""
-
-        def spend(connection: sql.Connection) -> bool:
-            connection.execute(_LOCK)
-            spent = connection.execute(SPENDING.select().where(SPENDING.c.day == day)).first()
-            totals = (spent.calls + calls, spent.cost + cost) if spent else (calls, cost)
-            if allowed and not allowed(*totals):
-                return False
-            change = SPENDING.update().where(SPENDING.c.day == day) if spent else SPENDING.insert()
-            connection.execute(change.values(day=day, calls=totals[0], cost=totals[1]))
-            return True
-
-        return self._run(spend)
-
-    def close(self) -> None:
-        self._writer.shutdown()
-        self.database.close()
-
-    def _submit(self, work: Callable[[], T]) -> Future[T]:
-        try:
-            return self._writer.submit(work)
-        except RuntimeError:
-            refused: Future[T] = Future()
-            refused.set_exception(LogError("This service has been closed. Make a new one."))
-            return refused
-
-    def _run(self, work: Callable[[sql.Connection], T]) -> T:
-        def run() -> T:
-            with self.database.transaction() as connection:
-                return work(connection)
-
-        return self._submit(run).result()
-
-    def _commit(self, batch: Batch) -> None:
-        with self._lock:
-            if self._filling is batch:
-                self._filling = None
+    def add_program(self, row: dict[str, Any]) -> None:
+        """This one blocks, and needs no event loop."""
         with self.database.transaction() as connection:
-            self._write(connection, batch.entries)
+            connection.execute(LOCK)
+            if not connection.execute(PROGRAMS.select().where(PROGRAMS.c.id == row["id"])).first():
+                connection.execute(PROGRAMS.insert(), row)
+        if self._last_write == 0:  # A server may yet fork, and a child must inherit no connection.
+            self.database.close()
 
-    def _write(self, connection: sql.Connection, entries: Sequence[Entry]) -> None:
-        limited = [entry for entry in entries if entry.verdict] if self._options.limits_users else []
-        if limited:
-            connection.execute(_LOCK)
-        now = time.time()
-        acts = self._acts(connection, {entry.user for entry in limited}, now) if limited else {}
-        for entry in limited:
-            if why := self._limit(acts[entry.user], now):
-                entry.silence("limit", why)
-            elif entry.verdict and entry.verdict.decision == "ACT":
-                acts[entry.user].append(now)
-        connection.execute(_INSERT, [entry.row(now) for entry in entries])
+    async def check(self) -> None:
+        """Raise `LogError` unless a decision could be logged now."""
+        if self.failure or time.monotonic() - self._last_write > 1:
+            await self.write(_write_and_delete)
+        else:
+            await self.read(lambda connection: None)
 
-    def _acts(self, connection: sql.Connection, users: Collection[str], now: float) -> dict[str, list[float]]:
-        """The times of each user's ACTs, as far back as a limit looks."""
-        since = now - max(self._options.cooldown, 0 if self._options.max_per_day is None else now % DAY)
-        acts = defaultdict(list)
-        for user, when in connection.execute(_ACTS, {"users": list(users), "since": since}):
-            acts[user].append(when)
-        return acts
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._thread.shutdown()
+        self.database.close()
 
-    def _limit(self, acts: Sequence[float], now: float) -> str | None:
-        cooldown, most = self._options.cooldown, self._options.max_per_day
-        if most is not None and sum(when // DAY == now // DAY for when in acts) >= most:
-            return f"This user has had the most ACTs that a day allows: {most}."
-        if cooldown and acts and (left := max(acts) + cooldown - now) > 0:
-            return f"This user's cooldown has {left:,.0f} seconds to run."
-        return None
+    def _submit(self, work: Any, *, locks: bool, row: dict[str, Any] | None = None) -> asyncio.Future:
+        loop = asyncio.get_running_loop()
+        self._queue.append(job := _Job(work, locks, row, loop.create_future()))
+        self._draining = self._draining or loop.create_task(self._drain())
+        return job.result
+
+    async def _drain(self) -> None:
+        while self._queue:
+            batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
+            try:
+                results = await asyncio.get_running_loop().run_in_executor(self._thread, self._run, batch)
+            except Exception as error:
+                self._note(str(error))
+                for job in batch:
+                    if not job.result.cancelled():
+                        job.result.set_exception(error)
+            else:
+                if any(job.locks or job.row for job in batch):
+                    self._note(None)
+                for job, result in zip(batch, results, strict=True):
+                    if not job.result.cancelled():
+                        job.result.set_result(result)
+        self._draining = None
+
+    def _run(self, batch: list[_Job]) -> list[Any]:
+        if self._present_inode() != self._inode:  # SQLite would go on writing to the deleted file.
+            raise LogError(f"The log {self.database.name} has been deleted or replaced. Restart the service.")
+        with self.database.transaction() as connection:
+            if any(job.locks for job in batch):
+                connection.execute(LOCK)
+            results = [job.work(connection) if job.work else True for job in batch]
+            if rows := [job.row for job, result in zip(batch, results, strict=True) if job.row and result]:
+                blank = dict.fromkeys(name for row in rows for name in row)
+                connection.execute(_INSERT, [blank | row for row in rows])
+        return results
+
+    def _note(self, failure: str | None) -> None:
+        if bool(failure) != bool(self.failure):
+            logger.warning(f"Only urgent events can be told. {failure}" if failure else "The log is back.")
+        self.failure, self._last_write = failure, time.monotonic()
+
+    def _present_inode(self) -> int | None:
+        try:
+            return self.database.file.stat().st_ino if self.database.file else None
+        except OSError:
+            return None
+
+
+def _write_and_delete(connection: sql.Connection) -> None:
+    connection.execute(_INSERT, _PROBE)
+    connection.execute(DECISIONS.delete().where(DECISIONS.c.id == _PROBE["id"]))

@@ -2,34 +2,37 @@
 
 import time
 from contextlib import closing
-from typing import Any
+from datetime import timedelta
 
 import sqlalchemy as sql
 
-from ise_dspy.data.log import DECISIONS, Database, Place
-from ise_dspy.errors import InputError
-from ise_dspy.serving.entry import checked_user
+from ise_dspy.data.log import Database, Place
+from ise_dspy.data.log_tables import DECISIONS
+from ise_dspy.errors import InputError, LogError
+from ise_dspy.models.cache import forget
+from ise_dspy.serving.messages import Name
 from ise_dspy.serving.options import Duration
 from ise_dspy.settings import Settings
 
-AT_ONCE = 5000  # Rows to a transaction, which keeps a running service waiting for a moment only.
+AT_ONCE = 2000  # Rows to a transaction, which keeps a running service waiting for a moment only.
+CHECKPOINT_TRIES, CHECKPOINT_PAUSE = 30, 0.1
 
 
 class PruneOptions(Settings):
     older_than: Duration | None = None
-    user: str | int | None = None
+    user: Name | None = None
 
 
-def prune(log: Place, **options: Any) -> int:
+def prune(log: Place, *, older_than: str | float | timedelta | None = None, user: str | int | None = None) -> int:
     """Delete, with their feedback, the decisions that are `older_than` an age such as "90d", a `user`'s, or both.
 
-    It returns how many there were. The limits forget the deleted ACTs.
+    It returns how many there were. The holds forget them, and a `user`'s cached replies are deleted too.
     """
-    given, column, conditions = PruneOptions.of(options), DECISIONS.c, []
+    given, column, conditions = PruneOptions.of({"older_than": older_than, "user": user}), DECISIONS.c, []
     if given.older_than is not None:
         conditions.append(column.time < time.time() - given.older_than)
     if given.user is not None:
-        conditions.append(column.user == checked_user(given.user))
+        conditions.append(column.user == given.user)
     if not conditions:
         raise InputError("Say what to delete: give --older-than AGE, --user USER, or both.")
 
@@ -44,7 +47,22 @@ def prune(log: Place, **options: Any) -> int:
             with database.transaction() as connection:
                 deleted += connection.execute(DECISIONS.delete().where(column.id.in_(ids))).rowcount
             last = ids[-1]
-        if database.file:  # The text would linger in the write-ahead file.
-            with database.transaction() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        if given.user is not None:
+            forget(given.user)
+        if database.file:
+            _empty_write_ahead_file(database)
     return deleted
+
+
+def _empty_write_ahead_file(database: Database) -> None:
+    """Deleted text lingers there. A checkpoint stalls writers while it waits for readers, so each try is brief."""
+    for _ in range(CHECKPOINT_TRIES):
+        with database.transaction() as connection:
+            connection.exec_driver_sql("PRAGMA busy_timeout = 20")
+            if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                return
+        time.sleep(CHECKPOINT_PAUSE)
+    raise LogError(
+        f"The decisions are deleted, but their text is still on the disk, because something is reading "
+        f"{database.name}, such as a backup. Repeat this command once that has finished."
+    )

@@ -1,12 +1,13 @@
-"""Run a service until it is told to stop, and take up each new version of its program file."""
+"""Run a service until it is told to stop, and load each new version of its program file."""
 
+import asyncio
 import logging
 import os
 import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -14,8 +15,9 @@ from pydantic import Field, model_validator
 
 from ise_dspy.errors import InputError, IseError, missing_extra
 from ise_dspy.programs.program import Source
+from ise_dspy.serving.async_service import AsyncService
 from ise_dspy.serving.options import ServiceOptions
-from ise_dspy.serving.service import Service
+from ise_dspy.serving.workers import STOP_SIGNALS, run_workers
 
 WATCH_SECONDS = 0.5
 
@@ -27,13 +29,26 @@ class ServeOptions(ServiceOptions):
     port: int = Field(8000, ge=0, le=65_535)
     token_env: str | None = Field(None, repr=False)
     mcp: bool = False
+    workers: int = Field(1, ge=1, le=256)
     max_in_flight: int | None = Field(128, ge=1)
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
-        if self.mcp and self.model_fields_set & {"host", "port", "token_env"}:
-            raise ValueError("--mcp speaks on standard input and output, so it takes no --host, --port or --token-env")
+        if self.mcp and self.model_fields_set & {"host", "port", "token_env", "workers"}:
+            raise ValueError(
+                "--mcp uses standard input and output, so it takes no --host, --port, --token-env or --workers"
+            )
+        if self.workers > 1 and not hasattr(os, "fork"):
+            raise ValueError("--workers needs a system that can fork. Start several services on one log instead")
         return self
+
+    def of_one_worker(self) -> Self:
+        """With a worker's share of the limits that each process keeps for itself."""
+        shares: dict[str, float] = {"rpm": self.rpm / self.workers} if self.rpm else {}
+        for name in ("threads", "max_in_flight"):
+            if whole := getattr(self, name):
+                shares[name] = max(whole // self.workers, 1)
+        return self.model_copy(update=shares)
 
 
 def serve(program: Source, **options: Any) -> None:
@@ -41,48 +56,56 @@ def serve(program: Source, **options: Any) -> None:
     given = ServeOptions.of(options)
     if not all(map(find_spec, ["mcp"] if given.mcp else ["fastapi", "uvicorn", "prometheus_client"])):
         raise missing_extra("ise serve", "serve")
-    own = {name: value for name, value in options.items() if name in ServiceOptions.model_fields}
-    own["max_in_flight"] = given.max_in_flight
-    (_over_mcp if given.mcp else _over_http)(program, given, own)
+    (_over_mcp if given.mcp else _over_http)(program, given)
 
 
-def _over_mcp(program: Source, _: ServeOptions, own: dict[str, Any]) -> None:
-    from ise_dspy.serving.mcp import server_of
+def _over_mcp(program: Source, options: ServeOptions) -> None:
+    from ise_dspy.serving.mcp import serve_mcp
 
-    with _following(program, own) as service:
-        logger.info(f"Serving program {service.program_id} over MCP. Its log is {service.log.database.name}")
-        server_of(service).run()
+    stamp, service = _stamp(program), AsyncService(program, options)
+    logger.info(f"Serving program {service.program.id} over MCP. Its log is {service.log.database.name}")
+    with _reloading(service, program, stamp):
+        asyncio.run(serve_mcp(service))
 
 
-def _over_http(program: Source, options: ServeOptions, own: dict[str, Any]) -> None:
+def _over_http(program: Source, options: ServeOptions) -> None:
     import uvicorn
 
     from ise_dspy.serving.http import app_of
+    from ise_dspy.serving.metrics import Metrics
 
     token = _token(options)
-    with _bound(options.host, options.port) as listener, _following(program, own) as service:
+    with _bound(options.host, options.port) as listener:
+        stamp, service = _stamp(program), AsyncService(program, options.of_one_worker())
+        metrics = Metrics(service.program.timeout, options.workers)
         config = uvicorn.Config(
-            app_of(service, token),
+            app_of(service, metrics, token),
             access_log=False,
             log_level="warning",
             proxy_headers=False,
             server_header=False,
             ws="none",
-            timeout_graceful_shutdown=int(service.timeout) + 5,
+            timeout_graceful_shutdown=int(service.program.timeout) + 5,
         )
         server = uvicorn.Server(config)
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn drains, and then raises the signal again.
-                signal.signal(number, server.handle_exit)
+
+        def work(index: int) -> None:
+            metrics.worker = index
+            if threading.current_thread() is threading.main_thread():
+                for number in STOP_SIGNALS:  # uvicorn drains, and then raises the signal again.
+                    signal.signal(number, server.handle_exit)
+            with _reloading(service, program, stamp), closing(service.log.database):
+                server.run([listener])
+
         listener.listen(config.backlog)
         address = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{listener.getsockname()[1]}"
-        logger.info(f"Serving program {service.program_id} on {address} (see /docs).")
+        logger.info(f"Serving program {service.program.id} on {address} (see /docs).")
         logger.info(f"Its log is {service.log.database.name}")
-        server.run([listener])
+        work(0) if options.workers == 1 else run_workers(work, options.workers)
 
 
 def _token(options: ServeOptions) -> str | None:
-    from ise_dspy.serving.guard import is_loopback
+    from ise_dspy.serving.access import is_loopback
 
     token = None if options.token_env is None else os.environ.get(options.token_env, "").strip()
     if token == "":
@@ -108,27 +131,26 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
 
 
 @contextmanager
-def _following(program: Source, options: dict[str, Any]) -> Iterator[Service]:
-    stopped, first = threading.Event(), _stamp(program)
+def _reloading(service: AsyncService, program: Source, stamp: tuple[int, ...] | None) -> Iterator[None]:
+    """Load the program's file again whenever it differs from `stamp`."""
+    stopped = threading.Event()
 
-    def watch() -> None:
-        seen = first
+    def watch(seen: tuple[int, ...] | None) -> None:
         while not stopped.wait(WATCH_SECONDS):
             if (now := _stamp(program)) not in (seen, None):
                 seen = now
                 try:
                     service.replace(program)
-                    logger.info(f"Took up the new file, as program {service.program_id}.")
+                    logger.info(f"Took up the new file, as program {service.program.id}.")
                 except IseError as error:
-                    logger.warning(f"Still serving program {service.program_id}. {error}")
+                    logger.warning(f"Still serving program {service.program.id}. {error}")
 
-    with Service(program, **options) as service:
-        if first:
-            threading.Thread(target=watch, daemon=True).start()
-        try:
-            yield service
-        finally:
-            stopped.set()
+    if stamp:
+        threading.Thread(target=watch, args=[stamp], daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
 
 
 def _stamp(program: Any) -> tuple[int, ...] | None:

@@ -1,110 +1,128 @@
-"""A program in production: limits for each user, a fallback, a log, and feedback."""
+"""The service for Python callers, on any thread or event loop."""
 
 import asyncio
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, Self
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
-from ise_dspy.data.tables import quoted
 from ise_dspy.deliberators.records import Scenario
-from ise_dspy.deliberators.tiers.cascade import Route
-from ise_dspy.errors import (
-    BadReplyError,
-    BudgetError,
-    DeadlineError,
-    InputError,
-    OutageError,
-    OverloadError,
-    TooLongError,
-    UnknownDecisionError,
+from ise_dspy.errors import LogError
+from ise_dspy.models.forks import renew_in_every_process
+from ise_dspy.programs.program import Program, Source
+from ise_dspy.serving.async_service import AsyncService
+from ise_dspy.serving.loop_thread import LoopThread
+from ise_dspy.serving.messages import (
+    ClearTaste,
+    Event,
+    Feedback,
+    ForUser,
+    Health,
+    PendingEvent,
+    QuietKind,
+    ServedVerdict,
 )
-from ise_dspy.models.meter import Meter
-from ise_dspy.models.pace import Pace
-from ise_dspy.programs.program import Program, Source, in_background, models_of, starting_point, verdict_within
-from ise_dspy.programs.verdict import Verdict
-from ise_dspy.serving.breaker import Breaker
-from ise_dspy.serving.entry import Entry, ServedVerdict
-from ise_dspy.serving.log import Log
 from ise_dspy.serving.options import ServiceOptions
-from ise_dspy.serving.release import Release
-from ise_dspy.serving.spending import DailyMeter
 
-FAULTS = {DeadlineError: "timeout", OutageError: "outage", BudgetError: "budget", BadReplyError: "bad_reply"}
+T = TypeVar("T")
+User = str | int | None
 
 
 class Service:
     """Wraps a program, a program file or a variant's name. It is safe to share between threads and tasks.
 
-    The options are those of `ise serve`, such as `log`, `cooldown`, `max_per_day`, `explore`, `fallback` and `model`.
-    A verdict is in the log before it is returned.
+    The options are those of `ise serve`, such as `log`, `cooldown`, `quiet_hours`, `explore`, `fallback` and `model`.
+    Every decision runs on the service's one event loop, and its verdict is in the log before it is returned.
     """
 
     def __init__(self, program: Source, **options: Any) -> None:
-        self._given = ServiceOptions.of(options)
-        self.options = starting_point(program, self._given)[1]  # With the limits that a `Program` came with.
-        self._release = Release(program, self._given)
-        self.log, self.breaker, self._pace = Log(self.options), Breaker(), Pace(self.options)
-        self._seats = threading.Semaphore(self.options.max_in_flight or 2**31)
-        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._lock = threading.Lock()
-        self._take_up(self._release)
+        self._service = AsyncService(program, ServiceOptions.of(options))
+        self._thread: LoopThread | None = None
+        self._closed = False
+        renew_in_every_process(self)
+
+    def renew(self) -> None:
+        """A forked process inherits neither the loop nor the log's thread."""
+        if self._thread:
+            self._service.renew()
+        self._thread, self._lock = None, threading.Lock()
 
     @property
     def program(self) -> Program:
-        return self._release.program
+        return self._service.program.program
 
     @property
     def program_id(self) -> str:
         """The program's name in the log, which changes with its model, prompts, weights or threshold."""
-        return self._release.id
-
-    @property
-    def timeout(self) -> float:
-        return self._release.timeout
+        return self._service.program.id
 
     def decide(
-        self, scenario: Scenario, *, user: str | int | None = None, threshold: float | None = None
+        self,
+        scenario: Scenario,
+        *,
+        user: User = None,
+        threshold: float | None = None,
+        event_id: str | int | None = None,
+        urgent: bool = False,
+        timezone: str | None = None,
     ) -> ServedVerdict:
-        """The verdict, with its `id`. `threshold` is this user's own. With no `fallback`, a failure raises."""
-        release = self._release
-        entry, text = self._screened(release, scenario, user, threshold)
-        if entry.verdict:
-            self.log.add(entry).wait()
-        else:
-            self._deliberate(release, entry, text)
-        return entry.served()
+        """The verdict, with its `id`. With no `fallback`, a failure raises.
+
+        `threshold` and `timezone` are this user's own. The same `user` and `event_id` get the same verdict again. An
+        `urgent` ACT passes every hold; otherwise the service asks whether it is.
+        """
+        event = _event(scenario, user=user, threshold=threshold, event_id=event_id, urgent=urgent, timezone=timezone)
+        return self._call(self._service.decide, event)
 
     async def adecide(
-        self, scenario: Scenario, *, user: str | int | None = None, threshold: float | None = None
+        self,
+        scenario: Scenario,
+        *,
+        user: User = None,
+        threshold: float | None = None,
+        event_id: str | int | None = None,
+        urgent: bool = False,
+        timezone: str | None = None,
     ) -> ServedVerdict:
-        """`decide`, without blocking the event loop. A cancelled decision still ends, and is logged."""
-        release = self._release
-        entry, text = self._screened(release, scenario, user, threshold)
-        if entry.verdict:
-            await self.log.add(entry).await_commit()
-        else:
-            await asyncio.wrap_future(in_background(lambda: self._deliberate(release, entry, text)))
-        return entry.served()
+        """`decide`, without blocking the event loop. A cancelled decision still ends, but does not count as told."""
+        event = _event(scenario, user=user, threshold=threshold, event_id=event_id, urgent=urgent, timezone=timezone)
+        return await self._acall(self._service.decide, event)
+
+    def pending(self, user: User = None) -> list[PendingEvent]:
+        """The held events that can now be told, oldest first. Each is given once; tell them together."""
+        return self._call(self._service.pending, ForUser.of({"user": user}))
+
+    async def apending(self, user: User = None) -> list[PendingEvent]:
+        return await self._acall(self._service.pending, ForUser.of({"user": user}))
 
     def feedback(self, id: str, label: str) -> None:
         """Record what the right verdict was: ACT or ABSTAIN. Later feedback replaces earlier."""
-        if not isinstance(label, str) or (right := label.strip().upper()) not in ("ACT", "ABSTAIN"):
-            raise InputError(f"A label is what the right verdict was, ACT or ABSTAIN, not {quoted(label)}.")
-        if not (isinstance(id, str) and id.isascii() and id.isalnum() and self.log.rate(id, right)):
-            raise UnknownDecisionError(f"The log has no decision {quoted(id)}. Give a verdict's id, if not yet pruned.")
+        self._call(self._service.feedback, Feedback.of({"id": id, "label": label}))
 
     async def afeedback(self, id: str, label: str) -> None:
-        await asyncio.to_thread(self.feedback, id, label)
+        await self._acall(self._service.feedback, Feedback.of({"id": id, "label": label}))
+
+    def taste(self, user: User) -> list[QuietKind]:
+        """The kinds of event that a user has quietened."""
+        return self._call(self._service.taste, ForUser.of({"user": user}))
+
+    def clear_taste(self, user: User, id: str | None = None) -> int:
+        """Let the kind with this `id`, or every kind, be told again. It returns how many ratings no longer count."""
+        return self._call(self._service.clear_taste, ClearTaste.of({"user": user, "id": id})).cleared
+
+    def health(self) -> Health:
+        return self._call(self._service.health)
 
     def replace(self, program: Source) -> None:
         """Serve another program from now on. Decisions under way end on the old one, which stays if this fails."""
-        self._take_up(Release(program, self._given))
+        self._service.replace(program)
 
     def close(self) -> None:
-        self.log.close()
+        """Finish the decisions under way, and close the log."""
+        with self._lock:
+            closed, self._closed = self._closed, True
+        if self._thread and not closed:
+            self._thread.close(self._service.log.close())
 
     def __enter__(self) -> Self:
         return self
@@ -118,73 +136,30 @@ class Service:
     async def __aexit__(self, *exception: object) -> None:
         await asyncio.to_thread(self.close)
 
-    def _take_up(self, release: Release) -> None:
-        models_of(release.program, self._meter())  # A missing key, endpoint or price is refused now.
-        self.log.enrol(release.row())
-        self._release = release
-
-    def _meter(self) -> Meter:
-        options = self.options
-        return DailyMeter(options, self._pace, self.log) if options.caps_spending else Meter(options, self._pace)
-
-    def _screened(
-        self, release: Release, scenario: Scenario, user: Any, threshold: float | None
-    ) -> tuple[Entry, Route]:
-        entry, text, verdict = release.receive(scenario, user, threshold)
-        if verdict:
-            entry.settle(verdict, self.options.explore)
-        return entry, text
-
-    def _deliberate(self, release: Release, entry: Entry, text: Route) -> None:
-        with self._seat(), self._turn(entry.user, patience=release.timeout / 2):
-            try:
-                if self.options.limits_users and (why := self.log.limit_on(entry.user)):
-                    entry.silence("limit", why)
-                else:
-                    entry.settle(self._ask(release, entry, text), self.options.explore)
-            except tuple(FAULTS) as error:
-                entry.fault = next(name for kind, name in FAULTS.items() if isinstance(error, kind))
-                if self.options.fallback is None:
-                    self.log.add(entry).wait()
-                    raise
-                why = f"The model gave no verdict ({entry.fault})."
-                if self.options.fallback == "abstain":
-                    entry.silence("fallback", why)
-                else:
-                    verdict = release.standing_in(text, entry.threshold)
-                    entry.settle(replace(verdict, decided_by="fallback", rationale=f"{why} {verdict.rationale}"))
-            self.log.add(entry).wait()
-
-    def _ask(self, release: Release, entry: Entry, text: Route) -> Verdict:
-        meter, left = self._meter(), round(release.timeout - entry.age, 2)
-        with self.breaker.guard(meter):
-            try:
-                return verdict_within(release.program, models_of(release.program, meter), text, left, entry.threshold)
-            except TooLongError:
-                raise
-            except InputError as error:  # The scenario has been checked, so this is no fault of the caller's.
-                raise OutageError(str(error)) from None
-            finally:
-                entry.calls, entry.cost = meter.usage.calls, meter.usage.cost if meter.usage.calls else 0.0
-
-    @contextmanager
-    def _seat(self) -> Iterator[None]:
-        if not self._seats.acquire(blocking=False):
-            waiting = f"{self.options.max_in_flight} decisions are waiting for the model already"
-            raise OverloadError(f"{waiting}. Try again shortly, or raise --max-in-flight.")
-        try:
-            yield
-        finally:
-            self._seats.release()
-
-    @contextmanager
-    def _turn(self, user: str, patience: float) -> Iterator[None]:
-        """A user's events take turns, so those behind an ACT cost no call. The limit itself is the log's to keep."""
+    def _call(self, operation: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         with self._lock:
-            turn = self._turns.setdefault(user, threading.Lock())
-        held = self.options.limits_users and turn.acquire(timeout=patience)
+            result = self._started().submit(operation(*arguments))
+        return result.result()
+
+    async def _acall(self, operation: Callable[..., Coroutine[Any, Any, T]], request: Any) -> T:
+        with self._lock:
+            thread = self._started()
+            gone = thread.loop.create_future()
+            result = asyncio.wrap_future(thread.submit(operation(request, gone)))
         try:
-            yield
-        finally:
-            if held:
-                turn.release()
+            return await asyncio.shield(result)
+        except asyncio.CancelledError:
+            result.add_done_callback(asyncio.Future.exception)  # Nobody is left to hear of a failure.
+            with suppress(RuntimeError):  # The service has been closed meanwhile.
+                thread.loop.call_soon_threadsafe(gone.set_result, None)
+            raise
+
+    def _started(self) -> LoopThread:
+        if self._closed:
+            raise LogError("This service has been closed. Make a new one.")
+        self._thread = self._thread or LoopThread()
+        return self._thread
+
+
+def _event(scenario: Scenario, **fields: Any) -> Event:
+    return Event.of({"scenario": scenario, **fields})

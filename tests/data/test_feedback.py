@@ -5,7 +5,8 @@ import random
 import pytest
 
 from ise_dspy.data.load import load_rows, load_splits
-from ise_dspy.data.log import DECISIONS, Database
+from ise_dspy.data.log import Database
+from ise_dspy.data.log_tables import DECISIONS
 from ise_dspy.data.options import DataOptions
 
 

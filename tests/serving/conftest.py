@@ -1,9 +1,12 @@
+import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.data.log import DECISIONS, opened
+from ise_dspy.data.log import opened
+from ise_dspy.data.log_tables import DECISIONS
 from tests.serving.running import routine_rows, sensible
 from tests.simulated.server import Server
 
@@ -35,6 +38,25 @@ def log(tmp_path):
 def service(log):
     with ExitStack() as stack:
         yield lambda program, **options: stack.enter_context(ise.Service(program, **{"log": log} | options))
+
+
+@pytest.fixture
+def model(serve):
+    return serve(sensible)
+
+
+@pytest.fixture
+def direct(service, model):
+    """A service on the `sensible` model, with no cache, so that every question reaches it."""
+    return lambda **options: service("direct", **model.options | {"cache": False} | options)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The wall clock stands still, until a test changes its `now`."""
+    clock = SimpleNamespace(now=time.time() // 1)
+    monkeypatch.setattr(time, "time", lambda: clock.now)
+    return clock
 
 
 @pytest.fixture

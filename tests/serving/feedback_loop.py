@@ -7,8 +7,8 @@ import ise_dspy as ise
 
 
 def recompiled(program, events, log, *, explore, seed=0, **compiling):
-    lots = patch("ise_dspy.serving.entry.lots", random.Random(seed))
-    with lots, ise.Service(program, log=log, explore=explore) as service:
+    seeded = patch("ise_dspy.serving.async_service.draw", random.Random(seed).random)
+    with seeded, ise.Service(program, log=log, explore=explore) as service:
         for event in events:
             if (verdict := service.decide(event["scenario"])).decision == "ACT":
                 service.feedback(verdict.id, event["label"])

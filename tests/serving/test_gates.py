@@ -5,10 +5,10 @@ import json
 import pytest
 
 import ise_dspy as ise
-from tests.serving.running import ROUTINE, URGENT
+from tests.serving.running import NOTABLE, ROUTINE
 
 # Recall 0.75, precision 0.6 and FPR 0.2.
-CELLS = [(URGENT, True, 6), (ROUTINE, True, 2), (URGENT, False, 4), (ROUTINE, False, 16)]
+CELLS = [(NOTABLE, True, 6), (ROUTINE, True, 2), (NOTABLE, False, 4), (ROUTINE, False, 16)]
 ROWS = [{"scenario": f"{text} {label} {n}", "label": label} for text, label, count in CELLS for n in range(count)]
 
 

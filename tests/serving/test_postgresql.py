@@ -1,63 +1,63 @@
-"""Two replicas on a real PostgreSQL server, which the test starts for itself."""
+"""Workers and replicas on a real PostgreSQL server, which the test starts for itself."""
 
 import os
-import shutil
-import socket
-import subprocess
-import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
+import sqlalchemy as sql
 
 import ise_dspy as ise
-from tests.serving.running import URGENT, Running
-
-INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+from tests.serving.postgresql import INITDB, running_postgresql
+from tests.serving.running import NOTABLE, Running, until
 
 
 @pytest.fixture
 def postgresql():
-    """Its URL, and a way to restart it."""
     if INITDB is None and os.environ.get("ISE_TEST_POSTGRESQL") != "required":
-        pytest.skip("test_two_replicas_share_one_cooldown needs PostgreSQL: apt-get install postgresql")
-    owner = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root.
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(tool, *arguments):
-            command = [Path(INITDB).resolve().with_name(tool), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=owner, check=True, stdout=subprocess.DEVNULL)
-
-        if owner:
-            shutil.chown(folder, owner)
-        run("initdb", "--username=ise", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F", "start")
-        try:
-            yield f"postgresql://ise:hunter2@127.0.0.1:{port}/postgres", lambda: run("pg_ctl", "-l", "log", "restart")
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+        pytest.skip("This test needs PostgreSQL: apt-get install postgresql")
+    with running_postgresql() as server:
+        yield server
 
 
-def test_two_replicas_share_one_cooldown(postgresql, screen_only):
+def test_workers_share_an_upgraded_log_through_a_kill_and_a_restart(postgresql, screen_only, clock):
     url, restart = postgresql
-    flags = screen_only, "--log", url, "--cooldown", "10m"
-    with Running(*flags) as one, Running(*flags) as other, ThreadPoolExecutor(20) as pool:
-        assert one.port != other.port and "hunter2" not in one.awaited("Its log.*")[0]
-        sent = pool.map(lambda n: (one, other)[n % 2].decide(f"{URGENT}\0", user=f"user {n // 10}"), range(200))
-        verdicts = list(sent)
-        assert Counter(n // 10 for n, verdict in enumerate(verdicts) if verdict["decision"] == "ACT") == Counter(
-            range(20)
-        )
+    dump = (Path(__file__).parents[1] / "fixtures/log-v1.sql").read_text(encoding="utf-8")
+    dump = (
+        dump.replace("DOUBLE", "DOUBLE PRECISION")
+        .replace("BOOLEAN", "INTEGER")
+        .replace("user VARCHAR", '"user" VARCHAR')
+    )
+    with (engine := sql.create_engine(url)).begin() as connection:
+        connection.exec_driver_sql(dump.replace("(user,", '("user",'))
+        connection.exec_driver_sql("ALTER TABLE ise_decisions ALTER stranger TYPE BOOLEAN USING stranger = 1")
+    engine.dispose()
 
+    def send(n):
+        return server.decide(f"{NOTABLE}\0 x{n // 2}", user=f"user {n // 10}", event_id=n // 2)
+
+    flags = "--log", url, "--cooldown", "10m", "--workers", 2, "--encoder", "none"
+    with Running(screen_only, *flags) as server, ThreadPoolExecutor(20) as pool:
+        assert server.port and "hunter2" not in server.awaited("Its log.*")[0]
+        verdicts = list(pool.map(send, range(100)))
+        assert verdicts[::2] == verdicts[1::2]
+        assert [one["decision"] for one in verdicts[::2]].count("ACT") == 10
+        assert 'ise_held_total{hold="cooldown"} 80.0' in server.request("/metrics")[1]
+
+        psutil.Process(server.process.pid).children()[0].kill()
+        server.awaited("Starting another")
         restart()
-        assert one.decide(URGENT, user="user 3")["decided_by"] == "limit"
+        assert list(pool.map(send, range(20))) == verdicts[:20]
         acted = next(verdict for verdict in verdicts if verdict["decision"] == "ACT")
-        assert other.request("/feedback", {"id": acted["id"], "label": "ACT"})[0] == 200
+        assert server.request("/feedback", {"id": acted["id"], "label": "ACT"})[0] == 200
+        workers = psutil.Process(server.process.pid).children()
+    until(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
 
+    clock.now += 700
+    with ise.Service(screen_only, log=url, cooldown="10m") as later:
+        assert len(later.pending("user 3")) == 4 and later.health().status == "ok"
     summary = ise.monitor(url)
-    assert (summary.decided_by, summary.feedback) == ({"limit": 181, "screen": 20}, 1)
-    assert ise.evaluate(screen_only, url).tp == 1
-    assert ise.prune(url, user="user 3") == 11
+    assert (summary.decisions, summary.held, summary.told_later, summary.feedback) == (56, {"cooldown": 40}, 4, 4)
+    assert ise.evaluate(screen_only, url).tp >= 1
+    assert ise.prune(url, user="user 3") == 5

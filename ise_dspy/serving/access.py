@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -23,12 +24,15 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token and token.encode("utf-8", "surrogateescape")
+class AccessControl:
+    def __init__(self, app: ASGIApp, token: str | None, on_refusal: Callable[[int], None]) -> None:
+        self._app, self._on_refusal = app, on_refusal
+        self._token = token and token.encode("utf-8", "surrogateescape")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = self._refusal(scope) if scope["type"] == "http" else None
+        if refused:
+            self._on_refusal(refused.status_code)
         await (refused or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
