@@ -39,7 +39,7 @@ def decide(
     from ise_dspy.data.inputs import read_inputs
     from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_all
     from ise_dspy.programs.program import open_program
-    from ise_dspy.programs.verdict import checked_text
+    from ise_dspy.programs.verdict import checked_scenario
     from ise_dspy.reporting.console import print_json
     from ise_dspy.reporting.speech import show_verdict
     from ise_dspy.reporting.verdicts import write_verdicts
@@ -50,7 +50,7 @@ def decide(
     opened = open_program(program, checked)
     fields = opened.module.record_fields
     if source is None:
-        inputs = iter([("1", checked_text(scenario or "", fields))])
+        inputs = iter([("1", checked_scenario(opened.module, scenario or ""))])
     else:
         inputs = read_inputs(source, checked, fields)
     if dry_run:

@@ -49,6 +49,7 @@ class Deliberator(Staged):
     """Whether a scenario goes through all the tiers, however sure they are, so that all of them can be fitted."""
     memory: Memory = Memory()
     record_fields: tuple[str, ...] = ()
+    records_only = False
     call_settings: CallSettings = CallSettings()
     """Those of its plain predictors. Each `Stage` has its own."""
     built_from: "State | None" = None

@@ -31,6 +31,7 @@ class State(Frozen):
     language: Language = "en"
     policy: str = ""
     record_fields: tuple[str, ...] = ()
+    records_only: bool = False  # It was compiled on no plain text.
     max_steps: MaxSteps = DEFAULT_MAX_STEPS
     stages: dict[str, StageState]
     memory: Memory = Memory()
@@ -90,6 +91,7 @@ class State(Frozen):
             if name in self.stages:
                 self.stages[name].put_in(predictor)
         module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
+        module.records_only = self.records_only
         module.language, module.max_steps = self.language, self.max_steps
         module.built_from, module.prompts_as_built = self, module.prompts()
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ise_dspy.data.load import load_rows
 from ise_dspy.data.rows import Row
 from ise_dspy.data.sources import each_source
 from ise_dspy.deliberators.deliberator import STALE
-from ise_dspy.deliberators.records import fingerprint
+from ise_dspy.deliberators.records import fingerprint, is_bare
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.gates import Gates, without_recall
@@ -85,6 +86,10 @@ def run_evaluation(
     rival_models = rival and models_of(rival, meter)
     files = [file_of(one) for one in (program, rival) if one]
     rows, facts = load_rows(data, options, split, [key for file in files for key in file.fitted_on])
+    for state, row in product((file.deliberator for file in files if file.deliberator.records_only), rows):
+        if is_bare(row.scenario, state.record_fields):
+            problem = f"A program was compiled on records, and row {row.id} of {facts.name} is not one"
+            raise InputError(f"{problem}. Give it the fields {', '.join(state.record_fields)}.")
     if predictions is not None:
         check_apart(Path(predictions), *each_source(data), source, against)
         check_writable(Path(predictions))

@@ -23,7 +23,7 @@ from ise_dspy.labelling.table import LabelTable
 from ise_dspy.labelling.terminal import ask_in_terminal
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions
-from ise_dspy.programs.program import Program, open_program
+from ise_dspy.programs.program import Program, models_of, open_program
 
 
 class LabelOptions(BatchOptions):
@@ -99,13 +99,14 @@ def run_labelling(
         return estimate_decisions(program, scenarios) if program else Estimate()
 
     meter, questions = Meter(options), []
+    models = models_of(program, meter) if program and wanted else None
     if file:
         file.check()
         if options.sheet:
             check_sheet(options.sheet, table, options.act_label)
         try:
-            if program and wanted:
-                ask_the_model(table, wanted, program, meter, progress)
+            if program and models:
+                ask_the_model(table, wanted, program, models, progress)
         finally:
             file.save(sample := RandomSample(table, options.seed))
     doubted = doubts(table, options.seed)

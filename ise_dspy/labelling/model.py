@@ -7,8 +7,8 @@ from ise_dspy.errors import IseError
 from ise_dspy.evaluation.batch import decide_each, failure_of
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.labelling.table import LabelTable
-from ise_dspy.models.meter import Meter
-from ise_dspy.programs.program import Program, models_of
+from ise_dspy.programs.program import Program
+from ise_dspy.programs.roles import Models
 
 GIVE_UP_AFTER = 20  # Failures in a row from the start.
 
@@ -26,10 +26,12 @@ def for_the_model(table: LabelTable, given: set[str], limit: int | None) -> list
     )[:limit]
 
 
-def ask_the_model(table: LabelTable, texts: Iterable[str], program: Program, meter: Meter, progress: Progress) -> None:
+def ask_the_model(
+    table: LabelTable, texts: Iterable[str], program: Program, models: Models, progress: Progress
+) -> None:
     inputs = [(text, table.texts[text][0].scenario) for text in texts]
     failures: list[tuple[str, IseError]] = []
-    results = decide_each(program, models_of(program, meter), inputs)
+    results = decide_each(program, models, inputs)
     with progress.task("Labelling", len(inputs)) as advance, closing(results):
         for done, (text, result) in enumerate(results, 1):
             if isinstance(result, IseError):

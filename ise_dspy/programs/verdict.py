@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from ise_dspy.deliberators.deliberation import Deliberation, NoDecisionError
 from ise_dspy.deliberators.deliberator import Deliberator
-from ise_dspy.deliberators.records import FieldError, Scenario, scenario_text
+from ise_dspy.deliberators.records import FieldError, Scenario, is_bare, scenario_text
 from ise_dspy.deliberators.stages.adapter import CUT_OFF, FILTERED, BadReply
 from ise_dspy.deliberators.stages.questions import NeedsTextError
 from ise_dspy.deliberators.stages.speech import Label
@@ -96,7 +96,18 @@ class Spend:
 def screen(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Route:
     """Check a decision's inputs, and score the scenario by the tiers that need no call."""
     check_threshold(threshold)
-    return module.screen(checked_text(scenario, module.record_fields))
+    return module.screen(checked_scenario(module, scenario))
+
+
+def checked_scenario(module: Deliberator, scenario: Any) -> str:
+    """The text that the program reads."""
+    text = checked_text(scenario, module.record_fields)
+    if module.records_only and isinstance(scenario, str) and is_bare(scenario, module.record_fields):
+        names = ", ".join(module.record_fields)
+        raise InputError(
+            f"This program was compiled on records, and the scenario is plain text. Give its fields: {names}."
+        )
+    return text
 
 
 def deliberate(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Deliberation:

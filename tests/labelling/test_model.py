@@ -110,6 +110,7 @@ def test_peoples_labels_in_an_earlier_file_are_kept_or_the_run_is_refused(serve,
         ({"ask": 1, "sheet": "labels.csv"}, "name one file"),
         ({"ask": -1}, "ask"),
         ({"label_column": "spoke"}, "no 'spoke' column"),
+        ({"model": None, "api_base": None, "program": "direct"}, "--model"),
         ({"model": None, "policy": "notes.json"}, "name one with --model"),
     ],
 )
@@ -120,6 +121,7 @@ def test_what_cannot_work_is_refused_before_any_call(serve, tmp_path, monkeypatc
     with pytest.raises(ise.InputError, match=message):
         ise.label([{"scenario": "Rain " * 8000}], **server.options | {"out": "labels.csv"} | options)
     assert server.count == 0 and Path("notes.json").read_text() == '{"keep": "me"}'
+    assert not Path("labels.csv").exists()
 
 
 def test_a_label_file_of_format_1_still_reads_and_is_written_alike(tmp_path):

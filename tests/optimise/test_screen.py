@@ -96,7 +96,7 @@ def test_with_no_calls_allowed_nothing_needs_a_model(ise_cli, sim_file, tmp_path
     assert done.exit_code == 0, done.stderr
     verdict = ise.load(out).decide({"应用": "日历", "事件": "你的航班取消了"})
     assert (verdict.decision, verdict.decided_by) == ("ACT", "screen") and "取" in verdict.rationale
-    assert ise.load(out).decide(STRANGER).decided_by == "screen"
+    assert ise.load(out).decide({"事件": STRANGER}).decided_by == "screen"
     assert json.loads(ise_cli("evaluate", out, *data, "--json").stdout)["f1"] == 1
     for verb in (
         ["report", out, "--out", tmp_path / "r.html"],

@@ -22,3 +22,12 @@ def test_a_record_reads_alike_as_json_text_and_a_wrong_shape_is_refused_by_name(
     program.decide({"Event": "A field may be left out."})
     with pytest.raises(ise.InputError, match="the field 'Evnet' and lacks 'Event'"):
         program.decide({"App": "Mail", "Evnet": "Rain"})
+    with pytest.raises(ise.InputError, match=r"plain text. Give its fields: App, Event"):
+        program.decide("Rain")
+    with pytest.raises(ise.InputError, match="row 1 of data is not one"):
+        ise.evaluate(program, [{"scenario": "Rain", "label": 1}])
+
+
+def test_a_program_that_was_compiled_on_both_takes_both(serve):
+    program = ise.compile("direct", [*RECORDS, {"scenario": "Snow", "label": 1}], optimiser="none", **serve().options)
+    assert {program.decide("Rain").decision, program.decide({"Event": "Rain"}).decision} <= {"ACT", "ABSTAIN"}

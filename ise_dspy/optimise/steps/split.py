@@ -57,7 +57,8 @@ def split(source: Source, data: Any, options: Options) -> Job:
     if facts.only_acts and (options.min_recall, options.max_fpr) != (None, None):
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
     memory = _remember(splits.train, splits.validation + splits.test) if variant.recalls and roles else Memory()
-    state = state.but(calibration=None, stale=False, record_fields=facts.record_fields, memory=memory)
+    state = state.but(calibration=None, stale=False, memory=memory)
+    state = state.but(record_fields=facts.record_fields, records_only=facts.records_only)
     incumbent = incumbent_of(file, state, bind(roles, options).records(), options, given)
     if incumbent and not incumbent.unfit and facts.only_acts:  # Nothing that a search found could be shown to win.
         optimiser = CalibrateOnly()
