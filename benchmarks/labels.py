@@ -6,12 +6,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ise_dspy as ise
 from benchmarks.recorded import recorded_rows, replaying
+from ise_dspy.data.load import load_splits
 from ise_dspy.data.rows import Row
 from tests.simulated.world import scenarios
 
@@ -94,6 +96,26 @@ def scaling() -> Iterator[str]:
     yield "| Choosing 100 rows | From 10,000 | From 100,000 | Ratio | Peak memory | Target |"
     yield "|---|---|---|---|---|---|"
     yield f"| Processor time | {few:.1f} s | {many:.1f} s | {many / few:.1f}× | {gigabytes:.2f} GB | 12× and 1.5 GB |"
+
+
+def splitting() -> Iterator[str]:
+    """Reading and splitting a simulated log in which each text has three near copies."""
+    seconds = []
+    for count in (4_000, 40_000):
+        rows = [
+            {"scenario": f"[2025-03-0{day} 10:00] {row['scenario']}", "label": row["label"]}
+            for row in scenarios("exception", count // 4)
+            for day in range(1, 5)
+        ]
+        began = time.process_time()
+        splits = load_splits(rows)
+        seconds.append(time.process_time() - began)
+    few, many = seconds
+    grown = load_splits([*rows, *({"scenario": f"New event {n}", "label": n % 2} for n in range(400))])
+    moved = {row.id for row in grown.test} & {row.id for row in splits.development}
+    yield "| Splitting | 4,000 rows | 40,000 rows | Ratio | Rows that 400 new ones move to the test |"
+    yield "|---|---|---|---|---|"
+    yield f"| Processor time | {few:.1f} s | {many:.1f} s | {many / few:.1f}× | {len(moved)} |"
 
 
 def _records(rows: list[Row]) -> list[dict[str, str]]:

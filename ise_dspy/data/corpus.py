@@ -42,8 +42,8 @@ def read_corpus(data: Any, options: DataOptions) -> Corpus:
     facts = with_record_fields(
         facts, [(source.lines, one.scenario_column) for source, one in zip(sources, own, strict=True)]
     )
-    for source, its_options in zip(sources, own, strict=True):
-        read, facts = read_rows(source, its_options, facts, blind)
+    for number, source in enumerate(sources):
+        read, facts = read_rows(source, own[number], facts, blind, sum(len(one.lines) for one in sources[:number]))
         placed += read
 
     merged = _merged(placed)
@@ -64,16 +64,23 @@ def read_corpus(data: Any, options: DataOptions) -> Corpus:
 def _options_for(source: Source, whole: Source, options: DataOptions) -> DataOptions:
     """An option does not apply to a source that lacks its column, if another has it or it has been applied already."""
 
-    def has(one: Source, columns: Iterable[str]) -> bool:
-        return all(any(line.has(column) for line in one.lines) for column in columns)
+    def applies(*columns: str | None) -> bool:
+        here, anywhere = (
+            all(name and any(line.has(name) for line in one.lines) for name in columns) for one in (source, whole)
+        )
+        return here or not (source.prepared or anywhere)
 
-    own: dict[str, Any] = {name: getattr(options, name) for name in DataOptions.model_fields}
-    for name in ("scenario_column", "label_column", "group_column", "time_column"):
-        columns = own[name] if name == "scenario_column" else [*filter(None, [own[name]])]
-        if not has(source, columns) and (source.prepared or has(whole, columns)):
-            own[name] = "time" if name == "time_column" and not source.prepared else None
-    if source.prepared or own["label_column"] is None:
-        own["act_label"] = None
+    own: dict[str, Any] = {"skip_unlabelled": options.skip_unlabelled}
+    if applies(options.group_column):
+        own["group_column"] = options.group_column
+    if source.is_log and len(source.tables) < len(whole.tables):  # The options name the other sources' columns.
+        return DataOptions.of(own | {"time_column": options.time_column and "time"})
+    if applies(*options.scenario_column):
+        own["scenario_column"] = options.scenario_column
+    if applies(options.label_column):
+        own |= {"label_column": options.label_column, "act_label": None if source.prepared else options.act_label}
+    if applies(options.time_column) or not source.prepared:
+        own["time_column"] = options.time_column
     return DataOptions.of(own)
 
 

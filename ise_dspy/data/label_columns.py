@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from ise_dspy.data.cells import chance_in, label_in, source_in, text_in
+from ise_dspy.data.cells import chance_in, label_in, number_in, source_in, text_in
 from ise_dspy.data.rows import Label, LabelSource
 from ise_dspy.data.tables import Line
 from ise_dspy.deliberators.records import fingerprint
@@ -26,9 +26,8 @@ def upgrade(lines: Sequence[Line], scenario_of: Callable[[Line], str]) -> None:
     """Format 1 gave an answer to every copy of its text. It now stays with the first, which was the one shown."""
     asked = defaultdict(list)
     for line in lines:
-        if (version := text_in(line, "label_format")) not in (None, "1", str(FORMAT)):
-            raise line.error("a later release wrote this label file. Upgrade ise-dspy.")
-        if version != str(FORMAT) and line.get("label_asked"):
+        version = number_in(line, "label_format", FORMAT, f"up to {FORMAT}. Restore the cell, or upgrade ise-dspy")
+        if version != FORMAT and line.get("label_asked"):
             asked[fingerprint(scenario_of(line)), text_in(line, "label")].append(line)
     for first, *copies in asked.values():
         if copies and source_in(first) == "person" and (chance := chance_in(first)):

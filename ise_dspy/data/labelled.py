@@ -20,14 +20,14 @@ Placed = tuple[Row, str | None]  # With the split that its source gives it.
 
 
 def read_rows(
-    source: Source, options: DataOptions, facts: Facts, left_out: Container[str]
+    source: Source, options: DataOptions, facts: Facts, left_out: Container[str], after: int
 ) -> tuple[list[Placed], Facts]:
-    """The rows but those at the places `left_out`, and `facts` with what this source adds."""
+    """The rows but those at the places `left_out`, numbered `after` so many, and `facts` with what they add."""
     for table in source.tables:
         table.require(_required(options))
     fields = facts.record_fields
     upgrade(source.lines, lambda line: scenario_in(line, options.scenario_column, fields))
-    every = [one for one in source.identified() if one.line.place not in left_out]
+    every = [one for one in source.identified(after) if one.line.place not in left_out]
     events = [one for one in every if not _is_empty_event(one.line, options)]
     usable = [one for one in events if one.line.get(options.label_column) is not None or not options.skip_unlabelled]
     if every and not usable:

@@ -50,13 +50,14 @@ class Source:
     tables: list[Table]
     facts: Facts
     prepared: bool = False
+    is_log: bool = False
 
     @property
     def lines(self) -> list[Line]:
         return [line for table in self.tables for line in table.lines]
 
-    def identified(self) -> list[Identified]:
-        """Each line with its own id, or else its position. An id that comes again becomes `id#2`."""
+    def identified(self, after: int = 0) -> list[Identified]:
+        """Each line with its own id, or else its position `after` so many others. An id that comes again becomes `id#2`."""
         positions: Counter[str | None] = Counter()
         uses: Counter[str] = Counter()
         found: dict[str, Identified] = {}
@@ -64,7 +65,7 @@ class Source:
         for table in sorted(self.tables, key=lambda table: SPLITS.index(table.split or "train")):
             for line in table.lines:
                 positions[table.split] += 1
-                name = stem = text_in(line, "id") or f"{table.split or ''}-{positions[table.split]}".lstrip("-")
+                name = stem = text_in(line, "id") or f"{table.split or ''}-{after + positions[table.split]}".lstrip("-")
                 while name in found:
                     uses[stem] += 1
                     name = f"{stem}#{uses[stem] + 1}"
@@ -73,7 +74,7 @@ class Source:
 
 
 def each_source(data: Any) -> list[Any]:
-    """A list is of rows, unless everything in it is a source."""
+    """A list is of rows, unless everything in it is a source. One that is given twice is read once."""
 
     def is_source(one: Any) -> bool:
         if isinstance(one, Mapping):
@@ -84,7 +85,9 @@ def each_source(data: Any) -> list[Any]:
             or _is(one, "pandas", "DataFrame")
         )
 
-    return list(data) if isinstance(data, list | tuple) and data and all(map(is_source, data)) else [data]
+    if not (isinstance(data, list | tuple) and data and all(map(is_source, data))):
+        return [data]
+    return list({os.fspath(one) if isinstance(one, str | os.PathLike) else id(one): one for one in data}.values())
 
 
 def joined(sources: Sequence[Source]) -> Source:
@@ -104,7 +107,7 @@ def open_source(source: Any, wanted: Sequence[str], *, to_label: bool = False) -
     if not isinstance(source, str | os.PathLike):
         return _in_memory(source, "data")
     name = os.fspath(source)
-    return Source(*read_log(name, unrated=to_label)) if is_log(name) else _named(name, wanted)
+    return Source(*read_log(name, unrated=to_label), is_log=True) if is_log(name) else _named(name, wanted)
 
 
 def _named(source: str, wanted: Sequence[str]) -> Source:

@@ -39,8 +39,9 @@ def test_only_a_period_in_which_a_miss_could_be_seen_speaks_about_misses(halfway
 
 
 def test_beside_labels_all_of_a_log_teaches_whatever_the_labels_columns_are_called(halfway, logged):
-    labels = [{"event": row["scenario"], "spoke": row["label"], "day": n} for n, row in enumerate(logged(40))]
-    options = DataOptions(scenario_column="event", label_column="spoke", time_column="day")
+    labels = [{"event": row["scenario"], "decision": row["label"], "day": n} for n, row in enumerate(logged(40))]
+    options = DataOptions(scenario_column="event", label_column="decision", time_column="day")
     splits = load_splits([labels, halfway], options)
     assert splits.test == load_splits(labels, options).test
+    assert all(row.act == (int(row.id) % 2 == 0) for row in splits.development if row.label_source)
     assert sum("told" in row.scenario for row in splits.development) == 750

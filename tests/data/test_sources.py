@@ -124,6 +124,11 @@ def test_several_sources_are_joined_and_each_keeps_its_own_columns(logged, save)
         load_dataset([rows, ours], group_column="user")
 
 
+def test_rows_without_ids_are_never_taken_for_another_sources(save):
+    first, second = (save(name, "scenario,label\nRain,1") for name in ("a.csv", "b.csv"))
+    assert [row.id for row in load_rows([first, second, str(first)], DataOptions())[0]] == ["1", "2"]
+
+
 def test_a_row_that_two_sources_hold_counts_once_with_its_most_trusted_label(logged):
     rated = [row | {"label": "ACT", "label_source": "feedback"} for row in logged(3)]
     labelled = logged(3, label=lambda n: "no", label_source=["model", "person", "model"].__getitem__)

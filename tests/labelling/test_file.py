@@ -83,6 +83,12 @@ def test_retyped_headers_read_like_the_original(tmp_path):
     assert path.read_text().splitlines()[1] == "Rain,ACT,person,,,ABSTAIN,0.2,2"
 
 
+def test_a_label_file_that_pandas_saved_again_keeps_each_copys_answer(tmp_path):
+    answer = {"scenario": "Rain", "label": "ACT", "label_asked": "random", "label_chance": 0.5, "label_format": 2}
+    pandas.DataFrame([answer, answer, {"scenario": "Snow", "label": "no"}]).to_csv(path := tmp_path / "a.csv")
+    assert ",2.0" in path.read_text() and ise.label(path).random_sample == 2
+
+
 def test_an_event_with_no_text_is_skipped_counted_and_kept(serve, sim_file):
     path = sim_file(
         [{"scenario": "Rain"}, {"scenario": "", "photo": "1.jpg"}, {"photo": "2.jpg"}, {"scenario": "Snow"}]

@@ -130,7 +130,7 @@ def test_a_label_file_of_format_1_still_reads_and_is_written_alike(tmp_path):
     assert (result.label_sources, result.agreement.rows) == ({"person": 10, "model": 14}, 5)
     data = ise.load_dataset(FIXTURE)
     assert data["test"]["label_source"] == ["person"] * 5 and "random sample" in recorded_facts(data).notices[0]
-    with pytest.raises(ise.InputError, match="Upgrade"):
+    with pytest.raises(ise.InputError, match="upgrade ise-dspy"):
         ise.label([{"scenario": "Rain", "label_format": 3}])
 
 
