@@ -1,11 +1,9 @@
 """Turn whatever was given as the data into tables."""
 
 import os
-import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +11,12 @@ from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
 from ise_dspy.data.cells import text_in
 from ise_dspy.data.dataset_dict import recorded_facts
-from ise_dspy.data.examples import as_row
 from ise_dspy.data.facts import Facts
 from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
+from ise_dspy.data.objects import is_instance, object_table
 from ise_dspy.data.rows import SPLITS
 from ise_dspy.data.tables import (
-    MAX_ROWS,
     SPLIT_NAMES,
     Line,
     Table,
@@ -27,7 +24,6 @@ from ise_dspy.data.tables import (
     listed,
     quoted,
     split_named,
-    table_of,
 )
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
@@ -57,7 +53,7 @@ class Source:
         return [line for table in self.tables for line in table.lines]
 
     def identified(self, after: int = 0) -> list[Identified]:
-        """Each line with its own id, or else its position `after` so many others. An id that comes again becomes `id#2`."""
+        """Each line with its own id, or else its position `after` so many. An id that comes again becomes `id#2`."""
         positions: Counter[str | None] = Counter()
         uses: Counter[str] = Counter()
         found: dict[str, Identified] = {}
@@ -81,8 +77,8 @@ def each_source(data: Any) -> list[Any]:
             return bool(one) and all(key in SPLIT_NAMES for key in one)
         return (
             isinstance(one, str | os.PathLike | list)
-            or _is(one, "datasets", "Dataset")
-            or _is(one, "pandas", "DataFrame")
+            or is_instance(one, "datasets", "Dataset")
+            or is_instance(one, "pandas", "DataFrame")
         )
 
     if not (isinstance(data, list | tuple) and data and all(map(is_source, data))):
@@ -173,35 +169,12 @@ def _in_memory(source: Any, name: str) -> Source:
     recorded = recorded_facts(source)
     facts = recorded or Facts(name)
     if not isinstance(source, Mapping):
-        return Source([_table(name, source, None)], facts, bool(recorded))
+        return Source([object_table(name, source, None)], facts, bool(recorded))
     splits = {key: split_named(str(key)) for key in source}
     if not any(splits.values()):
         raise InputError(f"The splits of {name} are {listed(source) or 'empty'}. Name them train, validation and test.")
-    tables = [_table(f"{name}[{quoted(key)}]", source[key], split) for key, split in splits.items() if split]
+    tables = [object_table(f"{name}[{quoted(key)}]", source[key], split) for key, split in splits.items() if split]
     return Source(tables, facts.with_notes(*_left_out([key for key in source if not splits[key]])), bool(recorded))
-
-
-def _table(name: str, rows: Any, split: str | None) -> Table:
-    if _is(rows, "datasets", "Dataset"):
-        return arrow.read_dataset(name, rows, split)
-    if _is(rows, "pandas", "DataFrame"):
-        check_row_count(name, len(rows))
-        if not rows.columns.is_unique:
-            raise InputError(
-                f"{name}: two columns are named {listed(rows.columns[rows.columns.duplicated()])}. Rename one."
-            )
-        frame = rows.reset_index() if rows.index.name not in (None, *rows.columns) else rows
-        return table_of(name, frame.astype(object).where(frame.notna(), None).to_dict("records"), split)
-    if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping):
-        raise InputError(
-            f"Cannot read rows from a {type(rows).__name__}. Give a Dataset, a DataFrame or a list of dicts."
-        )
-    return table_of(name, [*map(as_row, islice(rows, MAX_ROWS + 1))], split)
-
-
-def _is(value: Any, library: str, kind: str) -> bool:
-    """`isinstance`, without the seconds that importing the library would take."""
-    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 def _left_out(names: Sequence[Any]) -> list[str]:
