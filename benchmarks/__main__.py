@@ -33,6 +33,7 @@ BENCHMARKS = {
     "labels": lambda: labels.table(options.data, options.seeds),
     "loop": lambda: loop.table(options.seeds),
     "choosing": labels.scaling,
+    "splitting": labels.splitting,
     "search": lambda: search.against_raw_dspy(options.seeds),
     "habits": lambda: search.habits(options.seeds),
     "optimisers": lambda: search.among_ours(options.seeds),

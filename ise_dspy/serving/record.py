@@ -15,7 +15,7 @@ from ise_dspy.data.tables import MAX_DEPTH
 from ise_dspy.deliberators.records import Scenario, fingerprint, parsed
 from ise_dspy.errors import InputError
 from ise_dspy.models.meter import Usage
-from ise_dspy.programs.verdict import Verdict, checked_text
+from ise_dspy.programs.verdict import Verdict, checked_scenario
 from ise_dspy.serving.messages import Event, ServedVerdict
 from ise_dspy.serving.options import ServiceOptions
 from ise_dspy.serving.program import ServedProgram
@@ -56,7 +56,7 @@ class Record:
     def __post_init__(self) -> None:
         self.user = self.event.user or ""
         self.scenario = _valid_unicode(parsed(self.event.scenario))
-        self.text = checked_text(self.scenario, self.program.record_fields)
+        self.text = checked_scenario(self.program.module, self.scenario)
         self.fingerprint = fingerprint(self.text)
         self.excerpt = _excerpt(self.scenario, self.text)
 
