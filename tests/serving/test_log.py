@@ -183,7 +183,8 @@ def test_a_record_and_a_chat_come_back_as_the_program_read_them(service, log):
     served = service(ise.compile("direct", rows, screen=True, max_mean_calls=0))
     served.feedback(served.decide({"place": "Oslo", "unread": "secret", "event": NOTABLE}).id, "ACT")
     served.feedback(served.decide([{"role": "user", "content": "下雨了"}]).id, "ACT")
-    served.feedback(served.decide({"event": json.loads("[" * 60 + "1" + "]" * 60)}).id, "ACT")
+    served.feedback((odd := served.decide({"event": "Odd"})).id, "ACT")
+    run_sql(log, f"UPDATE ise_decisions SET scenario = '#N/A' WHERE id = '{odd.id}'")
     with pytest.raises(ise.InputError, match="plain text"):
         served.decide(NOTABLE)
     rows, about = load_rows(log, DataOptions(), "all")
