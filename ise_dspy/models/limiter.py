@@ -33,6 +33,9 @@ class RateLimiter:
 
     @contextmanager
     def request(self, raise_if_stopped: Callable[[], None]) -> Iterator[None]:
+        if not self._gap and self._max_open == inf:
+            yield
+            return
         ticket = object()
         with self._changed:
             self._queue.append(ticket)

@@ -84,7 +84,8 @@ class Model(dspy.LM):
     def bound(self, meter: Meter, seed: int = 0, cache_use: CacheUse | None = None) -> "Model":
         """A copy whose calls count on `meter`, and whose samples follow from `seed`."""
         meter.enrol(self.model, self.price)
-        model = self.copy()
+        model = object.__new__(type(self))  # This runs once a decision, and DSPy's `copy` searches every base class.
+        vars(model).update(vars(self), kwargs=dict(self.kwargs), callbacks=list(self.callbacks))
         model.meter, model.run_seed, model.cache_use = meter, seed, cache_use or self.cache_use
         return model
 

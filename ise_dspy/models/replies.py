@@ -32,6 +32,20 @@ _MARKS, _IDEOGRAPHS = r"!-/:-@\[-`{-~", r"\u3040-\u30ff\u4e00-\u9fff"
 _PIECE = re.compile(rf"[{_IDEOGRAPHS}]{{1,3}}|[0-9]{{1,3}}|[{_MARKS}]{{2,}}|[^\s0-9{_MARKS}{_IDEOGRAPHS}]{{1,16}}")
 _BYTES_PER_TOKEN = 5  # Nor is a reply doubted while its count is as high as plain prose would give.
 _SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
+_NO_CONFIG = Config()
+
+
+class _Parsed(HttpResponse):
+    """Saves writing a body out for lm15 to parse again."""
+
+    _parsed: dict[str, Any]
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        super().__init__(status=200, reason="OK", headers=[], body=b"")
+        object.__setattr__(self, "_parsed", body)  # Its base is frozen.
+
+    def json(self) -> dict[str, Any]:
+        return self._parsed
 
 
 def parse(dialect: Any, request: Request, body: dict[str, Any]) -> Response:
@@ -42,9 +56,8 @@ def parse(dialect: Any, request: Request, body: dict[str, Any]) -> Response:
             choice | {"logprobs": {"content": kept}} for choice, kept in zip(body["choices"], tokens, strict=True)
         ]
         body = body | {"choices": choices}
-    reply = HttpResponse(status=200, reason="OK", headers=[], body=json.dumps(body).encode())
     # Shown the schema, lm15 would parse the text and write it anew, out of step with its tokens.
-    response = dialect.parse_response(replace(request, config=Config()), reply)
+    response = dialect.parse_response(replace(request, config=_NO_CONFIG), _Parsed(body))
     if response.usage.input_tokens is None:  # It discards Anthropic's count unless the cached counts come too.
         counted = (response.provider_data.get("usage") or {}).get("input_tokens")
         return replace(response, usage=Usage(input_tokens=counted, output_tokens=response.usage.output_tokens))

@@ -65,7 +65,9 @@ class Server:
         limit = request.config.max_tokens or self.profile.max_tokens
 
         def within(limit: int) -> Response:
-            asked = replace(request, config=replace(request.config, max_tokens=limit))
+            asked = request
+            if limit != request.config.max_tokens:
+                asked = replace(request, config=replace(request.config, max_tokens=limit))
             shape = partial(self.profile.shape, asked)
             return tolerance.ask(asked, shape, lambda shaped: send(partial(post, shaped, limit)), needed)
 

@@ -14,7 +14,7 @@ from dspy.signatures import SignatureMeta
 from dspy.utils.exceptions import AdapterParseError
 
 from .phrases import PHRASES
-from .prompt import blocks, is_shown, one_line, system_message
+from .prompt import blocks, demo_messages, system_message
 from .reply import UnusableError, read_reply
 from .schema import question_keys, reply_schema
 from .settings import CallSettings
@@ -47,16 +47,11 @@ class ReplyAdapter(dspy.Adapter):
     def format(
         self, signature: SignatureMeta, demos: Sequence[Any], inputs: Mapping[str, Any], note: str = ""
     ) -> Prompt:
-        messages = []
-        for demo in demos:
-            if is_shown(demo, signature, partial=self.partial_demos):
-                said = {name: demo[name] for name in signature.output_fields if name in demo}
-                messages.append(Message.user(blocks(signature.input_fields, demo)))
-                messages.append(Message.assistant(one_line(said)))
         parts = [blocks(signature.input_fields, inputs), self.settings.hint_text, note]
-        messages.append(Message.user("\n".join(filter(None, parts))))
+        last = Message.user("\n".join(filter(None, parts)))
         return Prompt(
-            system=system_message(signature, self.settings.policy, self.settings.language), messages=tuple(messages)
+            system=system_message(signature, self.settings.policy, self.settings.language),
+            messages=(*demo_messages(signature, demos, partial=self.partial_demos), last),
         )
 
     def parse(self, signature: SignatureMeta, completion: str) -> dict[str, Any]:

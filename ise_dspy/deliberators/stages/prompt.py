@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dspy.lm15 import Message
 from dspy.signatures import SignatureMeta
 from pydantic_core import to_jsonable_python
 
@@ -38,6 +39,25 @@ def is_shown(demo: Mapping[str, Any], signature: SignatureMeta, *, partial: bool
     """A demo with a blank stage teaches blank stages. DSPy allows a `partial` one, so a plain predictor keeps it."""
     enough = any if partial else all
     return all(enough(name in demo for name in side) for side in (signature.input_fields, signature.output_fields))
+
+
+def demo_messages(signature: SignatureMeta, demos: Iterable[Mapping[str, Any]], *, partial: bool) -> list[Message]:
+    return [message for demo in demos for message in _demo_messages(signature, _Demo(demo.items()), partial)]
+
+
+class _Demo(dict[str, Any]):
+    """A copy that can key a cache. A demo whose values have been replaced is rendered anew."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(map(id, self.values())))
+
+
+@functools.lru_cache(maxsize=512)
+def _demo_messages(signature: SignatureMeta, demo: _Demo, partial: bool) -> tuple[Message, ...]:
+    if not is_shown(demo, signature, partial=partial):
+        return ()
+    said = {name: demo[name] for name in signature.output_fields if name in demo}
+    return Message.user(blocks(signature.input_fields, demo)), Message.assistant(one_line(said))
 
 
 @functools.lru_cache(maxsize=512)

@@ -6,7 +6,7 @@ from typing import Any
 from dspy.lm15 import Config, DataPart, Message, Request
 from dspy.signatures import SignatureMeta
 
-from .adapter import ReplyAdapter
+from .adapter import BadReply, ReplyAdapter
 from .phrases import PHRASES
 from .prompt import as_json, blocks, description_of, is_shown, one_line
 from .schema import reply_schema
@@ -52,6 +52,8 @@ class QuestionAdapter(ReplyAdapter):
         config = Config(response_format={"type": "json_schema", "schema": schema}, extensions={"questions": questions})
         request = Request(lm.model, (Message.user(DataPart(value=state)),), config=config)
         answer = self._send(lm, request, signature, refresh).message.parts[0]
+        if not isinstance(answer, DataPart):
+            raise BadReply(signature, "", "it holds no answers")
         outputs = dict(answer.value)
         if "decision" in fields and fields["decision"].get("type") != "boolean":
             outputs["decision"] = "ACT" if outputs["decision"] else "ABSTAIN"
