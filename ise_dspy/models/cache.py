@@ -23,6 +23,7 @@ from ise_dspy import files
 from ise_dspy.errors import InputError
 from ise_dspy.models.tolerance import ModelWarning
 from ise_dspy.models.vendored import response_from_dict, response_to_dict
+from ise_dspy.models.waiting import blocking
 
 DEFAULT_MEGABYTES = 2000
 FOLDERS = 256  # Hashes fill them evenly, so each keeps to its share of the limit and nothing counts the whole.
@@ -40,9 +41,9 @@ class CacheUse:
 
 def forget(user: str) -> int:
     """Remove every reply that was cached or replayed for a user, and return how many there were."""
-    mark, replies = _mark_of(user), 0
+    root, mark, replies = files.home() / "replies", _mark_of(user), 0
     try:
-        for folder in Path(files.home(), "replies").glob("??"):
+        for folder in filter(Path.is_dir, root.iterdir()) if root.is_dir() else ():
             paths = list(folder.iterdir())
             digests = {path.stem for path in paths if path.suffix == mark}
             theirs = [path for path in paths if path.name.partition(".")[0] in digests]
@@ -103,7 +104,7 @@ class CacheEntry:
         # Listing a folder costs more than a call, so it is done by lot, which needs no count shared between processes.
         if self._draw < TRIMS_PER_FILL * _on_disk(len(text)) / self._share:
             with suppress(OSError):  # Another process is trimming it too.
-                self._trim()
+                blocking(self._trim)
 
     def _mark(self) -> None:
         if self._use.user is not None:
@@ -112,16 +113,16 @@ class CacheEntry:
     def _trim(self) -> None:
         """A reply goes together with its marks, and with any draft that a killed process left."""
         groups = defaultdict(list)
-        for path in self.path.parent.iterdir():
-            groups[path.name.partition(".")[0]].append((path.stat(), path))
+        for entry in os.scandir(self.path.parent):
+            groups[entry.name.partition(".")[0]].append((entry.stat(), entry.name))
         free = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave space for what arrives before the next lot is drawn.
         for group in sorted(groups.values(), key=lambda group: -max(stat.st_mtime_ns for stat, _ in group)):
             free -= sum(_on_disk(stat.st_size) for stat, _ in group)
-            paths = sorted((path for _, path in group), key=lambda path: path.suffix != ".json")
-            being_written = paths[0].suffix != ".json" and group[0][0].st_mtime > time.time() - 3600
-            if free < 0 and self.path not in paths and not being_written:
-                for path in paths:
-                    path.unlink(missing_ok=True)
+            names = sorted((name for _, name in group), key=lambda name: not name.endswith(".json"))
+            being_written = not names[0].endswith(".json") and group[0][0].st_mtime > time.time() - 3600
+            if free < 0 and self.path.name not in names and not being_written:
+                for name in names:
+                    self.path.with_name(name).unlink(missing_ok=True)
 
     def _unwritable(self, cause: str | None) -> None:
         message = f"Cannot write the cache in {files.home()}: {cause}. Set ISE_HOME, or pass --no-cache."

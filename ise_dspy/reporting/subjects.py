@@ -28,7 +28,7 @@ HIDDEN_STATE = (
     "The verdict is read from the model's hidden state over its input, so the generated words barely affect it. "
     "This says nothing about which variant deliberates best."
 )
-RANKED_APART = "Cells from release 0.1 hold no scores, so each is ranked on its own development rows: {}."
+RANKED_APART = "These cells hold no scores, so each is ranked on its own development rows: {}."
 
 
 @dataclass(frozen=True)

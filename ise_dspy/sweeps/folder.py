@@ -19,9 +19,8 @@ from ise_dspy.optimise.stored import Stored
 from ise_dspy.programs import file as program_file
 from ise_dspy.sweeps.cell import Attempt, Summary
 from ise_dspy.sweeps.recipe import Comparison
-from ise_dspy.upgrade import upgrade
+from ise_dspy.upgrade import Kind, upgrade
 
-FORMAT_VERSION = 1
 MAX_BYTES = 4_000_000_000
 PREDICTIONS = {"compiled": "predictions.jsonl", "untuned": "untuned.jsonl", "tfidf": "tfidf.jsonl"}
 TABLE = "results.csv"
@@ -93,7 +92,7 @@ class Folder:
     def manifest(self) -> Manifest:
         if not (self.path / "sweep.json").is_file():
             raise InputError(f"{self.path} is not a sweep's folder: it has no sweep.json. `ise sweep` writes one.")
-        return _read(self.path / "sweep.json", Manifest)
+        return _read(self.path / "sweep.json", Manifest, "sweep")
 
     def write_manifest(self, manifest: Manifest) -> None:
         _write(self.path / "sweep.json", manifest)
@@ -120,7 +119,7 @@ class Folder:
     def results(self, entry: Entry) -> list[Stored]:
         """Of its program, or of each fold's."""
         paths = (self.path / entry.folder / name for name in _programs(len(self.summary(entry).thresholds)))
-        return [_read(path, _StoredProgram).results for path in paths]
+        return [_read(path, _StoredProgram, "program").results for path in paths]
 
     def outcomes(self, entry: Entry, name: str = "compiled", *, traces: bool = True) -> list[Outcome]:
         path = self.path / entry.folder / PREDICTIONS[name]
@@ -135,22 +134,13 @@ def _programs(folds: int) -> list[str]:
     return [_FOLD_PROGRAM.format(fold + 1) for fold in range(folds)] if folds > 1 else ["program.json"]
 
 
-def _read(path: Path, kind: type[Document]) -> Document:
+def _read(path: Path, model: type[Document], kind: Kind | None = None) -> Document:
     try:
         document = json.loads(read_text(path, max_bytes=MAX_BYTES))
     except (ValueError, RecursionError):
         raise InputError(f"{path} is not a whole JSON document. {_MEND}") from None
-    if kind is _StoredProgram:
-        document = upgrade("program", document, path)
-        del document["format_version"]
-    newest = FORMAT_VERSION
-    version = document.get("format_version") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > newest:
-        raise InputError(
-            f"{path} has format version {version}, which is newer than this release's {newest}. Upgrade ise-dspy."
-        )
     try:
-        return kind.model_validate(document)
+        return model.model_validate(upgrade(kind, document, path) if kind else document)
     except ValidationError as error:
         raise InputError(f"{path} is damaged ({first_problem(error)}). {_MEND}") from None
 

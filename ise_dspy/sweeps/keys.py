@@ -14,9 +14,23 @@ from ise_dspy.models.model import Model
 from ise_dspy.optimise.job import Job
 from ise_dspy.programs.file import Role
 
-ROW_FIELDS = ("id", "scenario", "label", "category", "group", "weight", "worked", "label_source", "chance")
+ROW_FIELDS = (
+    "id",
+    "scenario",
+    "label",
+    "category",
+    "group",
+    "weight",
+    "worked",
+    "label_source",
+    "model_label",
+    "chance",
+)
 WORDING = {"variant", "revision", "language", "policy", "max_steps", "stages"}
-OPTIONS = {*GoalOptions.model_fields, "optimiser", "require_demos", "seed", "split_seed", "hidden_states", "screen"}
+OPTIONS = {
+    *GoalOptions.model_fields,
+    *("optimiser", "require_demos", "seed", "split_seed", "hidden_states", "screen", "encoder"),
+}
 
 
 def cell_key(job: Job, state: State, rows: str) -> str:

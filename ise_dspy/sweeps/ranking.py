@@ -39,7 +39,7 @@ class _Verdicts(NamedTuple):
 
 
 class Ranking:
-    """A cell of release 0.1 holds no scores, so it keeps the F1 of its own rows, and is named in `apart`."""
+    """A cell whose program holds no scores keeps the F1 of its own rows, and is named in `apart`."""
 
     def __init__(self, folder: Folder, entries: Sequence[Entry]) -> None:
         self.folder, self.goal = folder, folder.summary(entries[0]).goal if entries else Goal()

@@ -69,7 +69,7 @@ class Standings(BaseModel):
     """`recommended` is the best cell, and not worth shipping if it is `no_better_than` a baseline.
 
     `gain` is its own over `strongest_baseline`. `cheapest_tied` is the cheapest cell shown to be within `margin` of
-    it. `ranked_apart` are cells of release 0.1, which could not be scored on the others' rows.
+    it. `ranked_apart` are cells with no stored scores, which could not be ranked on the others' rows.
 
     Under folds every row is some fold's development row, so the choice has seen them all. `nested_f1` owes nothing to
     that: it scores each fold's rows with the cell that its own development rows chose.

@@ -1,10 +1,10 @@
 """`results.csv`: a line a cell, for pandas or a spreadsheet."""
 
-import csv
-import io
-import re
+from pathlib import Path
 from typing import Any
 
+from ise_dspy.data.writing import encoded
+from ise_dspy.sweeps.folder import TABLE
 from ise_dspy.sweeps.standings import CellStanding, Standings
 
 _NAMING = ("name", "model", "variant", "optimiser", "seed", "status")
@@ -12,15 +12,10 @@ _COUNTS = ("rows", "tp", "fp", "fn", "tn", "bad_replies")
 _RATES = ("f1", "precision", "recall", "fpr")
 
 
-def as_csv(standings: Standings) -> str:
-    """The byte order mark is how Excel knows that it is UTF-8."""
+def as_csv(standings: Standings) -> bytes:
     records = [_record(cell, standings) for cell in standings.cells]
-    text = io.StringIO()
-    fullest = max(records, key=len)  # A failed cell has no scores.
-    writer = csv.DictWriter(text, list(fullest))
-    writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in record.items()} for record in records)
-    return "\ufeff" + text.getvalue()
+    columns = dict.fromkeys(max(records, key=len))  # A failed cell has no scores.
+    return encoded(Path(TABLE), [columns | record for record in records])
 
 
 def _record(cell: CellStanding, standings: Standings) -> dict[str, Any]:
@@ -35,8 +30,3 @@ def _record(cell: CellStanding, standings: Standings) -> dict[str, Any]:
         record |= {f"latency_{name}": getattr(test.latency, name, None) for name in ("median", "p95")}
     record |= {"folder": cell.folder, "error": cell.error, "screen": cell.screen}
     return record | {"breaks_goal": bool(cell.breaks), "untuned_fpr": cell.untuned_fpr}
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@＝＋－＠]", value) else value

@@ -6,17 +6,17 @@ from typing import Any, Literal
 from ise_dspy.errors import InputError
 from ise_dspy.upgrade import program
 
-Kind = Literal["program"]
+Kind = Literal["program", "sweep"]
 Step = Callable[[dict[str, Any]], None]
 
 # For each kind of document, the step that takes each format version to the next. A step edits plain data in place.
-STEPS: Mapping[Kind, Mapping[int, Step]] = {"program": program.STEPS}
+STEPS: Mapping[Kind, Mapping[int, Step]] = {"program": program.STEPS, "sweep": {}}
 
 
 def upgrade(kind: Kind, document: Any, name: object) -> dict[str, Any]:
     """`document` is parsed JSON, and may be changed. `name` is what an error calls it, such as its path."""
     steps = STEPS[kind]
-    version, newest = document.get("format_version") if isinstance(document, dict) else None, max(steps) + 1
+    version, newest = document.get("format_version") if isinstance(document, dict) else None, len(steps) + 1
     if type(version) is not int or version < 1:
         raise InputError(f"{name} is not a {kind} file: it has no format_version. Is it the right file?")
     if version > newest:

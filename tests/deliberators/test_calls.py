@@ -3,6 +3,7 @@
 import json
 import re
 
+import dspy
 import pytest
 
 import ise_dspy as ise
@@ -168,3 +169,13 @@ def test_only_the_first_look_goes_to_the_gate_model(serve):
     assert (gate.count, target.count) == (1, 0)
     program.decide("A close call.")
     assert (gate.count, target.count) == (2, 4)
+
+
+def test_a_demo_that_is_edited_in_place_is_rendered_anew(serve):
+    server = serve()
+    program = ise.load("direct", **server.options)
+    program.module.decide.demos = [demo := dspy.Example(scenario="First.", decision="ACT", probability=0.9)]
+    program.decide("Rain.")
+    demo.scenario = "Second."
+    program.decide("Rain.")
+    assert ["Second." in str(body) for body in server.requests] == [False, True]

@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import dspy
 import pytest
@@ -12,6 +14,8 @@ import ise_dspy as ise
 from ise_dspy.deliberators.stages.adapter import BadReply
 from ise_dspy.errors import InputError
 from ise_dspy.models.cache import CacheEntry, CacheUse, forget
+from ise_dspy.models.meter import Meter
+from ise_dspy.models.options import LimitOptions
 from tests.models.calls import VERDICT, echo, in_threads, metered, rows
 from tests.simulated.replies import in_turn
 from tests.simulated.server import Server
@@ -69,6 +73,13 @@ def test_a_damaged_reply_is_asked_for_again(isolated_home, damage):
         path.write_bytes(damage)
         assert model("hello") == ["hello"]
     assert server.count == 2 and json.loads(path.read_bytes())["finish_reason"] == "stop"
+
+
+def test_a_reply_that_an_earlier_release_paid_for_is_still_found(isolated_home):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "cache-v1", isolated_home)
+    sends_nothing = Meter(LimitOptions(max_calls=0))
+    model = ise.connect("openai/simulated", api_base="http://127.0.0.1:8000/v1").bound(sends_nothing)
+    assert model("Is rain due?") == ['{"decision": "ACT", "probability": 0.85}']
 
 
 def test_no_cache_writes_nothing(isolated_home):

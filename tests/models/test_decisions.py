@@ -71,6 +71,15 @@ def test_it_compiles_alone_and_searches_with_a_teacher(server, serve, tmp_path):
         ise.export(tmp_path / "p.json", tmp_path / "out", format="prompts")
 
 
+def test_its_module_also_runs_on_dspys_own_client(server, monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    server.probability = lambda state, question: 0.2
+    lm = dspy.LM(JEV, api_base=server.url.removesuffix("/v1"), api_key="none", cache=False)
+    with dspy.context(lm=lm):
+        verdict = ise.load("direct").module(scenario="Rain.")
+    assert (verdict.decision, verdict.probability) == ("ABSTAIN", 0.2)
+
+
 def test_it_labels_within_the_caps(server, sim_file, tmp_path):
     data = sim_file([{"scenario": row["scenario"]} for row in scenarios("exception", 12)])
     with pytest.raises(ise.BudgetError):

@@ -1,14 +1,23 @@
 """A sweep can be stopped, failed, repeated and added to, and never pays twice."""
 
+import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.data.options import DataOptions
+from ise_dspy.optimise.options import Options
+from ise_dspy.programs.program import ProgramOptions
+from ise_dspy.sweeps import keys
+from ise_dspy.sweeps.folder import Folder
+from ise_dspy.sweeps.result import result_of
 from tests.simulated.server import Fault
 
 
@@ -90,3 +99,21 @@ def test_only_a_cell_whose_wording_has_changed_runs_again(serve, recipe, tmp_pat
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/cot.yaml").write_text("outputs: {reasoning: Why.}")
     assert ise.sweep(path, out, signatures=tmp_path / "mine").usage.calls == 40
+
+
+def test_every_option_is_in_a_cells_key_or_reaches_it_through_the_models_wording_rows_or_optimiser():
+    indirect = {*ProgramOptions.model_fields, *DataOptions.model_fields, "effort", "optimiser_settings"}
+    assert {name for name in Options.model_fields if not name.startswith("teacher")} <= keys.OPTIONS | indirect
+
+
+@pytest.mark.parametrize("name", ["sweep-v1", "sweep-v1-scores"])
+def test_a_stored_folder_opens_whole_reports_and_can_be_added_to(name, serve, recipe, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / name, tmp_path / "out")
+    with (folder / "results.csv").open(encoding="utf-8-sig") as table:
+        written = {row["name"]: float(row["f1"]) for row in csv.DictReader(table)}
+    result = result_of(Folder(folder))
+    assert {cell.name: cell.test.f1 for cell in result.cells} == pytest.approx(written)
+    assert result.recommended in ise.report(folder, tmp_path / "page.html").read_text("utf-8")
+
+    assert ise.sweep(recipe(serve(), variants="direct"), folder).cells[0].status == "done"
+    assert all(ise.load(folder / cell.folder / "program.json").results for cell in result.cells)

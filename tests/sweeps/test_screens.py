@@ -66,7 +66,7 @@ def test_a_folds_screen_never_learns_from_its_test_groups(serve, recipe, sim_fil
     plan = planned(recipe(serve(), variants="direct", screen=True, limit=40, folds=3, group_column="user"))
     everywhere = {row.group for division in plan.divisions for row in division.spare}
     for division in plan.divisions:
-        spare = {row.group for row in plan.cells[0].job(division).spare}
+        spare = {row.group for row in plan.cells[0].job(division).data.spare}
         tested = {row.group for row in division.test}
         assert spare and tested & everywhere and not tested & spare
 
