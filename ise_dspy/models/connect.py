@@ -157,7 +157,7 @@ def _api_version(provider: Provider, given: Any) -> str | None:
 def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:
     prefix, slash, rest = name.partition("/")
     if not slash and (from_dspy or name.startswith(JEV)):
-        return provider_of_bare(name), name
+        return provider_of_bare(name), name.removeprefix(f"{DECISIONS}:")
     if "://" in name:
         raise InputError("A model's name is not an address. Use --model openai/NAME with --api-base ADDRESS.")
     if not (prefix and rest.strip() and name.isprintable()):

@@ -154,7 +154,7 @@ _ALIASES = {
 
 def provider_of_bare(name: str) -> str:
     """The provider that DSPy assumes for a name with no prefix."""
-    return DECISIONS if name.startswith(JEV) else "openai"
+    return DECISIONS if name.startswith((JEV, f"{DECISIONS}:")) else "openai"
 
 
 def provider_named(prefix: str) -> Provider:

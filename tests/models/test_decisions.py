@@ -36,7 +36,7 @@ def server(monkeypatch):
     assert hosts <= {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("name", [JEV, "jev-latest", "typesafe/mine", dspy.LM("jev-latest")], ids=str)
+@pytest.mark.parametrize("name", [JEV, "jev-latest", "typesafe/mine", dspy.LM("jev-latest"), dspy.LM("typesafe:mine")])
 def test_it_decides_by_any_name_with_the_scenario_apart_from_the_policy(server, name):
     server.probability = lambda state, question: 0.83
     program = ise.load("direct", model=name, api_base=server.url, policy="No jokes.")
@@ -74,7 +74,7 @@ def test_it_compiles_alone_and_searches_with_a_teacher(server, serve, tmp_path):
 def test_its_module_also_runs_on_dspys_own_client(server, monkeypatch):
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     server.probability = lambda state, question: 0.2
-    lm = dspy.LM(JEV, api_base=server.url.removesuffix("/v1"), api_key="none", cache=False)
+    lm = dspy.LM("jev-latest", api_base=server.url.removesuffix("/v1"), api_key="none", cache=False)
     with dspy.context(lm=lm):
         verdict = ise.load("direct").module(scenario="Rain.")
     assert (verdict.decision, verdict.probability) == ("ABSTAIN", 0.2)
