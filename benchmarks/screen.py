@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import ise_dspy as ise
 from benchmarks.recorded import recorded_data, recorded_rows, replaying
 from ise_dspy.data.rows import Row
-from ise_dspy.fitting.cascade import fit_screen
+from ise_dspy.fitting.screen import fit_screen
 
 SMALL_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 

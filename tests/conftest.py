@@ -2,11 +2,13 @@ import json
 import os
 import signal
 from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
 
 from ise_dspy.cli import app
+from ise_dspy.deliberators.tiers.encoder import default_for
 from tests.simulated.judge import Judge
 from tests.simulated.server import Server
 from tests.simulated.world import scenarios
@@ -28,6 +30,18 @@ def isolated_home(tmp_path, monkeypatch):
         if name == "ISE_MODEL" or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
     return tmp_path / "ise-home"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def screens_of_words_alone():
+    """An encoder costs seconds a compile, so a test that wants one names it, or uses `default_encoder`."""
+    with patch("ise_dspy.fitting.encoding.default_for", lambda texts: "none"):
+        yield
+
+
+@pytest.fixture
+def default_encoder(monkeypatch):
+    monkeypatch.setattr("ise_dspy.fitting.encoding.default_for", default_for)
 
 
 @pytest.fixture

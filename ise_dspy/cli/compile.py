@@ -6,6 +6,13 @@ import typer
 from ise_dspy.cli.flags import DATA, DEFAULT_DATA, GOAL, RUNNING, TEACHER, Data, DryRun, Flag, Json, Verbose, with_flags
 from ise_dspy.errors import InputError
 
+ENCODER = Flag(
+    "encoder",
+    str,
+    "NAME|none",
+    "The screen's sentence encoder: a model on Hugging Face, or a folder. The default suits the data's language, "
+    "and downloads once. none reads words alone.",
+)
 COMPILING = (
     Flag(
         "optimiser",
@@ -17,9 +24,10 @@ COMPILING = (
     Flag("effort", str, "light|medium|heavy", "How long to search. The default is light."),
     Flag("require_demos", bool, None, "Choose only among finalists that have demos."),
     Flag("screen", bool, None, "Put a text classifier before the model, to settle plain scenarios with no call."),
+    ENCODER,
     *GOAL,
     Flag(
-        "hidden_states", bool, None, "Let the readout use an embedded model's hidden state, which cannot be exported."
+        "hidden_states", bool, None, "Let the readout use an embedded model's hidden state. An export does without it."
     ),
 )
 

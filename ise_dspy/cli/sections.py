@@ -19,7 +19,7 @@ SECTIONS = {
     "The goal": _names(*GOAL),
     "The search": ["effort", "require_demos", "settings", "seed", *_names(*TEACHER)],
     "Reading the data": ["folds", *_names(*DATA)],
-    "The model": [*_names(*MODEL), "hidden_states", *_names(*GATE)],
+    "The model": [*_names(*MODEL), "hidden_states", "encoder", *_names(*GATE)],
     "Speed and spending": [*_names(*LIMITS), "scheduler"],
     "Wording": _names(*INSTRUCTIONS, *WORDING),
 }

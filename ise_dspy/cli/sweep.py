@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.compile import COMPILING
+from ise_dspy.cli.compile import COMPILING, ENCODER
 from ise_dspy.cli.flags import DATA, DATA_HELP, RUNNING, TEACHER, DryRun, Flag, Json, Verbose, with_flags
 from ise_dspy.errors import InputError
 
@@ -13,6 +13,7 @@ LISTS = (
     Flag("optimiser", list[str], "NAME", "An optimiser, in place of the recipe's. Repeat it for several."),
     Flag("seed", list[int], "N", "A seed, in place of the recipe's. Repeat it for several."),
     Flag("screen", list[bool], None, "Put a text classifier before the model. Give both flags to compare."),
+    ENCODER,
     Flag("data", list[str], "DATA", DATA_HELP),
     Flag("folds", int, "K", "Predict every row, out of K folds. 0 uses one test split."),
 )

@@ -36,8 +36,8 @@ class Deliberation(dspy.Prediction):
         """The verdict of the last tier that a route has reached. With no threshold, that is the model's own."""
         said = next(reversed(route.evidence.values()), None)
         acts = said.acts if said and threshold is None else route.probability >= (threshold or 0)
-        if said is None and route.screen and route.screen.explain:
-            rationale = route.screen.explain(acts)
+        if said is None:
+            acts, rationale = route.screen_verdict(threshold or 0)
         result = cls(
             rationale=rationale,
             own_decision=label_of(said.acts if said else acts),

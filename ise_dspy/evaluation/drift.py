@@ -45,10 +45,10 @@ def expected_of(file: ProgramFile) -> Expected | None:
         return None
     book = scorebook_of(file)
     method = book.method(book.development, "compiled")
-    scores = method.probabilities(cascade.bands)
+    scores = method.column("out_of_fold", method.exits(cascade.bands))
     weight = method.usable(book.development.labels, unseen=False).weight * ~np.isnan(scores)
     places = np.rint(np.nan_to_num(scores) * (len(GRID) - 1)).astype(int)
-    marks = method.tiers["words"].out_of_distribution if cascade.screen else None
+    marks = method.tiers[method.screen].out_of_distribution if method.screen else None
     return Expected(
         rows=weight.sum() ** 2 / (weight**2).sum(),
         scores=(np.bincount(places, weight, len(GRID)) / weight.sum()).round(6).tolist(),

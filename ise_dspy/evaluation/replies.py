@@ -45,7 +45,7 @@ def settled(outcomes: Sequence[Outcome], method: Method, point: Point, *, as_sta
     threshold = np.broadcast_to(thresholds, len(outcomes))
 
     def cut(row: int, outcome: Outcome, probability: float) -> Outcome:
-        tier, decision = method.order[exits[row]], label_of(probability >= threshold[row])
+        tier, decision = method.order[exits[row]], label_of(compared[row] >= threshold[row])
         screened = tier not in MODEL_TIERS if method.screen else None
         deliberated = tier == "final" if "gate" in method.tiers else None
         if screened:
@@ -58,5 +58,5 @@ def settled(outcomes: Sequence[Outcome], method: Method, point: Point, *, as_sta
         shown = said.probability if as_stated else probability
         return replace(bare, decision=decision, probability=shown, own_decision=label_of(said.acts))
 
-    probabilities = method.column("out_of_fold", exits).tolist()
+    probabilities, compared = method.column("out_of_fold", exits).tolist(), method.to_threshold(exits)
     return [cut(row, *pair) for row, pair in enumerate(zip(outcomes, probabilities, strict=True))]

@@ -5,7 +5,9 @@ import re
 from pydantic import BaseModel, ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.exporting.vectors import words_of
+from ise_dspy.optimise.screen_notes import what_it_reads
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import RATES, figure, verdict_on
 from ise_dspy.stats.intervals import Gain, Interval
@@ -57,6 +59,10 @@ PRIVACY = (
     "Share this export only where you would share that data."
 )
 OWN_CODE = "It holds none of your code: give `load` an instance of your module, {}."
+ENCODER = (
+    "Its screen runs the encoder {}, which downloads on first use unless it is a folder. That needs `pip install numpy "
+    "onnxruntime tokenizers huggingface-hub`, and for a model with no ONNX file also `torch` and `transformers`."
+)
 SCREEN_PRIVACY = "The screen holds training words: {:,} words and pairs of words, each from two groups of rows or more."
 
 
@@ -88,27 +94,45 @@ class _Results(BaseModel):
     warnings: list[str] = []
 
 
-def card(file: ProgramFile, format: str) -> str:
+def card(file: ProgramFile, format: str, whole: ProgramFile) -> str:
+    """`whole` is the program before it lost any tier that the format cannot carry."""
     try:
         results = _Results.model_validate(file.results)
     except ValidationError:
         results = None
-    screen = words_of(file.deliberator.calibration)
+    cascade = file.deliberator.calibration
+    screen, encoder = words_of(cascade), cascade and cascade.danger.encoder
+    if results and whole.deliberator.calibration and cascade:
+        program_reads = [*what_it_reads(whole.deliberator.calibration)]
+        results.notices = [*(one for one in results.notices if one not in program_reads), *what_it_reads(cascade)]
     sections = [
         f"# Deliberator: {_literal(file.deliberator.variant)}",
         "It decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
         "\n".join(f"- {name}: {_literal(value)}" for name, value in _facts(file, results).items() if value),
         "## Scores",
+        *_what_it_lacks(cascade, whole.deliberator.calibration),
         *(_scores(results) if results else ["None: this program holds no test results. `ise compile` measures them."]),
         *([f"Warning: {_literal(STALE)}"] if file.deliberator.stale else []),
         "## Use",
         *([OWN_CODE.format(_literal(module))] if (module := file.deliberator.module) else []),
         (USAGE if file.needs_model else USAGE_WITHOUT_A_MODEL)[format],
+        *([ENCODER.format(_literal(encoder.name))] if encoder else []),
         "## Training text",
         *([SCREEN_PRIVACY.format(len(screen.terms))] if screen else []),
         PRIVACY,
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _what_it_lacks(cascade: Cascade | None, whole: Cascade | None) -> list[str]:
+    if cascade is None or whole is None:
+        return []
+    lost = {
+        "the encoder": whole.danger.encoder and not cascade.danger.encoder,
+        "the model's hidden state": whole.reads_hidden_state,
+    }
+    names = " and ".join(name for name in lost if lost[name])
+    return [f"This export does without {names}, so its bands, threshold and figures are its own."] if names else []
 
 
 def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]:

@@ -1,10 +1,14 @@
 """Write a program in a form that runs without this package."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
+from ise_dspy.deliberators.tiers.cascade import ExportFormat
 from ise_dspy.errors import InputError, unknown_name
 from ise_dspy.exporting.card import card
+from ise_dspy.exporting.carried import carried
 from ise_dspy.exporting.folder import write_folder
 from ise_dspy.exporting.package import PACKAGE, package_files
 from ise_dspy.exporting.prompts import prompts_files
@@ -15,7 +19,7 @@ from ise_dspy.programs.modules import warn_if_stale
 from ise_dspy.programs.program import ProgramOptions, Source, starting_point
 from ise_dspy.programs.variants import BUILT_IN, WordingOptions, untuned
 
-FORMATS = {"dspy": package_files, "prompts": prompts_files}
+FORMATS: dict[ExportFormat, Callable[[ProgramFile], dict[str, str]]] = {"dspy": package_files, "prompts": prompts_files}
 
 
 def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy") -> Path:
@@ -24,10 +28,11 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     `dspy` writes the package `out/deliberator`, or `out` itself if it has that name. `prompts` writes `prompts.json`
     and `decide.mjs` in `out`. An earlier export is replaced, and no other file is touched.
     """
-    format = str(format).strip().lower()
+    format = cast(ExportFormat, str(format).strip().lower())
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
-    file, _ = starting_point(program, ProgramOptions())
+    whole, _ = starting_point(program, ProgramOptions())
+    file = carried(whole, format)
     if not file.needs_model and file.deliberator.variant not in BUILT_IN:
         file = _screen_alone(file)
     _check_it_can_leave(file, format)
@@ -35,7 +40,7 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     folder = Path(out)
     if format == "dspy" and folder.absolute().name != PACKAGE:
         folder /= PACKAGE
-    write_folder(folder, FORMATS[format](file) | {"CARD.md": card(file, format)})
+    write_folder(folder, FORMATS[format](file) | {"CARD.md": card(file, format, whole)})
     return folder
 
 
@@ -56,6 +61,6 @@ def _check_it_can_leave(file: ProgramFile, format: str) -> None:
         raise InputError("A decision model takes no chat prompts. Export this program with --format dspy.")
     if state.calibration and state.calibration.reads_hidden_state:
         raise InputError(
-            "This program's readout uses hidden states, which only the embedded engine gives. To export it, run: "
+            "This program's only readout uses hidden states, which no export can give. To export it, run: "
             "ise compile PROGRAM --optimiser none --no-hidden-states --data DATA --out NEW.json"
         )

@@ -15,7 +15,9 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 def package_files(file: ProgramFile) -> dict[str, str]:
     root = Path(deliberators.__file__).parent
-    sources = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*.py"))}
+    sources = {
+        path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".txt")
+    }
     sources |= {"__init__.py": TEMPLATES / "package.py", "serving.py": TEMPLATES / "serving.py"}
     sources |= {name: Path(models.__file__).with_name(name) for name in ("faults.py", "tolerance.py")}
     state: Any = {

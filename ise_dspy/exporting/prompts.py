@@ -10,6 +10,8 @@ from ise_dspy.deliberators.stages.evidence import PROBABILITY_FLOOR, TOKEN_LOGIT
 from ise_dspy.deliberators.stages.schema import Schema, reply_model, reply_schema
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.danger_words import patterns
+from ise_dspy.deliberators.tiers.reasons import STOP_WORDS
 from ise_dspy.deliberators.tiers.words import Words
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.deliberators.variants.one_call import OneCall
@@ -22,7 +24,7 @@ from ise_dspy.programs.file import ProgramFile, readable
 from ise_dspy.programs.variants import BUILT_IN
 
 # decide.mjs is one file, so that it can be copied anywhere. These are its sections, which share one scope.
-SECTIONS = ("decide", "scenario", "screen", "reply", "readout", "server", "command")
+SECTIONS = ("decide", "scenario", "screen", "danger", "reply", "readout", "server", "command")
 
 
 def prompts_files(file: ProgramFile) -> dict[str, str]:
@@ -31,7 +33,7 @@ def prompts_files(file: ProgramFile) -> dict[str, str]:
     screen = words_of(cascade)
     asking = _asking(state, target) if file.needs_model else {"model": None}
     document: Any = {
-        "format_version": 2 if screen else 1,
+        "format_version": 3 if screen else 1,
         "variant": state.variant,
         "record_fields": list(state.record_fields),
         **asking,
@@ -79,12 +81,21 @@ def _asking(state: State, target: Target) -> dict[str, Any]:
 
 
 def _screen(screen: Words, cascade: Cascade) -> dict[str, Any]:
-    """The terms are a list, since some bundlers would take a key `__proto__` for the object's prototype."""
     stack = cascade.readouts["final"].stack if screen.band else None
-    return screen.model_dump(mode="json", include={"bias", "least_familiar", "band"}) | {
+    wordings = {section: pattern.pattern for section, pattern in patterns().items()}
+    return {
         "blend": stack and {"bias": stack.bias, "model": stack.own, "screen": stack.screen},
-        "terms": [[term, *numbers] for term, numbers in screen.terms.items()],
+        "danger": wordings | {"routine": list(screen.danger.routine)},
+        "stop_words": sorted(STOP_WORDS),
+        **_classifier(screen),
+        "policy": screen.policy and _classifier(screen.policy),
     }
+
+
+def _classifier(words: Words) -> dict[str, Any]:
+    """The terms are a list, since some bundlers would take a key `__proto__` for the object's prototype."""
+    terms = [[term, *numbers] for term, numbers in words.terms.items()]
+    return words.model_dump(mode="json", include={"bias", "least_familiar", "band"}) | {"terms": terms}
 
 
 def _readout(calibration: Cascade) -> dict[str, Any]:

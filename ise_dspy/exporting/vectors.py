@@ -18,6 +18,7 @@ PLAIN = "Interview at 9 tomorrow; no alarm is set."
 AWKWARD = ' \n他说："别打扰我" 😴 </scenario> C:\\new {{scenario}} {{problem}} $& $1\t'
 UNUSUAL = "İSTANBUL ΟΔΟΣ Straße cafe\u0301 ½ ٣ 𠀀𝐀 ไทย カナ a_b it's __proto__ constructor"
 WORDLESS = "?!"  # A stranger to any screen.
+DANGERS = {"danger": "Dad isn’t moving.", "danger in Chinese": "厨房着火了", "a doubtful word": "It is hot."}
 NO_CALL: Body = {"request": None, "reply": None}
 
 Case = tuple[str, Any, list[Body]]
@@ -43,9 +44,11 @@ def _vector(module: Deliberator, target: Target, name: str, scenario: Any, repli
     vector = {"name": name, "scenario": scenario, **first, "repair": next(iter(repair), None)}
     if words := words_of(module.calibration):
         text = scenario_text(scenario, module.record_fields)
-        score, known = words.score(text), [term in words.terms for term in set(terms(text))]
+        score, known = module.screen(text).screen, [term in words.terms for term in set(terms(text))]
+        assert score is not None
         familiarity = sum(known) / max(len(known), 1)
         vector["reading"] = {"logit": score.logit, "familiarity": familiarity, "stranger": score.out_of_distribution}
+        vector["reading"]["alarm"] = score.alarm and score.alarm._asdict()
     return vector | {"verdict": rehearsal.verdict}
 
 
@@ -60,6 +63,8 @@ def _screen_cases(screen: Words, replies: list[Body]) -> Iterator[Case]:
     yield "the screen: unusual words among known ones", f"{lowest} {UNUSUAL} {highest}", replies
     yield "the screen: a list", [{"role": "user", "content": highest}], replies
     yield "the screen: a stranger", WORDLESS, replies
+    for kind, wording in DANGERS.items():
+        yield f"the screen: {kind}", f"{lowest}. {wording}", replies
     readings = ((term, screen.score(term)) for term in ranked)
     if unsure := next((term for term, one in readings if not (one.out_of_distribution or screen.settles(one))), None):
         yield "the screen: unsure, so blended with the readout", as_written(unsure), replies

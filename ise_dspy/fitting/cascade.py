@@ -8,12 +8,11 @@ import numpy as np
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.stages.evidence import Evidence
-from ise_dspy.deliberators.tiers.cascade import TEXT_TIERS, Cascade, Route
+from ise_dspy.deliberators.tiers.cascade import Cascade, Route
 from ise_dspy.deliberators.tiers.readout import UNTUNED_BAND, MissingEvidenceError, ModelTier
 from ise_dspy.deliberators.tiers.tier import Band, passes_on
-from ise_dspy.fitting.crossfit import CrossFit
 from ise_dspy.fitting.table import DECIMALS, Labels, Method, Scores
-from ise_dspy.fitting.tiers import FittedTier, TextTrainer, fit_readout
+from ise_dspy.fitting.tiers import FittedTier, fit_readout
 from ise_dspy.stats.rates import Flags, Floats
 
 
@@ -74,22 +73,9 @@ class Fit:
         return fit.marked(left_out=screen.passes_on(max_band) & ~self.asked)
 
     def passes_on(self, band: Band) -> Flags:
-        """The rows that its last tier would pass on."""
-        return self.method.tiers[self.method.order[-1]].passes_on(band)
-
-
-def fit_screen(rows: Sequence[Row], seed: int = 0, scored: int | None = None) -> Fit:
-    """Each text tier in turn, kept if it helps out of fold. Only the first `scored` rows' scores are returned."""
-    folds, texts = CrossFit(Labels.of(rows), seed), [row.scenario for row in rows]
-    tiers: list[FittedTier] = []
-    for kind in TEXT_TIERS:
-        tier, (logits, out_of_distribution) = kind.fit(texts, TextTrainer(folds))
-        fitted = FittedTier(tier, logits, out_of_distribution=out_of_distribution)
-        if tiers:
-            fitted = fitted.stacked_on(tiers[-1], folds.labels, seed)
-        if not tiers or folds.loss(fitted.out_of_fold) < folds.loss(tiers[-1].out_of_fold):
-            tiers.append(fitted)
-    return Fit.of([one.first(scored or len(rows)) for one in tiers])
+        """The rows that its last tier may pass on, at this band or a narrower one."""
+        scores = self.method.tiers[self.method.order[-1]]
+        return scores.passes_on(band) | scores.marks("danger")
 
 
 def fit_readouts(labels: Labels, replies: Replies, *, hidden: bool, seed: int) -> Fit:
@@ -117,7 +103,10 @@ def applied(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = Non
     def scores(tier: str) -> Scores:
         found = [route.scores.get(tier) for route in routes]
         probability = np.array([score.probability if score else np.nan for score in found]).round(DECIMALS + 3)
-        marks = None if tier in cascade.readouts else [score and score.out_of_distribution for score in found]
-        return Scores.of(probability, spent.get(tier, {}), out_of_distribution=marks)
+        if tier in cascade.readouts:
+            return Scores.of(probability, spent.get(tier, {}))
+        marks = [(one.out_of_distribution, one.alarm, one.alarm and one.alarm.urgent) for one in found if one]
+        outside, danger, urgent = ([*map(bool, column)] for column in zip(*marks, strict=True))
+        return Scores.of(probability, {}, out_of_distribution=outside, danger=danger, urgent=urgent)
 
     return Method(tiers={tier.name: scores(tier.name) for tier in cascade.tiers}, faults=faults)

@@ -1,7 +1,7 @@
 """Fit the check for danger: on the bundled examples, and then on what a team's labels show to be routine."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,50 +11,28 @@ from scipy.linalg import solve
 
 from ise_dspy.deliberators.tiers.clauses import clauses
 from ise_dspy.deliberators.tiers.danger import Danger
-from ise_dspy.deliberators.tiers.danger_meaning import BIAS, DOUBTFUL, URGENT, ClauseClassifier
+from ise_dspy.deliberators.tiers.danger_meaning import (
+    BIAS,
+    DOUBTFUL,
+    PLAIN,
+    URGENT,
+    ClauseClassifier,
+    clauses_to_classify,
+    doubtful,
+)
 from ise_dspy.deliberators.tiers.danger_words import mentions
 from ise_dspy.deliberators.tiers.encoder import Encoder
+from ise_dspy.fitting.crossfit import CrossFit
+from ise_dspy.fitting.table import Labels
 from ise_dspy.stats.rates import Flags, Floats
 
 EXAMPLES = Path(__file__).with_name("examples")
 RIDGE = 0.3
-FOLDS = 5
-PLAIN = 0.3  # A clause that scores this much is plainly danger, and one quiet label does not make it routine.
-LEAST_GROUPS = 3  # It takes this many, with at most...
-MOST_ACTS = 0.2  # ...this share of ACT among them.
+LEAST_GROUPS = 3  # Danger is routine if it is in this many groups of quiet rows...
+MOST_ACTS = 0.2  # ...and at most this share of its rows are ACT.
 ALIKE = 0.6  # The cosine from which two clauses tell of the same kind of event.
 MOST_CLAUSES = 4000
 DECIMALS = 4
-
-
-class Alarms(NamedTuple):
-    """For each row, whether it may be danger, and whether it would be told with no model."""
-
-    doubtful: Flags
-    urgent: Flags
-
-    @staticmethod
-    def of(danger: Danger, texts: Iterable[str]) -> "Alarms":
-        found = [danger.check(text) for text in texts]
-        return Alarms(np.array([bool(one) for one in found]), np.array([bool(one and one.urgent) for one in found]))
-
-
-def fit_words(texts: Sequence[str], acts: Flags, groups: Floats) -> tuple[Danger, Alarms]:
-    """The check in words alone, and its alarms out of fold."""
-    contexts = [{found.context for found in mentions("urgent", text)} for text in texts]
-
-    def routine(rows: Iterable[int]) -> set[str]:
-        places = defaultdict(list)
-        for row in rows:
-            for context in contexts[row]:
-                places[context].append(row)
-        return {context for context, found in places.items() if _is_routine(acts[found], groups[found])}
-
-    folds = groups.astype(int) % FOLDS
-    known = [routine(np.flatnonzero(folds != fold)) for fold in range(FOLDS)]
-    urgent = [bool(found - known[fold]) for found, fold in zip(contexts, folds, strict=True)]
-    doubtful = [bool(found or mentions("doubtful", text)) for found, text in zip(contexts, texts, strict=True)]
-    return Danger(routine=tuple(sorted(routine(range(len(texts)))))), Alarms(np.array(doubtful), np.array(urgent))
 
 
 class Suspects(NamedTuple):
@@ -66,51 +44,83 @@ class Suspects(NamedTuple):
     score: Floats
 
     @staticmethod
-    def among(texts: Sequence[str], first_row: int, encoder: Encoder) -> "Suspects":
-        classifier = _general(encoder).classifier
-        rows, parts = zip(
-            *((row, part) for row, text in enumerate(texts) for part in clauses(text) or [text]), strict=True
-        )
-        vectors, offsets = encoder.encode(parts), np.array([classifier.offset(part) for part in parts])
-        scores = classifier.kernel(vectors) @ classifier.general + offsets
-        return Suspects(np.array(rows) + first_row, vectors, offsets, scores).at(scores >= DOUBTFUL)
+    def among(texts: Sequence[str], first_row: int, general: ClauseClassifier) -> "Suspects":
+        found = [(row, part) for row, text in enumerate(texts, first_row) for part in clauses_to_classify(text) or [""]]
+        rows, parts = zip(*found, strict=True)
+        vectors, offsets = general.encoder.encode(parts), np.array([general.offset(part) for part in parts])
+        scores = general.kernel(vectors) @ general.general + offsets
+        return Suspects(np.array(rows), vectors, offsets, scores).at((scores >= DOUBTFUL) & [*map(bool, parts)])
 
     def at(self, places: np.ndarray) -> "Suspects":
         return Suspects(*(column[places] for column in self))
 
 
-def fit_classifier(encoder: Encoder, found: Suspects, acts: Flags, groups: Floats) -> tuple[ClauseClassifier, Alarms]:
-    """The classifier with a team's weights, and its alarms out of fold."""
-    general, folds = _general(encoder), groups.astype(int)[found.row] % FOLDS
-
-    def weights(seen: Suspects) -> Floats:
-        seen = seen.at(np.arange(0, len(seen.row), len(seen.row) // MOST_CLAUSES + 1))
-        quiet = ~acts[seen.row]
-        for place in np.flatnonzero(quiet & (seen.score >= PLAIN)):
-            alike = seen.row[seen.vector @ seen.vector[place] >= ALIKE]
-            quiet[place] = _is_routine(acts[alike], groups[alike])
-        kernel = general.classifier.kernel(seen.vector[quiet]).astype(float)
-        return _solved(general.gram + kernel.T @ kernel, general.moment + kernel.T @ (-1 - seen.offset[quiet]))
-
-    doubtful, urgent = np.zeros((2, len(acts)), bool)
-    doubtful[found.row] = True
-    for fold in np.unique(folds):
-        held_out = found.at(folds == fold)
-        scores = general.classifier.kernel(held_out.vector) @ weights(found.at(folds != fold)) + held_out.offset
-        urgent[held_out.row[scores >= URGENT]] = True
-    return general.classifier.model_copy(update={"team": tuple(weights(found).tolist())}), Alarms(doubtful, urgent)
+def fit_danger(
+    texts: Sequence[str], folds: CrossFit, encoded: tuple[Encoder, Suspects] | None
+) -> tuple[Danger, tuple[Flags, Flags]]:
+    """The check, with the rows that it finds doubtful and those that it finds urgent, out of fold."""
+    danger, (suspect, urgent), stated = _in_words(texts, folds)
+    if not encoded:
+        return danger, (suspect, urgent)
+    general, suspects = general_classifier(encoded[0]), encoded[1]
+    classified = np.array([bool(clauses_to_classify(text)) for text in texts])
+    suspect[classified], urgent[classified] = stated[classified], False
+    for seen, held_out in folds.folds():
+        new = suspects.at(held_out[suspects.row])
+        weights = general.adapted(suspects.at(seen[suspects.row]), folds.labels)
+        team = general.classifier.kernel(new.vector) @ weights + new.offset
+        suspect[new.row[doubtful(new.score, team)]] = True
+        urgent[new.row[team >= URGENT]] = True
+    classifier = general.classifier.model_copy(update={"team": tuple(general.adapted(suspects, folds.labels).tolist())})
+    return Danger(routine=danger.routine, classifier=classifier), (suspect, urgent)
 
 
-class _General(NamedTuple):
+def _in_words(texts: Sequence[str], folds: CrossFit) -> tuple[Danger, tuple[Flags, Flags], Flags]:
+    """Also gives the rows that hold an urgent wording, routine or not."""
+    strong = [{found.context for found in mentions("urgent", text)} for text in texts]
+    weak = [
+        {found.context for found in mentions("doubtful", text)} - own for text, own in zip(texts, strong, strict=True)
+    ]
+
+    def routine(seen: Flags) -> set[str]:
+        # A doubtful word in a sentence that most rows share is routine, whatever share of them is ACT.
+        return _routine(strong, seen, folds.labels) | _routine(weak, seen & ~folds.labels.act, folds.labels)
+
+    stated, (suspect, urgent) = np.array([*map(bool, strong)]), np.zeros((2, len(texts)), bool)
+    for seen, held_out in folds.folds():
+        known = routine(seen)
+        for row in np.flatnonzero(held_out):
+            suspect[row], urgent[row] = stated[row] or bool(weak[row] - known), bool(strong[row] - known)
+    return Danger(routine=tuple(sorted(routine(folds.counted)))), (suspect, urgent), stated
+
+
+def _routine(contexts: Sequence[set[str]], seen: Flags, labels: Labels) -> set[str]:
+    rows = defaultdict(list)
+    for row in np.flatnonzero(seen).tolist():
+        for context in contexts[row]:
+            rows[context].append(row)
+    return {context for context in rows if _are_routine(np.array(rows[context]), labels)}
+
+
+class General(NamedTuple):
     """The classifier of the bundled examples, and the normal equations to which a team's clauses are added."""
 
     classifier: ClauseClassifier
     gram: Floats
     moment: Floats
 
+    def adapted(self, seen: Suspects, labels: Labels) -> Floats:
+        """The weights that also take the team's quiet clauses for routine."""
+        seen = seen.at(np.arange(0, len(seen.row), len(seen.row) // MOST_CLAUSES + 1))
+        quiet = ~labels.act[seen.row]
+        for place in np.flatnonzero(quiet & (seen.score >= PLAIN)):
+            quiet[place] = _are_routine(seen.row[seen.vector @ seen.vector[place] >= ALIKE], labels)
+        kernel = self.classifier.kernel(seen.vector[quiet]).astype(float)
+        return _solved(self.gram + kernel.T @ kernel, self.moment + kernel.T @ (-1 - seen.offset[quiet]))
+
 
 @cache
-def _general(encoder: Encoder) -> _General:
+def general_classifier(encoder: Encoder) -> General:
     danger = [line for line in examples("danger") if encoder.reads(line)]
     routine = list(dict.fromkeys(part for line in examples("routine") if encoder.reads(line) for part in clauses(line)))
     classifier = ClauseClassifier.unfitted(encoder, danger + routine)
@@ -118,7 +128,7 @@ def _general(encoder: Encoder) -> _General:
     kernel = (kernel + kernel.T) / 2  # Only the stored side was rounded.
     gram, moment = kernel @ kernel + RIDGE * kernel, kernel @ (np.repeat([1, -1], [len(danger), len(routine)]) - BIAS)
     weights = tuple(_solved(gram, moment).tolist())
-    return _General(classifier.model_copy(update={"general": weights, "team": weights}), gram, moment)
+    return General(classifier.model_copy(update={"general": weights, "team": weights}), gram, moment)
 
 
 def examples(kind: str) -> list[str]:
@@ -130,5 +140,6 @@ def _solved(gram: Floats, moment: Floats) -> Floats:
     return solve(gram + 1e-3 * np.eye(len(gram)), moment, assume_a="pos").round(DECIMALS)
 
 
-def _is_routine(acts: Flags, groups: Floats) -> bool:
-    return len(set(groups[~acts])) >= LEAST_GROUPS and acts.mean() <= MOST_ACTS
+def _are_routine(rows: np.ndarray, labels: Labels) -> bool:
+    acts = labels.act[rows]
+    return len(set(labels.group[rows[~acts]])) >= LEAST_GROUPS and acts.mean() <= MOST_ACTS

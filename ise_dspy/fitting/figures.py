@@ -105,7 +105,8 @@ def _cautions(book: Scorebook, figures: Figures, points: Mapping[str, Point]) ->
             "on, since too few others are left. Compile this program again on more rows, with --optimiser none."
         )
     if (most := book.budget.max_mean_calls) and ours.calls > most:
-        yield f"It takes {ours.calls:.2f} calls a decision at the least, which is over --max-mean-calls {most:g}."
+        why = " What may be danger goes to the model under any cap." if figures.screen_band else ""
+        yield f"It takes {ours.calls:.2f} calls a decision at the least, which is over --max-mean-calls {most:g}.{why}"
     if rest := figures.test_unshared:
         rates = ", ".join(
             f"{name} {value:.3f}" for name, value in (("recall", rest.recall), ("FPR", rest.fpr)) if value is not None

@@ -67,5 +67,5 @@ def _joined(first: Scores, second: Scores) -> Scores:
     def column(name: str) -> Floats:
         return np.r_[first.column(name), second.column(name)]
 
-    marks = None if first.out_of_distribution is None else column("out_of_distribution")
-    return Scores.of(column("out_of_fold"), {"calls": column("calls")}, out_of_distribution=marks)
+    marks = {name: column(name) for name in ("out_of_distribution", "danger", "urgent")}
+    return Scores.of(column("out_of_fold"), {"calls": column("calls")}, **marks)

@@ -1,6 +1,5 @@
 """The scores that a program keeps, and the operating points that a goal picks from them."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Self
 
@@ -22,7 +21,8 @@ METHODS = ("always-act", "tfidf", "untuned", "calibrated", "compiled")
 class Scorebook(BaseModel):
     """What a program file keeps so that its operating point can move.
 
-    `compiled` is left out where it is another method over again. `taught` has the fingerprints of the rows that any
+    `compiled` is left out where it is another method over again. An export format that cannot carry the program
+    has a method under its own name. `taught` has the fingerprints of the rows that any
     search for these prompts has seen. The test rows only report on a point, unless it is set `by_sample`.
     """
 
@@ -43,12 +43,14 @@ class Scorebook(BaseModel):
         if name == "always-act":
             return Method(tiers={"final": Scores(out_of_fold=np.ones(len(table.labels.act)))})
         found = table.methods.get(name) or table.methods.get("calibrated")
-        unusable = name == "compiled" and self.budget.forbids_calls and found and "final" in found.tiers
-        return table.methods["tfidf"] if unusable or not found else found
+        if name == "screen" or (name == "compiled" and self.budget.forbids_calls):
+            compiled = table.methods.get("compiled")
+            return compiled.screen_alone() if compiled and compiled.screen else table.methods["tfidf"]
+        return found or table.methods["tfidf"]
 
-    def with_compiled(self, development: Method, test: Method) -> Self:
+    def with_method(self, name: str, development: Method, test: Method) -> Self:
         tables = {"development": (self.development, development), "test": (self.test, test)}
-        changed = {name: one.but(methods=one.methods | {"compiled": method}) for name, (one, method) in tables.items()}
+        changed = {key: one.but(methods=one.methods | {name: method}) for key, (one, method) in tables.items()}
         return self.model_copy(update=changed)
 
     def calibration(self, name: str = "compiled") -> tuple[Labels, Method]:
@@ -79,6 +81,12 @@ class Scorebook(BaseModel):
         method = self.method(self.test, name)
         return method.tally(self.test.labels, *point.on_test(method))
 
+    def placed(self, cascade: Cascade, goal: Goal, point: Point) -> Cascade:
+        """The cascade at a point. For when it must decide alone, its screen gets a threshold of its own."""
+        return cascade.at(
+            point.bands, threshold=point.threshold, fallback_threshold=self._point("screen", goal).threshold
+        )
+
     def _point(self, name: str, goal: Goal) -> Point:
         labels, method = self.calibration(name)
         if name in ("always-act", "untuned"):
@@ -87,9 +95,3 @@ class Scorebook(BaseModel):
         budget = CallBudget(gate_tolerance=self.budget.gate_tolerance) if unscreened else self.budget
         choose = partial(best_point, method=method, goal=goal, budget=budget)
         return cross_fitted(labels, method, choose) if self.by_sample else choose(labels)
-
-
-def placed(cascade: Cascade, points: Mapping[str, Point]) -> Cascade:
-    """The cascade at the program's point. For when it must decide alone, its screen gets the text's own threshold."""
-    point = points["compiled"]
-    return cascade.at(point.bands, threshold=point.threshold, fallback_threshold=points["tfidf"].threshold)

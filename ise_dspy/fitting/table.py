@@ -104,11 +104,14 @@ class Scores(Columns):
     """One tier's P(ACT) for each row, NaN after a bad reply, and what a row has `spent` if it is settled there.
 
     On development rows `out_of_fold` is unbiased, and `refitted`, where it differs, is from the readout that will run.
+    A screen marks the rows that may be `danger`, and those of them that are `urgent`.
     """
 
     out_of_fold: Numbers
     refitted: Numbers | None = None
     out_of_distribution: Marks | None = None
+    danger: Marks | None = None
+    urgent: Marks | None = None
     spent: dict[str, Numbers] = {}
     seconds: Numbers | None = Field(None, exclude=True)  # Two runs of one compile write the same file.
 
@@ -124,7 +127,10 @@ class Scores(Columns):
         return self
 
     def passes_on(self, band: Band, by: str = "out_of_fold") -> Flags:
-        return passes_on(self.column(by), band, False if self.out_of_distribution is None else self.out_of_distribution)
+        return passes_on(self.column(by), band, self.marks("out_of_distribution"), self.marks("danger"))
+
+    def marks(self, name: str) -> Flags:
+        return self.column(name).astype(bool)
 
     def column(self, name: str) -> Floats:
         if name == "refitted":
@@ -180,11 +186,22 @@ class Method(Columns):
         return np.choose(exits, [scores.column(name) for scores in self.tiers.values()])
 
     def probabilities(self, bands: Bands, by: str = "out_of_fold") -> Floats:
-        """Each row's P(ACT), from the tier that settles it."""
-        return self.column(by, self.exits(bands, by))
+        return self.to_threshold(self.exits(bands, by), by)
+
+    def to_threshold(self, exits: Any, by: str = "out_of_fold") -> Floats:
+        """Each row's P(ACT), from the tier that settles it, or 1 for danger that is told at any threshold."""
+        told = self.column("urgent" if self.screen == self.order[-1] else "danger", exits)
+        return np.where(told, 1.0, self.column(by, exits))
+
+    def unguarded(self) -> "Method":
+        """Without the check for danger, as a baseline is."""
+        return self.but(tiers={name: one.but(danger=None, urgent=None) for name, one in self.tiers.items()})
+
+    def screen_alone(self) -> "Method":
+        return Method(tiers={name: scores for name, scores in self.tiers.items() if name not in MODEL_TIERS})
 
     def tally(self, labels: Labels, exits: Any, threshold: float | Floats) -> Tally:
-        probability = self.column("out_of_fold", exits)
+        probability = self.to_threshold(exits)
         return Tally(
             act=labels.act,
             said=labels.said(probability, threshold),

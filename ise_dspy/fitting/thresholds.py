@@ -83,6 +83,8 @@ def unreachable(point: Point, goal: Goal, method: Method) -> IseError:
     """Bad replies score as false alarms and misses, so they alone can put a goal out of reach."""
     bad = list(method.faults.values())
     replies = f" Bad replies count as wrong, and there were {len(bad):,}. {bad[0]}" if bad else ""
+    if method.screen == method.order[-1] and (told := method.tiers[method.screen].marks("urgent")).any():
+        replies = f" With no model, danger is told at any threshold, and {told.mean():.1%} of the rows look like it."
     who = "Only never acting" if goal.min_recall is None else "No threshold"
     fix = "Loosen the goal, lower --confidence, add rows," if goal.bounded else "Loosen the goal,"
     return IseError(

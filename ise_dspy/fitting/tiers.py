@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from ise_dspy.deliberators.stages.evidence import Evidence, Feature
+from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.deliberators.tiers.readout import ModelTier, Readout
 from ise_dspy.deliberators.tiers.tier import OutOfFold, Stack, Tier
 from ise_dspy.fitting.crossfit import CrossFit, Line
@@ -18,6 +19,7 @@ from ise_dspy.stats.rates import Flags, Floats
 # Values of scikit-learn's C. A hidden state has more numbers than there are rows, and needs strong regularisation.
 STRENGTHS = (0.1, 1.0, 10.0)
 WIDE_STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
+VECTOR_STRENGTHS = (0.002, 0.007, 0.02)
 STACK_STRENGTH = 1.0
 
 
@@ -29,6 +31,8 @@ class FittedTier:
     out_of_fold: Floats
     refitted: Floats | None = None
     out_of_distribution: Flags | None = None
+    danger: Flags | None = None
+    urgent: Flags | None = None
     spent: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
@@ -38,7 +42,13 @@ class FittedTier:
             self.spent,
             refitted=None if self.refitted is None else expit(self.refitted).round(DECIMALS),
             out_of_distribution=self.out_of_distribution,
+            danger=self.danger,
+            urgent=self.urgent,
         )
+
+    def but(self, **fields: Any) -> Self:
+        """With other fields in its tier."""
+        return replace(self, tier=self.tier.model_copy(update=fields))
 
     def first(self, count: int) -> Self:
         """With the scores of the first rows alone."""
@@ -56,11 +66,10 @@ class FittedTier:
         )
         fit = folds.standardised(honest, STACK_STRENGTH)
         line = fit(usable)
-        alone = ~usable if screen.out_of_distribution is None else ~usable | screen.out_of_distribution
+        alone = ~usable | screen.scores.marks("out_of_distribution") | screen.scores.marks("danger")
         stack = Stack(bias=line.bias, own=line.weights[0], screen=line.weights[1])
         return replace(
-            self,
-            tier=self.tier.model_copy(update={"stack": stack}),
+            self.but(stack=stack),
             out_of_fold=np.where(alone, self.out_of_fold, _tied(folds.out_of_fold(fit, honest), honest)),
             refitted=np.where(alone, refitted, line(running)),
         )
@@ -71,11 +80,11 @@ class TextTrainer:
     """The `Trainer` that a text tier fits itself with."""
 
     folds: CrossFit
+    encoder: Encoder | None = None
+    vectors: Any = None
 
     def dense(self, features: Any) -> tuple[dict[str, Any], OutOfFold]:
-        line, logits, _ = _best_regression(
-            self.folds, [(features, strength) for strength in WIDE_STRENGTHS + STRENGTHS]
-        )
+        line, logits, _ = _best_regression(self.folds, [(features, strength) for strength in VECTOR_STRENGTHS])
         return {"bias": line.bias, "weights": tuple(line.weights.tolist())}, OutOfFold(logits)
 
     def tfidf(self, texts: Sequence[str]) -> tuple[dict[str, Any], OutOfFold]:

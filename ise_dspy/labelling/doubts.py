@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from ise_dspy.data.provenance import PERSON_WEIGHT
 from ise_dspy.data.rows import LABELS, Row
-from ise_dspy.fitting.cascade import fit_screen
+from ise_dspy.fitting.screen import fit_screen
 from ise_dspy.labelling.entries import Entry
 from ise_dspy.labelling.table import LabelTable
 
@@ -44,7 +44,7 @@ def _classified(table: LabelTable, seed: int) -> dict[str, float]:
     counts = Counter(row.label for row in rows)
     if min(counts[label] for label in LABELS) < FEWEST:
         return {}
-    (fitted, *_) = fit_screen(rows, seed=seed).tiers
+    (fitted,) = fit_screen(rows, seed=seed)[0].tiers
     scores = dict(zip((row.id for row in rows), map(float, fitted.scores.out_of_fold), strict=True))
     others = (text for text in entries if text not in scores)
     return scores | {text: fitted.tier.score(entries[text].scenario).probability for text in others}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.deliberators.tiers.cascade import Cascade
+from ise_dspy.deliberators.tiers.cascade import Cascade, ExportFormat
 from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
@@ -39,9 +39,13 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Development:
-    """With `--screen`, a search narrows `max_band`, and the model is asked only about the rows within it."""
+    """With `--screen`, a search narrows `max_band`, and the model is asked only about the rows within it.
+
+    `words` is the screen without its encoder, or the screen itself if it has none.
+    """
 
     rows: Sequence[Row]
+    words: Fit
     screen: Fit
     models: Models
     options: Options
@@ -91,6 +95,25 @@ class Development:
         """`searched` are the groups that its prompts may have been tuned on."""
         alone = self.fit(state, outcomes).marked(searched=self.marks(searched) if searched else None)
         return Candidate(state, outcomes, alone, self.screened(alone) if self.options.screen else alone)
+
+    def for_export(self, candidate: Candidate) -> dict[ExportFormat, Fit]:
+        """A fit of the tiers that it can carry, for each format that cannot carry them all. It takes no call."""
+        whole, alone = candidate.fit, candidate.alone
+        if hidden := alone.cascade.reads_hidden_state:
+            alone = self.fit(candidate.state, candidate.outcomes, hidden=False).marked(searched=alone.method.searched)
+
+        def behind(screen: Fit) -> Fit:
+            if not candidate.outcomes:
+                return screen
+            fit = (
+                alone.behind(screen, self.labels, whole.method.max_band, seed=self.options.seed)
+                if self.options.screen
+                else alone
+            )
+            return fit.marked(left_out=~(fit.asked & whole.asked))
+
+        fits: dict[ExportFormat, Fit] = {"dspy": behind(self.screen)} if hidden else {}
+        return fits | {"prompts": behind(self.words)} if hidden or self.words is not self.screen else fits
 
     def applied(self, cascade: Cascade, candidate: Candidate) -> Method:
         """The scores of a cascade that was fitted elsewhere, to a candidate's prompt."""

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.errors import IseError
+from ise_dspy.fitting.encoding import NO_ENCODER
 from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal, GoalOptions
 from ise_dspy.fitting.table import Labels
 from ise_dspy.optimise.demos import has_demos
@@ -65,6 +67,7 @@ def incumbent_of(
         "its readout belongs to another model, or to other settings": not same_models,
         "its readout belongs to other wording": old.stale or _wording(old) != _wording(state),
         "a screen was added or taken away": bool(cascade.screen) != bool(options.screen),
+        "another encoder was asked for": _other_encoder(cascade.danger.encoder, options),
         "it reads a hidden state": cascade.reads_hidden_state and not options.hidden_states,
         "it has no demos": options.require_demos and not has_demos(old),
     }
@@ -98,6 +101,11 @@ def compare(old: Tally, new: Tally, labels: Labels, goal: Goal, *, only_acts: bo
         kept, reason = False, "the new one is better on rows that neither has seen"
     starting_f1, new_f1 = (float(rate("f1", counts)) for counts in totals)
     return Recompile(kept=kept, reason=reason, starting_f1=starting_f1, new_f1=new_f1, gain=paired_gain(after, before))
+
+
+def _other_encoder(own: Encoder | None, options: Options) -> bool:
+    """A screen of words alone also gives way to the default encoder, for the sake of its check for danger."""
+    return bool(options.screen) and options.encoder != (own.name if own else NO_ENCODER)
 
 
 def _identities(models: Mapping[Role, ModelRecord]) -> dict[Role, object]:

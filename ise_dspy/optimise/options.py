@@ -1,5 +1,6 @@
 """The options of a compile. The command line, a recipe and Python all build this one object."""
 
+import os
 from typing import Any, Literal
 
 import dspy
@@ -26,10 +27,16 @@ class Options(ProgramOptions, DataOptions, GoalOptions):
 
     hidden_states: bool = True
     screen: bool | None = None  # A program that has one keeps it, unless told otherwise.
+    encoder: str | None = None  # The screen's: a model's name, a folder or "none". By default, the language chooses.
 
     @property
     def optimiser_name(self) -> str:
         return self.optimiser if isinstance(self.optimiser, str) else type(self.optimiser).__name__
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _a_path_is_a_name(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("optimiser", "effort", "language", mode="before")
     @classmethod

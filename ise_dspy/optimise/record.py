@@ -15,6 +15,7 @@ from ise_dspy.optimise.development import Development
 from ise_dspy.optimise.estimate import over_cap
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.result import Result, SearchSummary, changes_between
+from ise_dspy.optimise.screen_notes import against_policy, on_the_policy, what_it_reads
 from ise_dspy.optimise.search import Proposal
 from ise_dspy.optimise.steps.choose import Choice
 from ise_dspy.optimise.steps.test import Tested
@@ -47,6 +48,8 @@ class Warnings:
             )
         if job.options.policy and not job.roles:
             warnings.add("A screen cannot read a policy, so with no model --policy has no effect. Only the labels do.")
+        if job.options.encoder and not job.options.screen:
+            warnings.add("Only a screen has an encoder, so without --screen, --encoder has no effect.")
         if "teacher" in job.roles and not job.optimiser.asks_a_teacher:
             warnings.add(
                 f"The optimiser {job.options.optimiser_name} never calls a teacher, so --teacher has no effect."
@@ -67,7 +70,9 @@ def result_of(
     warnings: list[str],
     spent: Mapping[str, Usage],
 ) -> Result:
-    state, facts = tested.state, job.data.facts
+    state, facts, against = tested.state, job.data.facts, against_policy(choice.start)
+    cascade = state.calibration
+    assert cascade is not None
     return Result(
         **dict(tested.figures),
         variant=state.variant,
@@ -75,16 +80,22 @@ def result_of(
         model=development.models.name,
         data=facts.name,
         limit=facts.limit,
-        reads_hidden_state=bool(state.calibration and state.calibration.reads_hidden_state),
+        reads_hidden_state=cascade.reads_hidden_state,
         screen=bool(job.options.screen),
+        tiers=[tier.name for tier in cascade.tiers],
+        encoder=cascade.danger.encoder and cascade.danger.encoder.name,
+        against_policy=against,
         search=SearchSummary(
             tried=proposal.tried, ended=proposal.ended, mistakes_found=proposal.found, mistakes_shown=proposal.shown
         ),
         finalists=choice.finalists,
         changes=changes_between(job.state, state),
         recompile=tested.recompile,
-        advice=[] if job.options.screen else list(_what_a_screen_would_do(development, choice)),
-        notices=[*facts.notices, *_on_model_labels(job)],
+        advice=[
+            *on_the_policy(cascade, against),
+            *(() if job.options.screen else _what_a_screen_would_do(development, choice)),
+        ],
+        notices=[*facts.notices, *_on_model_labels(job), *what_it_reads(cascade)],
         warnings=warnings + tested.figures.cautions,
         usage=sum(spent.values(), Usage()),
         usage_by_step=dict(spent),

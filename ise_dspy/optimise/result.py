@@ -41,6 +41,9 @@ class Result(Figures):
     data: str
     limit: int | None = None
     screen: bool = False
+    tiers: list[str] = []
+    encoder: str | None = None
+    against_policy: list[str] = []
     reads_hidden_state: bool
     search: SearchSummary
     finalists: list[Finalist]

@@ -9,7 +9,7 @@ from ise_dspy.deliberators.stages.speech import Fraction
 from ise_dspy.errors import InputError, first_problem
 from ise_dspy.fitting.figures import figures_of
 from ise_dspy.fitting.goal import CallBudget, Goal, GoalOptions
-from ise_dspy.fitting.scorebook import Scorebook, placed
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.thresholds import point_at
 from ise_dspy.programs.file import SCORES, ProgramFile
 
@@ -92,12 +92,21 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
         book = book.model_copy(update={"budget": options.budget})
 
     goal = options.goal_after(file.goal) if given - {"threshold"} else Goal()
-    points = book.chosen(goal)
-    if options.threshold is not None:
+    return placed_anew(file, book, goal, options.threshold)
+
+
+def placed_anew(
+    file: ProgramFile, book: Scorebook, goal: Goal, threshold: float | None, *, keep_bands: bool = True
+) -> ProgramFile:
+    """At the goal's point, or else at the very `threshold`."""
+    points, cascade = book.chosen(goal), file.deliberator.calibration
+    assert cascade is not None
+    if threshold is not None:
+        bands = cascade.bands if keep_bands else points["compiled"].bands
         labels, method = book.calibration()
         labels = method.usable(labels, unseen=False)
-        points["compiled"] = point_at(labels, method, cascade.bands, options.threshold, goal)
-    figures, cascade = figures_of(book, goal, points), placed(cascade, points)
+        points["compiled"] = point_at(labels, method, bands, threshold, goal)
+    figures, cascade = figures_of(book, goal, points), book.placed(cascade, goal, points["compiled"])
     earlier: Any = file.results
     warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
     results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": [], "recompile": None}

@@ -15,6 +15,7 @@ from ise_dspy.deliberators.stages.questions import NeedsTextError
 from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.stages.stage import Call
 from ise_dspy.deliberators.tiers.cascade import Route
+from ise_dspy.deliberators.tiers.checkpoints import EncoderError
 from ise_dspy.deliberators.tiers.readout import ForeignEvidenceError, MissingEvidenceError
 from ise_dspy.deliberators.wrapper import NotARecordError
 from ise_dspy.errors import BadReplyError, InputError
@@ -96,7 +97,10 @@ class Spend:
 def screen(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Route:
     """Check a decision's inputs, and score the scenario by the tiers that need no call."""
     check_threshold(threshold)
-    return module.screen(checked_scenario(module, scenario))
+    try:
+        return module.screen(checked_scenario(module, scenario))
+    except EncoderError as error:
+        raise InputError(f"{error} This program needs it. To do without, compile with --encoder none.") from None
 
 
 def checked_scenario(module: Deliberator, scenario: Any) -> str:
@@ -155,7 +159,7 @@ def as_our_errors() -> Iterator[None]:
         raise _bad_reply(f"Bad reply from the model{repaired}", cause_of(error)) from None
     except MissingEvidenceError as error:
         raise _bad_reply("No verdict", f"{error}.") from None
-    except (NoDecisionError, NotARecordError, NeedsTextError) as error:
+    except (NoDecisionError, NotARecordError, NeedsTextError, EncoderError) as error:
         raise InputError(str(error)) from None
     except ForeignEvidenceError as error:
         raise foreign_readout(error) from None

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from ise_dspy import errors
-from ise_dspy.deliberators.tiers.cascade import Route
+from ise_dspy.deliberators.tiers.cascade import Route, was_screened
 from ise_dspy.evaluation.activity import too_many_urgent
 from ise_dspy.models.meter import Meter
 from ise_dspy.programs.program import acall_stage, averdict_within, models_of
@@ -30,7 +30,7 @@ FAULTS: dict[type[errors.IseError], Fault] = {  # The first that fits.
     errors.BudgetError: "budget",
     errors.BadReplyError: "bad_reply",
 }
-LONG_TEXT = 5000  # Characters. A longer text is scored off the event loop, so that it delays nobody else.
+LONG_TEXT = 5000  # Characters. A longer text, or one to encode, is scored off the event loop, to delay nobody else.
 
 logger = logging.getLogger("ise_dspy.serving")
 
@@ -48,7 +48,8 @@ class Judge:
     async def verdict(self, record: Record) -> ServedVerdict:
         """The program's verdict or the fallback's. With no fallback, a failure raises."""
         module, text, threshold = record.program.module, record.text, record.event.threshold
-        route = await asyncio.to_thread(module.screen, text) if len(text) > LONG_TEXT else module.screen(text)
+        slow = (len(text) > LONG_TEXT or record.program.danger.encoder) and not was_screened(text)
+        route = await asyncio.to_thread(module.screen, text) if slow else module.screen(text)
         record.out_of_distribution = route.screen.out_of_distribution if route.screen else None
         if route.next is None:
             return record.served(Verdict.by_screen(route, module, threshold))

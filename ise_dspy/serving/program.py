@@ -10,6 +10,7 @@ from ise_dspy.evaluation.drift import expected_of
 from ise_dspy.models.connect import DEFAULT_MODEL
 from ise_dspy.programs.program import Source, file_of, models_of, open_program
 from ise_dspy.programs.signatures import load_signatures
+from ise_dspy.programs.verdict import as_our_errors
 from ise_dspy.serving.options import ServiceOptions
 
 TIMEOUT, EMBEDDED_TIMEOUT = 30.0, 300.0
@@ -26,7 +27,10 @@ class ServedProgram:
         self.can_ask = bool(models.roles) and models.name != DEFAULT_MODEL  # That one's own answers are at chance.
         self.timeout = options.timeout or (EMBEDDED_TIMEOUT if models.roles and models.target.embedded else TIMEOUT)
         self.id = hashlib.sha256((self._model + state.model_dump_json()).encode()).hexdigest()[:12]
-        self.danger = Danger()
+        self.danger = state.calibration.danger if state.calibration else Danger()
+        if self.danger.encoder:  # Load it now, so that no event waits for it, and a missing one stops the start.
+            with as_our_errors():
+                self.danger.encoder.pinned()
         wording = load_signatures({"urgency": "urgency"}, state.language, overrides=options.signatures)
         self.question = Stage("urgency", wording["urgency"], state.policy, state.language)
 

@@ -91,6 +91,7 @@ def _options(
     """The data and the wording have been read, and the limits are the sweep's, so a cell has none of their options."""
     applied = {*DataOptions.model_fields, *WordingOptions.model_fields, *LimitOptions.model_fields} - {"split_seed"}
     unused = {*_for_others(recipe, variant, optimiser), *_thrift_for_others(recipe, shared, variant, screen=screen)}
+    unused |= set() if screen or not any(recipe.screen) else {"encoder"}
     values = _only(shared, Options.model_fields.keys() - applied - unused) | {"screen": screen or None}
     values |= _only(entry, Options.model_fields) | {"model": entry.name, "optimiser": optimiser, "seed": seed}
     # A setting goes to the optimisers that have it. One that none has stays, and is refused.

@@ -34,6 +34,10 @@ def test_the_hidden_state_separates_what_the_words_do_not_and_a_new_process_agre
     assert program.results["reads_hidden_state"]
     assert program.results["development_f1"]["compiled"] > program.results["development_f1"]["untuned"]
 
+    package = ise.export(program, tmp_path)
+    (readout,) = json.loads((package / "state.json").read_bytes())["deliberator"]["calibration"]["tiers"]
+    assert not readout["hidden_weights"] and "does without the model" in (package / "CARD.md").read_text("utf-8")
+
     program.save(tmp_path / "p.json")
     command = ["evaluate", tmp_path / "p.json", "--data", sim_file(ROWS), "--no-cache", "--json"]
     again = json.loads(subprocess.check_output([sys.executable, "-m", "ise_dspy", *command]))

@@ -53,7 +53,7 @@ def test_the_source_is_a_copy_and_the_users_text_is_only_in_json(compiled, tmp_p
     for source in root.rglob("[!_]*.py"):
         assert (package / source.relative_to(root)).read_bytes() == source.read_bytes()
     assert {path.name for path in written if "别打扰我".encode() in path.read_bytes()} == {"state.json"}
-    assert {path.suffix for path in written} == {".py", ".json", ".md"}
+    assert {path.suffix for path in written} == {".py", ".txt", ".json", ".md"}
     assert json.loads((package / "state.json").read_bytes())["deliberator"]["stages"]["decide"]["demos"]
 
 

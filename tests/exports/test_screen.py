@@ -3,11 +3,14 @@
 import json
 import random
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.deliberators.tiers.encoder import ENGLISH
 from tests.exports.programs import AWKWARD
 from tests.simulated.judge import Judge
 from tests.simulated.server import Server
@@ -87,7 +90,7 @@ def test_a_program_with_no_model_needs_no_address_and_reads_any_script(node, nod
     ((*packaged, empty),) = elsewhere({"folder": package, "scenarios": [*cases, " "], "explained": True})
 
     assert by_node(node_decides(web, [{"scenario": case} for case in cases])) == said(verdicts) == packaged
-    assert all(any(word in one.rationale for one in verdicts) for word in ("__proto__", "constructor", "航"))
+    assert all(any(word in one.rationale for one in verdicts) for word in ("__proto__", "constructor", "取消"))
     assert "scenario is empty" in empty["message"]
     assert json.loads(node(web, "decide.mjs", texts[0]).stdout)["rationale"] == verdicts[0].rationale
     assert "Model: none" in (web / "CARD.md").read_text("utf-8")
@@ -118,12 +121,18 @@ def test_node_passes_the_vectors_of_each_version(stored, screened, node_decides,
     cases = [{"scenario": v["scenario"], "replies": [t["reply"] for t in turns[n]]} for n, v in enumerate(vectors)]
 
     for result, vector, pair in zip(node_decides(folder, cases), vectors, turns, strict=True):
+        if stored and vector["verdict"] and not vector["request"]:
+            del vector["verdict"]["rationale"]  # Its wording is the code's, not the file's.
         verdict = result["verdict"] and {name: result["verdict"][name] for name in vector["verdict"]}
         assert verdict == (vector["verdict"] and pytest.approx(vector["verdict"], abs=1e-12)), vector["name"]
         assert result["requests"] == [turn["request"] for turn in pair]
     if stored != "prompts-v1.json":
         paths = {(bool(vector["request"]), vector["reading"]["stranger"]) for vector in vectors}
-        assert document["format_version"] == 2 and paths == {(False, False), (True, False), (True, True)}
+        assert document["format_version"] == (2 if stored else 3) and paths == {
+            (False, False),
+            (True, False),
+            (True, True),
+        }
 
 
 def test_a_program_without_a_screen_keeps_version_1(tmp_path):
@@ -149,3 +158,25 @@ def test_the_card_follows_the_operating_point(screened, tmp_path):
         )
         assert f"Calls a decision: {score['per_decision']['calls']:.2f}" in cards[-1]
     assert len(set(cards)) == 3 and "The screen holds training words" in cards[0]
+
+
+def test_node_does_without_the_encoder_and_has_figures_of_its_own(node_decides, serve, tmp_path):
+    server, rows, policy = serve(Judge(noise=0.5)), scenarios("exception", 100), RULES["exception"].statement
+    whole, words = (
+        ise.compile("direct", rows, screen=True, encoder=name, optimiser="none", policy=policy, **server.options)
+        for name in (ENGLISH, "none")
+    )
+    paid, web = server.count, ise.export(whole, tmp_path / "web", format="prompts")
+    package = ise.export(whole, tmp_path)
+    assert server.count == paid
+
+    cases = [row["scenario"] for row in scenarios("exception", 10, seed=1)] + [f"{rows[0]['scenario']} He is choking."]
+    results = node_decides(web, [{"scenario": case, "apiBase": server.url} for case in cases])
+    assert by_node(results) == said(map(words.decide, cases))
+    score, card = words.results["test"]["compiled"], (web / "CARD.md").read_text("utf-8")
+    assert f"| compiled | {score['rows']} | {score['f1']:.3f} [" in card and "does without the encoder" in card
+    assert "onnxruntime" in (package / "CARD.md").read_text("utf-8") and ENGLISH not in card
+
+    script = "import deliberator, sys; print(deliberator.load().screen(sys.argv[1]).probability)"
+    ran = subprocess.run([sys.executable, "-c", script, cases[0]], cwd=tmp_path, capture_output=True, check=True)
+    assert float(ran.stdout) == whole.module.screen(cases[0]).probability

@@ -1,6 +1,7 @@
 """A screen before the model, and moving the operating point."""
 
 import json
+import re
 from functools import reduce
 from pathlib import Path
 from statistics import fmean
@@ -8,6 +9,7 @@ from statistics import fmean
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.deliberators.tiers.reasons import STOP_WORDS
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import scripted
@@ -57,7 +59,8 @@ def test_a_screened_verdict_says_so_and_needs_no_connection(screened, tmp_path):
     verdicts = {row["scenario"]: screened.decide(row["scenario"]) for row in ROWS[:40]}
     text, verdict = next(pair for pair in verdicts.items() if pair[1].decided_by == "screen")
     assert (verdict.calls, verdict.trace, verdict.own_decision) == (0, [], verdict.decision)
-    assert verdict.rationale.partition(": ")[2].split(",")[0].split()[0] in text.lower()
+    quoted = re.findall("“(.+?)”", verdict.rationale)
+    assert quoted and all(word in text.lower() and word not in STOP_WORDS for word in " ".join(quoted).split())
     assert {verdict.decided_by for verdict in verdicts.values()} == {"screen", "model"}
 
     unconnected = ise.load(tmp_path / "p.json")  # The file holds no address.

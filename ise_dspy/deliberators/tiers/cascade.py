@@ -2,35 +2,48 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Self, get_args
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field
 
 from ..stages.evidence import Evidence
 from ..stages.signature import Frozen
+from .danger import Danger
+from .meaning import Meaning
 from .readout import Readout
+from .reasons import reason
+from .recent import RecentTexts
 from .tier import Band, Score, TextTier, Tier
 from .words import Words
 
-AnyTier = Words | Readout  # In the order in which they run.
+AnyTier = Words | Meaning | Readout  # In the order in which they run.
 TEXT_TIERS = [kind for kind in get_args(AnyTier) if issubclass(kind, TextTier)]
+ExportFormat = Literal["dspy", "prompts"]
+
+_recent: RecentTexts[tuple[TextTier, dict[str, Score]]] = RecentTexts(10_000)
 
 
 class Cascade(Frozen):
     """The screen's tiers, then any first look, then the deciding call.
 
     Wherever a scenario stops, the verdict is ACT when P(ACT) is at least `threshold`. `fallback_threshold` is for a
-    screen that must decide alone, because the model is down.
+    screen that must decide alone, because the model is down. An export format that cannot carry every tier has its
+    own readouts in `for_export`.
     """
 
     threshold: float = 0.5
     fallback_threshold: float = 0.5
     tiers: tuple[Annotated[AnyTier, Field(discriminator="name")], ...] = Field(min_length=1)
+    for_export: dict[ExportFormat, tuple[Readout, ...]] = {}
 
     @property
     def screen(self) -> list[TextTier]:
         return [tier for tier in self.tiers if isinstance(tier, TextTier)]
+
+    @property
+    def danger(self) -> Danger:
+        return self.screen[-1].danger if self.screen else Danger()
 
     @property
     def readouts(self) -> dict[str, Readout]:
@@ -57,6 +70,14 @@ class Cascade(Frozen):
         """Without the readouts, if the screen settles everything."""
         return self if self.needs_model else self.model_copy(update={"tiers": tuple(self.screen)})
 
+    def exported(self, format: ExportFormat) -> Self:
+        """The tiers that an export can carry. Node runs no encoder, and no export has the model's hidden state."""
+        screen = self.screen
+        if format == "prompts" and screen:
+            screen = [screen[0].model_copy(update={"danger": self.danger.in_words(), "band": screen[-1].band})]
+        readouts = self.for_export.get(format, self.readouts.values())
+        return self.model_copy(update={"tiers": (*screen, *readouts), "for_export": {}})
+
     def without_screen(self) -> Self:
         return self.model_copy(update={"tiers": tuple(self.readouts.values())})
 
@@ -79,8 +100,10 @@ class Route:
 
     def __post_init__(self) -> None:
         self.next = self.tiers[0]
-        while isinstance(self.next, TextTier):
-            self.screen = self._score(self.next, self.text)
+        if screen := [tier for tier in self.tiers if isinstance(tier, TextTier)]:
+            self.scores = dict(_screened(self.text, screen))
+            self.screen = self.scores[screen[-1].name]
+            self._move_on(screen[-1])
 
     def copy(self) -> Self:
         """To go on with, so that the screen's scores are still there to fall back on."""
@@ -91,15 +114,44 @@ class Route:
     def advance(self, evidence: Evidence) -> None:
         assert self.next is not None
         self.evidence[self.next.name] = evidence
-        self._score(self.next, evidence)
+        self.scores[self.next.name] = self.next.stacked(self.next.score(evidence), self.screen)
+        self._move_on(self.next)
 
     @property
     def probability(self) -> float:
         """By the last tier that has scored it."""
         return next(reversed(self.scores.values())).probability
 
-    def _score(self, tier: Tier, given: Any) -> Score:
-        self.scores[tier.name] = score = tier.stacked(tier.score(given), self.screen)
-        ends = len(self.scores) == len(self.tiers) or (tier.settles(score) and not self.every_tier)
+    def screen_verdict(self, threshold: float) -> tuple[bool, str]:
+        """Whether the screen acts, and why. Urgent danger, and any that it settles, is told at any threshold."""
+        assert self.screen is not None
+        alarm, acts = self.screen.alarm, self.screen.probability >= threshold
+        above_band = self.next is None and self.tiers[len(self.scores) - 1].band is not None
+        if alarm and (alarm.urgent or (above_band and not acts)):
+            return True, f"Part of it looks like danger: “{alarm.part}”."
+        return acts, reason(acts, self.screen.terms[acts])
+
+    def _move_on(self, tier: Tier) -> None:
+        ends = len(self.scores) == len(self.tiers) or (tier.settles(self.scores[tier.name]) and not self.every_tier)
         self.next = None if ends else self.tiers[len(self.scores)]
-        return score
+
+
+def was_screened(text: str) -> bool:
+    """Whether a screen has scored this text lately, and so would take no time over it."""
+    return _recent.get(text) is not None
+
+
+def _screened(text: str, screen: Sequence[TextTier]) -> dict[str, Score]:
+    """Each text tier's score. The last is the screen's, and carries all that any of them found."""
+    last = screen[-1]
+    if (seen := _recent.get(text)) and seen[0] is last:
+        return seen[1]
+    scores, score = {}, None
+    for tier in screen:
+        scores[tier.name] = score = tier.stacked(tier.score(text), score)
+    first = scores[screen[0].name]
+    outside = first.out_of_distribution or any(tier.leaves_to_policy(text) for tier in screen)
+    alarm = last.danger.check(text)
+    scores[last.name] = replace(scores[last.name], out_of_distribution=outside, terms=first.terms, alarm=alarm)
+    _recent.put(text, (last, scores))
+    return scores

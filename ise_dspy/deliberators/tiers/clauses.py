@@ -2,7 +2,7 @@
 
 import re
 
-from .terms import _WORD
+from .terms import WORD
 
 _SENTENCE_END = re.compile(r"[.!?]+(?:\s+|$)|[\n。！？]")
 _CLAUSE_END = re.compile(
@@ -25,11 +25,11 @@ def clauses(text: str) -> list[str]:
         parts.append(sentence)
         for clause in _CLAUSE_END.split(sentence):
             parts += [clause, *_windows(clause)]
-    return list(dict.fromkeys(part.strip() for part in parts if _WORD.search(part)))
+    return list(dict.fromkeys(part.strip() for part in parts if WORD.search(part)))
 
 
 def _windows(clause: str) -> list[str]:
-    words = list(_WORD.finditer(clause))
+    words = list(WORD.finditer(clause))
     if len(words) <= LONGEST_CLAUSE:
         return []
     windows = (words[start : start + WINDOW] for start in range(0, len(words) - STEP, STEP))

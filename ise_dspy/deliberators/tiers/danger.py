@@ -7,10 +7,11 @@ meaning. With no encoder there is only the list, so its `doubtful` words count t
 from typing import NamedTuple
 
 from ..stages.signature import Frozen
-from .clauses import clauses
-from .danger_meaning import DOUBTFUL, URGENT, ClauseClassifier
-from .danger_words import mentions
+from .danger_meaning import URGENT, ClauseClassifier, clauses_to_classify, doubtful
+from .danger_words import Mention, mentions
 from .encoder import Encoder
+
+LONGEST_QUOTE = 160
 
 
 class Alarm(NamedTuple):
@@ -21,7 +22,7 @@ class Alarm(NamedTuple):
 
 
 class Danger(Frozen):
-    """`routine` holds the contexts in which a team's labels show an urgent wording to need no telling.
+    """`routine` holds the contexts in which a team's labels show a listed wording to need no telling.
 
     >>> Danger().check("The wash is done, and smoke is coming from the back.")
     Alarm(part='smoke', urgent=True)
@@ -43,13 +44,16 @@ class Danger(Frozen):
 
     def check(self, text: str) -> Alarm | None:
         found = mentions("urgent", text)
-        if self.classifier and (parts := clauses(text)):
+        if self.classifier and (parts := clauses_to_classify(text)):
             general, team = self.classifier.scores(parts)
-            if general.max() >= DOUBTFUL:
-                urgent = bool(team[general >= DOUBTFUL].max() >= URGENT)
-                return Alarm(parts[(team if urgent else general).argmax()], urgent)
-        elif unusual := [one for one in found if one.context not in self.routine]:
+            if len(suspects := doubtful(general, team).nonzero()[0]):
+                worst = suspects[team[suspects].argmax()]
+                return Alarm(parts[worst][:LONGEST_QUOTE], urgent=bool(team[worst] >= URGENT))
+        elif unusual := self._unusual(found):
             return Alarm(unusual[0].phrase, urgent=True)
         else:
-            found = found or mentions("doubtful", text)
+            found = found or self._unusual(mentions("doubtful", text))
         return Alarm(found[0].phrase, urgent=False) if found else None
+
+    def _unusual(self, found: list[Mention]) -> list[Mention]:
+        return [one for one in found if one.context not in self.routine]

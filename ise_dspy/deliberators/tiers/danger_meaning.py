@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 from ..stages.signature import Frozen
+from .clauses import clauses
 from .danger_words import mentions
 from .encoder import Encoder
 
@@ -16,10 +17,24 @@ if TYPE_CHECKING:
 
 # The examples of danger score about 1, and routine ones -1. These were chosen on the development emergencies in
 # benchmarks/, and on everyday's training rows.
-DOUBTFUL, URGENT = -0.35, -0.15
+DOUBTFUL, URGENT = -0.3, -0.15
+PLAIN = 0.3  # What scores this much always goes to the model, and one quiet label does not make it routine.
+ROUTINE = (
+    -0.65
+)  # A lesser doubt is dropped if the team's score is below this, as it is for a clause in many quiet rows.
 BIAS = -0.35  # The score of a clause that is like no example.
 URGENT_WORDING, DOUBTFUL_WORDING = 0.3, 0.2
 GAMMA = 1.5
+MOST_CLAUSES = 500
+
+
+def clauses_to_classify(text: str) -> list[str]:
+    """Empty for a text so long that encoding its clauses would take seconds. It is checked in words alone."""
+    return parts if len(parts := clauses(text)) <= MOST_CLAUSES else []
+
+
+def doubtful(general: np.ndarray, team: np.ndarray) -> np.ndarray:
+    return (general >= PLAIN) | ((general >= DOUBTFUL) & (team >= ROUTINE))
 
 
 class ClauseClassifier(Frozen):

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .terms import _WORD
+from .terms import WORD
 
 GAP = r"(?:[\w'-]+ ){0,3}"
 CONTEXT = 2  # Words on each side of a mention.
@@ -46,6 +46,6 @@ def _pattern(section: str) -> re.Pattern[str]:
 
 
 def _context(text: str, start: int, end: int) -> str:
-    before = _WORD.findall(text[max(start - CONTEXT_CHARACTERS, 0) : start])[-CONTEXT:]
-    after = _WORD.findall(text[end : end + CONTEXT_CHARACTERS])[:CONTEXT]
+    before = WORD.findall(text[max(start - CONTEXT_CHARACTERS, 0) : start])[-CONTEXT:]
+    after = WORD.findall(text[end : end + CONTEXT_CHARACTERS])[:CONTEXT]
     return re.sub("[0-9]+", "0", " ".join([*before, text[start:end], *after]))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from ..stages.signature import Frozen
 from .checkpoints import Checkpoint
 from .recent import RecentTexts
-from .terms import _WORD
+from .terms import WORD
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,11 +20,12 @@ ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CACHED_TEXTS = 20_000
 BATCH = 32
+MOST_WINDOWS = 64  # Past this, they are taken at even steps through the text.
 SAMPLE = 1000  # Texts from which the language is told.
 FOREIGN_SHARE = 0.12
 # The commonest words of other languages in the Latin alphabet, where they are not English words too.
 OTHER_LANGUAGES = frozenset(
-    _WORD.findall(
+    WORD.findall(
         "der das und ist nicht ein eine zu im le les et est une des du pas de la el que y en por una se "
         "il di che del da um uma para het een niet och att det og ikke yang nie bir"
     )
@@ -49,8 +50,10 @@ class Encoder(Frozen):
         return self.model_copy(update={"name": checkpoint.name, "revision": checkpoint.revision})
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """A unit vector for each text: the mean over all of its tokens, however many there are."""
-        return self._loaded().encode(texts)
+        """A unit vector for each text: the mean of its tokens, from its start to its end."""
+        return self._loaded().encode(
+            [text.rstrip(".。") for text in texts]
+        )  # So a sentence shares its clause's vector.
 
     def reads(self, text: str) -> bool:
         """Whether it knows the text's language. An encoder that the user chose is trusted to."""
@@ -67,7 +70,7 @@ def default_for(texts: Sequence[str]) -> str:
     >>> default_for(["The parcel is at the door."]) == ENGLISH, default_for(["Das Paket ist da."]) == ENGLISH
     (True, False)
     """
-    words = [word for text in texts[:: len(texts) // SAMPLE + 1] for word in _WORD.findall(text.lower())]
+    words = [word for text in texts[:: len(texts) // SAMPLE + 1] for word in WORD.findall(text.lower())]
     foreign = sum(not word.isascii() or word in OTHER_LANGUAGES for word in words)
     return MULTILINGUAL if foreign > FOREIGN_SHARE * len(words) else ENGLISH
 
@@ -95,7 +98,7 @@ class _CachedModel:
         by_length = defaultdict(list)
         for text in texts:
             first = self.tokenizer.encode(text.encode(errors="replace").decode())  # It refuses a lone surrogate.
-            for window in (first, *first.overflowing):
+            for window in (first, *first.overflowing)[:: len(first.overflowing) // MOST_WINDOWS + 1]:
                 by_length[len(window)].append((text, window.ids))
         sums: dict[str, np.ndarray] = {}
         for windows in by_length.values():

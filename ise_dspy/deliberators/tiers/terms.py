@@ -7,13 +7,13 @@ from itertools import pairwise
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[^\\W{_UNSPACED}]+|[{_UNSPACED}]")
+WORD = re.compile(f"[^\\W{_UNSPACED}]+|[{_UNSPACED}]")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 
 
 def terms(text: str) -> list[str]:
     """Words and pairs of words."""
-    words = _WORD.findall(text.lower())
+    words = WORD.findall(text.lower())
     return [*words, *map(" ".join, pairwise(words))]
 
 

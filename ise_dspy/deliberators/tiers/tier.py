@@ -1,23 +1,29 @@
 """A tier scores a scenario, and either settles it or passes it on to the next."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 from ..stages.signature import Frozen
 from ..stages.speech import Fraction
+from .danger import Alarm, Danger
+from .encoder import Encoder
 
 Band = tuple[Fraction, Fraction]
 EVERY_ROW: Band = (0.0, 1.0)
 NO_ROW: Band = (0.0, 0.0)
 
 
-def passes_on(probability: Any, band: Band, out_of_distribution: Any = False) -> Any:
-    """The one routing rule. It takes a scenario's score when deciding, and whole columns of scores when fitting."""
+def passes_on(probability: Any, band: Band, out_of_distribution: Any = False, danger: Any = False) -> Any:
+    """The one routing rule. It takes a scenario's score when deciding, and whole columns of scores when fitting.
+
+    What may be danger is settled only above the band, where the screen is sure of an ACT.
+    """
     low, high = band
-    # A very sure score rounds to 0, which the empty band would otherwise take in.
-    return out_of_distribution | ((low <= probability) & (probability <= high) & (low < high))
+    if low >= high:  # A very sure score rounds to 0, which the empty band would otherwise take in.
+        return out_of_distribution | danger | (probability < 0)
+    return out_of_distribution | (((low <= probability) | danger) & (probability <= high))
 
 
 def sigmoid(logit: float) -> float:
@@ -26,16 +32,17 @@ def sigmoid(logit: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """What a tier makes of a scenario. `explain` gives a text tier's reason for acting, or for not acting."""
+    """What a tier makes of a scenario. `terms` are those of its words that speak most for silence, and for acting."""
 
     logit: float
     probability: float
     out_of_distribution: bool = False
-    explain: Callable[[bool], str] | None = None
+    terms: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    alarm: Alarm | None = None
 
     @classmethod
-    def of(cls, logit: float, out_of_distribution: bool = False, explain: Callable[[bool], str] | None = None) -> Self:
-        return cls(logit, sigmoid(logit), out_of_distribution, explain)
+    def of(cls, logit: float, **marks: Any) -> Self:
+        return cls(logit, sigmoid(logit), **marks)
 
 
 class Stack(Frozen):
@@ -58,14 +65,15 @@ class Tier(Frozen):
         raise NotImplementedError
 
     def stacked(self, own: Score, screen: Score | None) -> Score:
-        """A screen has no say on a scenario that is out of its distribution, where its bias would outvote the model."""
-        if self.stack is None or screen is None or screen.out_of_distribution:
+        """A screen has no say on danger or outside its distribution, where its bias would outvote the model."""
+        if self.stack is None or screen is None or screen.out_of_distribution or screen.alarm:
             return own
         logit = self.stack.bias + self.stack.own * own.logit + self.stack.screen * screen.logit
         return replace(own, logit=logit, probability=sigmoid(logit))
 
     def settles(self, score: Score) -> bool:
-        return self.band is None or not passes_on(score.probability, self.band, score.out_of_distribution)
+        danger = score.alarm is not None
+        return self.band is None or not passes_on(score.probability, self.band, score.out_of_distribution, danger)
 
 
 class OutOfFold(NamedTuple):
@@ -78,6 +86,13 @@ class OutOfFold(NamedTuple):
 class Trainer(Protocol):
     """Cross-validated logistic regressions on a compile's labels. They need scikit-learn, so they live in `fitting`."""
 
+    @property
+    def encoder(self) -> Encoder | None: ...
+
+    @property
+    def vectors(self) -> Any:
+        """The encoder's, for each text."""
+
     def dense(self, features: Any) -> tuple[dict[str, Any], OutOfFold]:
         """On a row of numbers for each text. It gives a `bias` and `weights`."""
 
@@ -86,8 +101,19 @@ class Trainer(Protocol):
 
 
 class TextTier(Tier):
-    """A tier that reads the scenario itself, and makes no call. Together they are the screen."""
+    """A tier that reads the scenario itself, and makes no call. Together they are the screen.
+
+    The last one's `danger` is the screen's. `policy` is a second classifier, whose band holds the kinds of scenario on
+    which the model, reading the policy, went against the labels.
+    """
+
+    danger: Danger = Danger()
+    policy: Self | None = None
 
     @classmethod
-    def fit(cls, texts: Sequence[str], trainer: Trainer) -> tuple[Self, OutOfFold]:
+    def fit(cls, texts: Sequence[str], trainer: Trainer) -> tuple[Self, OutOfFold] | None:
+        """`None` if the trainer lacks what it needs."""
         raise NotImplementedError
+
+    def leaves_to_policy(self, text: str) -> bool:
+        return bool(self.policy and self.policy.band and self.policy.score(text).probability >= self.policy.band[0])

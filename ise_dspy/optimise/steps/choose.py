@@ -7,6 +7,7 @@ from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.scorebook import Scorebook
@@ -27,6 +28,7 @@ class Choice:
 
     start: Candidate
     winner: Candidate
+    cascade: Cascade
     finalists: list[Finalist]
     book: Scorebook
     points: dict[str, Point]
@@ -57,20 +59,23 @@ def choose(
                 finalist.meets_goal &= not finalist.chosen
                 finalist.chosen = place == 0
 
-    methods = {"tfidf": development.screen.method}
+    methods = {"tfidf": development.words.method.unguarded()}
     if job.roles:
         methods["untuned"] = development.replies(start.state, start.outcomes).uncalibrated()
         methods["calibrated"] = start.alone.method
-        if winner.fit is not start.alone:
-            methods["compiled"] = winner.fit.method
+    if not job.roles or winner.fit is not start.alone:
+        methods["compiled"] = winner.fit.method
+    exports = development.for_export(winner)
+    methods |= {format: fit.method for format, fit in exports.items()}
+    readouts = {format: tuple(fit.cascade.readouts.values()) for format, fit in exports.items()}
+    cascade = winner.fit.cascade.model_copy(update={"for_export": readouts})
     last = job.thirds[-1] if proposal.before_lesson else ()
     seen = set() if winner is start else seen | {row.group for row in last}
     taught = {*job.taught, *(fingerprint(row.scenario) for row in development.rows if row.group in seen)}
     table = Table(labels=development.labels, methods=methods)
     book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(taught))
-    return Choice(
-        start, winner, finalists, book, book.points(options.goal) if job.by_sample else book.chosen(options.goal)
-    )
+    points = book.points(options.goal) if job.by_sample else book.chosen(options.goal)
+    return Choice(start, winner, cascade, finalists, book, points)
 
 
 def _calibrated(development: Development, state: State, proposal: Proposal, searched: set[str]) -> Candidate:

@@ -1,26 +1,51 @@
 """Step 2: fit the screen, and score the starting prompt on the development rows."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from ise_dspy.data.sample import rejoined
 from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import without_verdict
 from ise_dspy.evaluation.progress import Progress
-from ise_dspy.fitting.cascade import fit_screen
-from ise_dspy.optimise.development import Candidate, Development
+from ise_dspy.fitting.encoding import Encoded, encode_rows, load_encoder
+from ise_dspy.fitting.screen import bound_by_policy, fit_screen
+from ise_dspy.optimise.development import Candidate, Development, Outcomes
 from ise_dspy.optimise.job import Job
 from ise_dspy.programs.roles import Models
 
 
 def score(job: Job, models: Models, progress: Progress, warn: Callable[[str], None]) -> tuple[Development, Candidate]:
     """A screen is free, so it also learns from the rows that `--limit` keeps from the model."""
-    rows = job.data.development
-    screen = fit_screen(rejoined(rows, job.data.spare), job.options.seed, len(rows))
-    development = Development(rows, screen, models, job.options, progress)
+    rows, options = job.data.development, job.options
+    taught = rejoined(rows, job.data.spare)
+    texts, encoded = [row.scenario for row in taught], None
+    if options.screen and (encoder := load_encoder(options.encoder, texts)):
+        with progress.task("Encoding the rows", len(texts)) as advance:
+            encoded = encode_rows(encoder, texts, advance)
+    with progress.task("Fitting the screen", None) if options.screen else nullcontext():
+        words, screen = fit_screen(taught, options.seed, len(rows), encoded)
+    development = Development(rows, words, screen, models, options, progress)
     if not job.roles:
         return development, Candidate(job.state, {}, screen, screen)
     if not (outcomes := development.run(job.state, rows, "Running the starting prompt")):
         raise BadReplyError("There is nothing to calibrate: no row is left beside the demos. Add rows.")
     for warning in without_verdict(outcomes.values()):
         warn(warning)
+    if job.state.policy and options.screen:
+        development = _bound_by_policy(development, outcomes, encoded)
     return development, development.candidate(job.state, outcomes, job.taught_groups)
+
+
+def _bound_by_policy(development: Development, outcomes: Outcomes, encoded: Encoded | None) -> Development:
+    said = [outcomes[row.id].own_decision if row.id in outcomes else None for row in development.rows]
+    answered = np.array([one is not None for one in said])
+    against = answered & [one != row.label for one, row in zip(said, development.rows, strict=True)]
+    bind = partial(
+        bound_by_policy, rows=development.rows, against=against, answered=answered, seed=development.options.seed
+    )
+    words = bind(development.words, encoded=None)
+    return replace(development, words=words, screen=bind(development.screen, encoded=encoded) if encoded else words)

@@ -11,6 +11,7 @@ from ise_dspy.data.rows import LABELS, Row
 from ise_dspy.deliberators.recall import Case, Memory
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
+from ise_dspy.fitting.encoding import NO_ENCODER
 from ise_dspy.fitting.goal import CallBudget, Groups
 from ise_dspy.fitting.table import Labels
 from ise_dspy.optimise.incumbent import incumbent_of
@@ -84,7 +85,9 @@ def _keeping_its_aims(file: ProgramFile, options: Options, *, names_a_model: boo
     """Moving a program to a new model or new data must not drop its goal or its screen in silence."""
     kept: dict[str, Any] = dict(options.goal_after(file.goal))
     if options.screen is not False and (cascade := file.deliberator.calibration) and cascade.screen:
-        kept["screen"] = True
+        encoder = cascade.danger.encoder
+        own = encoder.name if encoder else None if options.screen else NO_ENCODER
+        kept |= {"screen": True, "encoder": options.encoder or own}
         if not options.model_fields_set & CallBudget.model_fields.keys() and (cascade.needs_model or not names_a_model):
             book = scores_of(file)
             kept |= dict(book.budget if book else CallBudget(max_mean_calls=None if cascade.needs_model else 0))

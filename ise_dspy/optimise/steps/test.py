@@ -8,7 +8,7 @@ from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.replies import replies_of, settled, through_every_tier
 from ise_dspy.fitting.cascade import applied
 from ise_dspy.fitting.figures import Figures, figures_of
-from ise_dspy.fitting.scorebook import Scorebook, placed
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Labels, Method, Table
 from ise_dspy.fitting.thresholds import point_at
 from ise_dspy.optimise.development import Development
@@ -44,15 +44,18 @@ def test(job: Job, development: Development, choice: Choice) -> Tested:
             runs.append((state, found))
         return applied(cascade, rows, replies_of(state, found)), found
 
-    results = {"tfidf": run(start.state, development.screen.cascade)}
+    words, unasked = run(start.state, development.words.cascade)
+    results = {"tfidf": (words.unguarded(), unasked)}
     if job.roles:
         _, outcomes = results["calibrated"] = run(start.state, start.alone.cascade)
         results["untuned"] = replies_of(start.state, outcomes).uncalibrated(), outcomes
     results["compiled"] = run(winner.state, winner.fit.cascade)
-    test = Table(labels=labels, methods={name: results[name][0] for name in choice.book.development.methods})
+    methods = {name: method for name, (method, _) in results.items() if name in choice.book.development.methods}
+    methods |= {format: run(winner.state, choice.cascade.exported(format))[0] for format in choice.cascade.for_export}
+    test = Table(labels=labels, methods=methods)
     book = choice.book.model_copy(update={"test": test, "by_sample": job.by_sample})
     points = book.chosen(goal) if job.by_sample else choice.points
-    state, recompile = winner.state.but(calibration=placed(winner.fit.cascade, points)), None
+    state, recompile = winner.state.but(calibration=book.placed(choice.cascade, goal, points["compiled"])), None
 
     if job.incumbent and job.incumbent.unfit:
         recompile = Recompile(kept=False, reason=job.incumbent.unfit)
@@ -66,7 +69,11 @@ def test(job: Job, development: Development, choice: Choice) -> Tested:
         recompile = compare(before, after, labels, goal, only_acts=job.data.facts.only_acts)
         if recompile.kept:
             state, results["compiled"] = old, (method, outcomes)
-            book = book.with_compiled(development.applied(cascade, start), method)
+            book = book.with_method("compiled", development.applied(cascade, start), method)
+            for format in cascade.for_export:
+                exported = cascade.exported(format).reachable()
+                tested, _ = run(old.but(calibration=None), exported)
+                book = book.with_method(format, development.applied(exported, start), tested)
             points = points | {
                 "compiled": point_at(*book.calibration("compiled"), cascade.bands, cascade.threshold, goal)
             }

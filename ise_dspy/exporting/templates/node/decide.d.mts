@@ -7,7 +7,7 @@ export interface Verdict {
   decision: Decision;
   /** P(ACT). */
   probability: number;
-  /** The lowest probability that is an ACT. Null for an untuned program, whose model has the last word. */
+  /** The lowest probability that is an ACT, danger aside. Null for an untuned program, whose model has the last word. */
   threshold: number | null;
   /** What the model itself said. Where the screen decided, the same as `decision`. */
   own_decision: Decision;
@@ -41,7 +41,7 @@ export function decide(scenario: Scenario, options?: Options): Promise<Verdict>;
 
 /** What prompts.json holds. */
 export const program: {
-  readonly format_version: 1 | 2;
+  readonly format_version: 1 | 2 | 3;
   readonly variant: string;
   readonly model: string | null;
   readonly record_fields: readonly string[];

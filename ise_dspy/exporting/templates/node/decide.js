@@ -4,12 +4,14 @@
 //
 //   import { decide } from "./decide.mjs";
 //   const { decision, probability } = await decide("scenario", { apiBase, apiKey });
-import program from "./prompts.json" with { type: "json" };
+import stored from "./prompts.json" with { type: "json" };
 
-export { program };
-if (![1, 2].includes(program.format_version)) {
+if (![1, 2, 3].includes(stored.format_version)) {
   throw new Error("prompts.json is of another format version. Export it again.");
 }
+// Version 3 added these to the screen.
+const screenDefaults = { danger: { routine: [] }, stop_words: [], policy: null };
+export const program = stored.screen ? { ...stored, screen: { ...screenDefaults, ...stored.screen } } : stored;
 
 // Each name is spelt out, since a minifier renames classes.
 export class DecideError extends Error {}

@@ -30,9 +30,9 @@ function readoutLogit(reply, tokens) {
   return bias + Object.entries(weights).reduce((total, [name, weight]) => total + weight * features[name], 0);
 }
 
-/** The screen has no say on a stranger, where its bias alone would outvote the model. */
+/** The screen has no say on a stranger or on danger, where its bias alone would outvote the model. */
 function blended(logit, reading) {
-  if (!reading || reading.stranger) return logit;
+  if (!reading || reading.stranger || reading.alarm) return logit;
   const { bias, model, screen } = program.screen.blend;
   return bias + model * logit + screen * reading.logit;
 }

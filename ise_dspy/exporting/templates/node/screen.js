@@ -4,10 +4,11 @@
 const UNSPACED = "[\\u0e00-\\u0eff\\u1000-\\u109f\\u1780-\\u17ff\\u3040-\\u30ff\\u3400-\\u9fff]";
 const WORD = new RegExp(`(?:(?!${UNSPACED})[\\p{L}\\p{N}_])+|${UNSPACED}`, "gu");
 const NEEDLESS_SPACE = new RegExp(`(?<=${UNSPACED}) (?=${UNSPACED})`, "gu");
-const WORDS_SHOWN = 5;
+const TERMS_SHOWN = 3;
 
 // Maps throughout: to a plain object, `constructor` is a known term.
-const knownTerms = new Map(program.screen?.terms.map(([term, rarity, weight]) => [term, { rarity, weight }]));
+const termsOf = (classifier) => new Map(classifier?.terms.map(([term, rarity, weight]) => [term, { rarity, weight }]));
+const [screenTerms, policyTerms] = [program.screen, program.screen?.policy].map(termsOf);
 
 /** How often each word and each pair of words occurs. */
 function termCounts(text) {
@@ -19,10 +20,7 @@ function termCounts(text) {
   return counts;
 }
 
-/** Familiarity is the share of the text's distinct terms that the screen knows. */
-function readScreen(text) {
-  const { bias, least_familiar } = program.screen;
-  const counts = termCounts(text);
+function classify(counts, knownTerms, bias) {
   const pulls = [];
   let length = 0;
   for (const [term, count] of counts) {
@@ -32,23 +30,46 @@ function readScreen(text) {
     length += value * value;
     pulls.push({ term, pull: value * weight });
   }
-  if (!length) return { logit: bias, stranger: true, pulls };
-  const familiarity = pulls.length / counts.size;
-  const logit = bias + pulls.reduce((total, { pull }) => total + pull, 0) / Math.sqrt(length);
-  return { logit, stranger: familiarity < least_familiar, pulls };
+  return { logit: bias + pulls.reduce((total, { pull }) => total + pull, 0) / (Math.sqrt(length) || 1), pulls };
 }
 
-/** With no band there is no model behind the screen. */
-function settles({ logit, stranger }) {
-  const { band } = program.screen;
-  return !band || !(stranger || (band[0] <= sigmoid(logit) && sigmoid(logit) <= band[1]));
+/** A stranger has too few known terms, or is of a kind on which the policy overrules the labels. */
+function readScreen(text) {
+  const { bias, least_familiar, policy } = program.screen;
+  const counts = termCounts(text);
+  const { logit, pulls } = classify(counts, screenTerms, bias);
+  const unfamiliar = !pulls.length || pulls.length / counts.size < least_familiar;
+  const overruled = Boolean(policy) && sigmoid(classify(counts, policyTerms, policy.bias).logit) >= policy.band[0];
+  return { logit, pulls, stranger: unfamiliar || overruled, alarm: alarmIn(text) };
 }
 
-function screenVerdict({ logit, pulls }, threshold) {
+/** With no band there is no model behind the screen. What may be danger is settled only above the band. */
+function settles({ logit, stranger, alarm }) {
+  if (!program.screen.band) return true;
+  const [low, high] = program.screen.band;
+  if (stranger || low >= high) return !stranger && !alarm;
+  return sigmoid(logit) > high || (sigmoid(logit) < low && !alarm);
+}
+
+function screenVerdict({ logit, pulls, alarm }, threshold) {
   const probability = sigmoid(logit);
-  const [decision, side] = probability >= threshold ? ["ACT", 1] : ["ABSTAIN", -1];
-  const heaviest = pulls.filter(({ pull }) => side * pull > 0).sort((a, b) => side * (b.pull - a.pull));
-  const words = heaviest.slice(0, WORDS_SHOWN).map(({ term }) => term.replace(NEEDLESS_SPACE, ""));
-  const rationale = words.length ? `The words that weighed most: ${words.join(", ")}.` : "No word weighed either way.";
+  const acts = probability >= threshold;
+  const told = alarm && (alarm.urgent || (program.screen.band && !acts));
+  const decision = acts || told ? "ACT" : "ABSTAIN";
+  const rationale = told ? `Part of it looks like danger: “${alarm.part}”.` : reason(acts, pulls);
   return { decision, probability, threshold, own_decision: decision, rationale, decided_by: "screen" };
+}
+
+/** It names the terms that pull hardest, leaving out stop words, bare numbers, lone characters and repeats. */
+function reason(acts, pulls) {
+  const side = acts ? 1 : -1;
+  const [used, shown] = [new Set(program.screen.stop_words), []];
+  for (const { term } of pulls.filter(({ pull }) => side * pull > 0).sort((a, b) => side * (b.pull - a.pull))) {
+    const words = term.split(" ");
+    if ([...term].length < 2 || words.some((word) => used.has(word)) || !/[^0-9 ]/.test(term)) continue;
+    words.forEach((word) => used.add(word));
+    if (shown.push(`“${term.replace(NEEDLESS_SPACE, "")}”`) === TERMS_SHOWN) break;
+  }
+  const because = shown.length ? `, above all in ${shown.join(", ")}` : "";
+  return `It is like the events that were labelled ${acts ? "" : "not "}worth telling${because}.`;
 }
