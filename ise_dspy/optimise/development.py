@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
+from itertools import accumulate, compress
 
 import numpy as np
 
@@ -91,10 +91,30 @@ class Development:
     def screened(self, fit: Fit) -> Fit:
         return fit.behind(self.screen, self.labels, self.max_band, seed=self.options.seed)
 
-    def candidate(self, state: State, outcomes: Outcomes, searched: Collection[str] = ()) -> Candidate:
-        """`searched` are the groups that its prompts may have been tuned on."""
+    def candidate(self, state: State, rows: Sequence[Row], title: str, searched: Collection[str] = ()) -> Candidate:
+        """Run a prompt on some rows, and fit it to those. `searched` are the groups that it may have been tuned on."""
+        outcomes, ids = self.run(state, rows, title), {row.id for row in rows}
+        if not outcomes and self.max_band == EVERY_ROW:
+            raise BadReplyError("There is nothing to calibrate: no row is left beside the demos. Add rows.")
         alone = self.fit(state, outcomes).marked(searched=self.marks(searched) if searched else None)
-        return Candidate(state, outcomes, alone, self.screened(alone) if self.options.screen else alone)
+        if not self.options.screen:
+            return Candidate(state, outcomes, alone, alone)
+        # Of the other rows a screen would count only those that it settles, and so understate the calls.
+        fit = self.screened(alone)
+        return Candidate(
+            state, outcomes, alone, fit.marked(left_out=~fit.asked | [row.id not in ids for row in self.rows])
+        )
+
+    @property
+    def runs(self) -> int:
+        return sum(len(outcomes) for _, outcomes in self._known)
+
+    def affordable(self, state: State, rows: Sequence[Row], runs: int) -> list[Row]:
+        """The first of the rows that a prompt can be scored on in so many more runs."""
+        known = next((outcomes for other, outcomes in self._known if other == state), {})
+        unknown = {row.id for row in self.passed_on(rows)} - known.keys()
+        costs = accumulate(row.id in unknown for row in rows)
+        return [row for row, cost in zip(rows, costs, strict=True) if cost <= max(runs, 0)]
 
     def for_export(self, candidate: Candidate) -> dict[ExportFormat, Fit]:
         """A fit of the tiers that it can carry, for each format that cannot carry them all. It takes no call."""

@@ -18,9 +18,9 @@ from ise_dspy.models.model import Model
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.base import Count, Size
-from ise_dspy.optimise.optimisers.proposer import PAGE_BYTES
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.rows import rarer_count
+from ise_dspy.optimise.teacher import MOST_BYTES
 from ise_dspy.programs.program import Program, file_of, models_of
 
 BYTES_PER_TOKEN = 4
@@ -28,6 +28,7 @@ TYPICAL_FILL = 0.25  # Of a text's limit.
 REFUSALS = 12  # Requests that a model's server may turn down while we learn what it takes.
 ROWS_IN_A_PROPOSAL = 12
 PROPOSAL_TOKENS = 400
+RECORD_TOKENS = 25  # What frames a row for the teacher.
 SCREENED_SHARE = 0.7  # Of the rows, those that a finalist runs on behind a screen.
 UNSEEN_CALL = dspy.Signature("scenario -> decision")  # For a module that makes its predictors as it runs.
 
@@ -99,7 +100,8 @@ def estimate_stage(program: Program, stage: Stage, scenarios: Sequence[str], sha
 def search_calls(job: Job) -> int:
     """About how many replies, cached or not, the search will ask for."""
     work = job.optimiser.work(_size(job, 1.0))
-    return round((work.runs.expected + work.taught.expected) * _calls(job).expected + work.proposals.expected)
+    runs = work.runs.expected + work.taught.expected + work.spared
+    return round(runs * _calls(job).expected + work.proposals.expected)
 
 
 def over_cap(job: Job) -> str | None:
@@ -132,7 +134,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     work, calls = job.optimiser.work(_size(job, share)), _calls(job)
     size = _call_size(job.state, [row.scenario for row in job.data.development + job.data.test])
     development, test = len(job.data.development) * share, len(job.data.test) * share
-    target = job.roles["target"]
+    target, spared = job.roles["target"], 0 if job.reads_hidden_state else work.spared
     teacher = job.roles.get("teacher", target)
     demos, written = _most_demos(job.state), work.written / BYTES_PER_TOKEN
     proposal = max(written, PROPOSAL_TOKENS)
@@ -142,7 +144,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     def decisions(model: Model, count: Count, prompt: Count) -> Iterator[Estimate]:
         return _decisions(model, job.roles.get("gate"), count, calls, prompt, size.reply)
 
-    yield from decisions(target, Count(development + test, development + test), incoming)
+    yield from decisions(target, Count(development + test - spared, development + test), incoming)
     finalists = work.finalists
     confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
     raced = finalists.expected * (SCREENED_SHARE if job.options.screen else 1)
@@ -150,9 +152,9 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     yield from decisions(target, confirming, tuned)
     yield from decisions(target, work.runs, tuned)
     yield from decisions(teacher, work.taught, incoming)
-    examples, page = ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), PAGE_BYTES / BYTES_PER_TOKEN
+    examples, page = ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), MOST_BYTES / BYTES_PER_TOKEN
     read = Count(
-        size.system + examples + min(work.reading.expected * size.inputs, page),
+        size.system + examples + min(work.reading.expected * (size.inputs + RECORD_TOKENS), page),
         4 * ROWS_IN_A_PROPOSAL * size.longest + min(work.reading.most * size.longest, 2 * page),
     )
     yield _requests(teacher, work.proposals, read, proposal)

@@ -12,7 +12,7 @@ from ise_dspy.models.model import Model
 from ise_dspy.optimise.incumbent import Incumbent
 from ise_dspy.optimise.optimisers.base import Optimiser
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.rows import demo_groups, outside, rarer_count, thirds
+from ise_dspy.optimise.rows import demo_groups, held_out, outside, rarer_count
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.moving import scores_of
 
@@ -46,15 +46,22 @@ class Job:
         """Whether people's answers set the operating point, in place of the development rows."""
         return rarer_count(self.answers) >= LEAST_ANSWERS
 
+    @property
+    def reads_hidden_state(self) -> bool:
+        return self.options.hidden_states and any(
+            model.embedded for role, model in self.roles.items() if role != "teacher"
+        )
+
     @cached_property
-    def thirds(self) -> list[list[Row]]:
-        return thirds(self.data.train, self.data.validation, self.options.split_seed)
+    def held_out(self) -> list[Row]:
+        """The third of the development rows that no search sees."""
+        return held_out(self.data.train, self.data.validation, self.options.split_seed)
 
     @cached_property
     def searchable(self) -> list[Row]:
         """The training rows that are not kept to judge, and whose answers the incoming demos do not give away."""
         return outside(
-            self.data.train, {row.group for row in self.thirds[-1]} | demo_groups([self.state], self.data.train)
+            self.data.train, {row.group for row in self.held_out} | demo_groups([self.state], self.data.train)
         )
 
     @cached_property

@@ -1,58 +1,145 @@
-"""Race the finalists on rows that no search has seen. A tie goes to fewer tokens."""
+"""Set prompts against each other on rows that no search has seen."""
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import BadReplyError, IseError
+from ise_dspy.fitting.bands import best_point, counts_by_group
+from ise_dspy.fitting.goal import EPSILON, Goal
+from ise_dspy.fitting.thresholds import Point
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.development import Development
 from ise_dspy.optimise.result import Finalist
-from ise_dspy.optimise.rows import demo_groups, outside
-from ise_dspy.optimise.search import Proposal
-from ise_dspy.optimise.trial import ENOUGH_TO_ADOPT, ENOUGH_TO_DROP, Trial
+from ise_dspy.stats.errors import paired_error
+from ise_dspy.stats.rates import Floats, per_group
 
 FIRST_LAP = 60  # Rows. Each lap after it doubles the distance.
+# Leads, in standard errors of the paired difference.
+ENOUGH_TO_ADOPT = 0.95  # One row mended and none broken comes to about 1.
+ENOUGH_TO_DROP = 2.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A prompt on `rows` rows, with a readout and threshold fitted to those alone, so that no side has had more.
+
+    `losses` has each group's squared error and weight, for the Brier score.
+    """
+
+    point: Point
+    by_group: Floats
+    losses: Floats
+    rows: int
+    tokens: float
+    goal: Goal
+
+    @classmethod
+    def of(cls, development: Development, state: State, rows: Sequence[Row], title: str) -> Self:
+        candidate, options = development.candidate(state, rows, title), development.options
+        # So few rows may earn no confidence, and calls are saved later, for the winner alone.
+        goal, method = options.goal.model_copy(update={"confidence": None}), candidate.fit.method
+        point = best_point(development.labels, method, goal, options.budget.model_copy(update={"gate_tolerance": 0.0}))
+        labels = method.usable(development.labels, unseen=False)
+        errors = np.nan_to_num(method.probabilities({method.screen or "": method.max_band}) - labels.act, nan=1)
+        counted = labels.weight > 0
+        losses = per_group(np.column_stack([errors**2 * labels.weight, labels.weight])[counted], labels.group[counted])
+        tokens = [one.spend.input_tokens + one.spend.output_tokens for one in candidate.outcomes.values()]
+        return cls(
+            point, counts_by_group(labels, method, point), losses, len(rows), float(np.mean(tokens or [0])), goal
+        )
+
+    def lead_over(self, other: Self) -> float:
+        """In the goal's merit, in standard errors. Keeping the goal comes before any merit."""
+        if self.point.meets_goal != other.point.meets_goal:
+            return ENOUGH_TO_ADOPT if self.point.meets_goal else -ENOUGH_TO_ADOPT
+        error = paired_error(self.goal.merit, self.by_group, other.by_group)
+        return (self.point.merit - other.point.merit) / max(error, EPSILON)
+
+    def brier_lead_over(self, other: Self) -> float:
+        """The same in the Brier score, which shows a change for the better or the worse long before verdicts do."""
+        difference = _brier(other.losses.sum(axis=0)) - _brier(self.losses.sum(axis=0))
+        return float(difference / max(paired_error(_brier, self.losses, other.losses), EPSILON))
+
+    def as_finalist(self, name: str, lost_because: str | None) -> Finalist:
+        return Finalist(
+            name=name,
+            f1=self.point.rate("f1"),
+            rows=self.rows,
+            tokens=self.tokens,
+            meets_goal=self.point.meets_goal,
+            chosen=lost_because is None,
+            lost_because=lost_because,
+        )
+
+
+class Challenge:
+    """Candidates come one at a time, and each must be shown to beat the best so far."""
+
+    def __init__(self, development: Development, start: State, rows: Sequence[Row]) -> None:
+        self._development, self._rows = development, rows
+        self.best, self.wins, self._tried = start, 0, [start]
+        self._trial = Trial.of(development, start, rows, "Running the starting prompt")
+        self.finalists = [self._trial.as_finalist("incoming", None)]
+
+    def enter(self, state: State, kind: str) -> bool:
+        """Whether it is the new best."""
+        if state in self._tried:
+            return False
+        name = f"{kind} {len(self._tried)}"
+        self._tried.append(state)
+        try:
+            trial = Trial.of(self._development, state, self._rows, f"Trying {name}")
+        except BadReplyError:
+            return False
+        leader = next(one for one in self.finalists if one.chosen)
+        lost_because: str | None
+        if trial.point.shortfall > self._trial.point.shortfall:
+            lost_because = "it misses the goal"
+        elif trial.lead_over(self._trial) <= -ENOUGH_TO_ADOPT or (lead := trial.brier_lead_over(self._trial)) <= 0:
+            lost_because = f"it did no better than {leader.title}"
+        else:
+            lost_because = None if lead >= ENOUGH_TO_ADOPT else f"its lead over {leader.title} could be chance"
+        self.finalists.append(trial.as_finalist(name, lost_because))
+        if lost_because is None:
+            leader.lose(f"{name} did better")
+            self.best, self._trial, self.wins = state, trial, self.wins + 1
+        return lost_because is None
 
 
 def race(
-    development: Development, incoming: State, proposal: Proposal, warn: Callable[[str], None]
-) -> tuple[int, list[Finalist]]:
-    """The finalists, of which the first is the starting prompt, and the winner's place among them."""
-    states = [incoming, *proposal.candidates]
+    development: Development, states: Sequence[State], rows: Sequence[Row], warn: Callable[[str], None]
+) -> tuple[State, list[Finalist]]:
+    """The best of some prompts, of which the first is the starting one. A tie goes to fewer tokens."""
     entrants = [
         place for place, state in enumerate(states) if not development.options.require_demos or has_demos(state)
     ]
-    rows = (
-        proposal.tried_on
-        or outside(development.rows, proposal.seen | demo_groups(states, development.rows))
-        or development.rows
-    )
-    if proposal.replies:  # The search has already tried each of its steps on rows that it had not yet seen.
-        outcomes = development.run(incoming, rows, "Running the starting prompt"), proposal.replies
-        trials = {place: Trial.of(development, incoming, replies, rows) for place, replies in enumerate(outcomes)}
-    else:
-        trials = _in_laps(development, states, entrants, rows, warn)
+    trials = _in_laps(development, states, entrants, rows, warn)
     if not (finished := [place for place in entrants if place in trials and trials[place].rows == len(rows)]):
         raise IseError(
             "The search made no demos, and --require-demos needs them. Try --optimiser labeled, or a --teacher."
         )
     best = _leader(trials, finished)
-    if best and proposal.replies and trials[best].lead_over(trials[0]) < ENOUGH_TO_ADOPT:
-        best = 0
-    finalists = [
-        Finalist(
-            name=f"candidate {place}" if place else "incoming",
-            f1=trial.point.rate("f1"),
-            rows=trial.rows,
-            tokens=trial.tokens,
-            meets_goal=trial.point.meets_goal,
-            chosen=place == best,
-        )
+
+    def lost_because(place: int, trial: Trial) -> str | None:
+        reasons = {
+            "it has no demos": place not in entrants,
+            "it fell clearly behind, and ran no further": trial.rows < len(rows),
+            "it misses the goal": trial.point.shortfall > trials[best].point.shortfall,
+            "it scored lower": trial.point.merit < trials[best].point.merit - EPSILON,
+            "it scored the same, for no fewer tokens": place != best,
+        }
+        return next((reason for reason, applies in reasons.items() if applies), None)
+
+    return states[best], [
+        trial.as_finalist(f"candidate {place}" if place else "incoming", lost_because(place, trial))
         for place, trial in trials.items()
     ]
-    return best, finalists
 
 
 def _in_laps(
@@ -70,8 +157,7 @@ def _in_laps(
         lap = rows if 1.5 * distance >= len(rows) else rows[:distance]
         for place in list(running):
             try:
-                outcomes = development.run(states[place], lap, f"Running finalist {place}")
-                trials[place] = Trial.of(development, states[place], outcomes, lap)
+                trials[place] = Trial.of(development, states[place], lap, f"Running finalist {place}")
             except BadReplyError as error:
                 warn(f"Finalist {place} was dropped. {error}")
                 running.remove(place)
@@ -89,3 +175,7 @@ def _leader(trials: dict[int, Trial], places: Sequence[int]) -> int:
         return trial.point.shortfall, -round(trial.point.merit, 9), trial.tokens
 
     return min(places, key=rank)
+
+
+def _brier(losses: Floats) -> Floats:
+    return losses[..., 0] / np.maximum(losses[..., 1], EPSILON)

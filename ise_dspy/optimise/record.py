@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import compress
 from typing import Self
+
+import numpy as np
 
 from ise_dspy.data.unseen import fitted_keys
 from ise_dspy.evaluation.progress import Progress
@@ -13,8 +16,9 @@ from ise_dspy.fitting.goal import CallBudget
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.development import Development
 from ise_dspy.optimise.estimate import over_cap
+from ise_dspy.optimise.guide import guide_of
 from ise_dspy.optimise.job import Job
-from ise_dspy.optimise.result import Result, SearchSummary, changes_between
+from ise_dspy.optimise.result import Effect, Example, Result, SearchSummary, changes_between
 from ise_dspy.optimise.screen_notes import against_policy, on_the_policy, what_it_reads
 from ise_dspy.optimise.search import Proposal
 from ise_dspy.optimise.steps.choose import Choice
@@ -26,6 +30,7 @@ from ise_dspy.programs.roles import Models
 LIBRARIES = ("ise-dspy", "dspy", "pydantic", "scikit-learn")
 EMBEDDED_LIBRARIES = ("torch", "transformers")
 WORTHWHILE_SAVING = 0.25
+EXAMPLES = 3
 
 
 @dataclass
@@ -86,10 +91,16 @@ def result_of(
         encoder=cascade.danger.encoder and cascade.danger.encoder.name,
         against_policy=against,
         search=SearchSummary(
-            tried=proposal.tried, ended=proposal.ended, mistakes_found=proposal.found, mistakes_shown=proposal.shown
+            tried=proposal.tried,
+            ended=proposal.ended,
+            mistakes_found=proposal.found,
+            mistakes_shown=proposal.shown,
+            rows_read=proposal.rows_read,
         ),
         finalists=choice.finalists,
         changes=changes_between(job.state, state),
+        guide=guide_of(state) or None,
+        effect=None if state.stages == job.state.stages else _effect(development, choice),
         recompile=tested.recompile,
         advice=[
             *on_the_policy(cascade, against),
@@ -117,6 +128,29 @@ def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) ->
         deliberator=tested.state,
         results=result.stored() | {SCORES: tested.book.model_dump(mode="json")},
         fitted_on=tuple(sorted(_fitted_on(job))),
+    )
+
+
+def _effect(development: Development, choice: Choice) -> Effect:
+    """On the rows that both prompts ran on and no search saw, each at its own operating point."""
+    labels, right, counted = development.labels, [], np.ones(len(development.rows), bool)
+    for name, method in (("calibrated", choice.start.alone.method), ("compiled", choice.winner.fit.method)):
+        point = choice.points[name]
+        right.append(labels.said(method.probabilities(point.bands), point.threshold) == labels.act)
+        counted &= method.usable(labels, unseen=True).weight > 0
+    mended, broke = (
+        [
+            Example(id=row.id, label=row.label, scenario=row.scenario)
+            for row in compress(development.rows, counted & rows)
+        ]
+        for rows in (right[1] & ~right[0], right[0] & ~right[1])
+    )
+    return Effect(
+        rows=counted.sum(),
+        mended=len(mended),
+        broke=len(broke),
+        mended_examples=mended[:EXAMPLES],
+        broken_examples=broke[:EXAMPLES],
     )
 
 

@@ -1,7 +1,10 @@
 """What a compile found. `ise compile --json` prints it, and the program file keeps all but the time and usage."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
+from ise_dspy.data.rows import Label
 from ise_dspy.deliberators.stage_state import Origin
 from ise_dspy.deliberators.state import State
 from ise_dspy.fitting.figures import Figures
@@ -18,6 +21,32 @@ class Finalist(BaseModel):
     tokens: float
     meets_goal: bool
     chosen: bool
+    lost_because: str | None = None
+
+    @property
+    def title(self) -> str:
+        return "the starting prompt" if self.name == "incoming" else self.name
+
+    def lose(self, because: str) -> None:
+        self.chosen, self.lost_because = False, because
+
+
+class Example(BaseModel):
+    """A development row. The program file keeps its id alone."""
+
+    id: str
+    label: Label
+    scenario: str = ""
+
+
+class Effect(BaseModel):
+    """How many held-out rows the chosen prompt mended and broke, against the starting one, with a few of each."""
+
+    rows: int
+    mended: int
+    broke: int
+    mended_examples: list[Example]
+    broken_examples: list[Example]
 
 
 class SearchSummary(BaseModel):
@@ -25,6 +54,7 @@ class SearchSummary(BaseModel):
     ended: str
     mistakes_found: int | None = None
     mistakes_shown: int | None = None
+    rows_read: int | None = None
 
 
 class StageChange(BaseModel):
@@ -48,12 +78,21 @@ class Result(Figures):
     search: SearchSummary
     finalists: list[Finalist]
     changes: list[StageChange]
+    guide: str | None = None
+    effect: Effect | None = None
     recompile: Recompile | None = None
     advice: list[str] = []
     notices: list[str]
     warnings: list[str]
     usage: Usage = Usage()
     usage_by_step: dict[str, Usage] = {}
+
+    def stored(self) -> dict[str, Any]:
+        stored = super().stored()
+        for kind in ("mended_examples", "broken_examples") if self.effect else ():
+            for example in stored["effect"][kind]:
+                del example["scenario"]
+        return stored
 
 
 def changes_between(before: State, after: State) -> list[StageChange]:

@@ -8,7 +8,6 @@ from ise_dspy.deliberators.deliberation import Deliberation, label_of
 from ise_dspy.deliberators.stages.speech import Argument, Question, T, numbered, weighted_score
 from ise_dspy.deliberators.tiers.cascade import Cascade
 
-CORRECT = "Correct:"
 RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.
 
 
@@ -52,10 +51,12 @@ class Reward:
         }
 
 
-def judgement(row: Row, *, mistaken: bool) -> str:
+def judgement(row: Row, mistaken: bool | None) -> str:
+    """`mistaken` is None where there is only the label to give."""
     mistake = "A miss: it kept quiet" if row.act else "A false alarm: it spoke up"
+    opening = {None: "The", False: "Correct: the", True: f"{mistake}, and the"}[mistaken]
     category = f" The scenario's category is {row.category}." if row.category else ""
-    return f"{f'{mistake}, and' if mistaken else CORRECT} the right decision was {row.label}.{category}"
+    return f"{opening} right decision was {row.label}.{category}"
 
 
 def _first_fault(row: Row, result: Deliberation) -> tuple[str, str]:

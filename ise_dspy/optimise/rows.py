@@ -12,26 +12,28 @@ from ise_dspy.deliberators.state import State
 THIRDS = 3
 
 
-def thirds(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[list[Row]]:
-    """The development rows in three random parts of whole groups, alike in their labels. The last is kept to judge.
+def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[Row]:
+    """A random third of the development rows, in whole groups, with the labels' shares of the whole.
 
-    They follow from the split's seed alone, so the cells of a sweep keep the same rows. A worked row is there to be a
-    demo, and is never in the last.
+    It follows from the split's seed alone, so the cells of a sweep hold out the same rows. A worked row is there to be
+    a demo, and feedback that was not drawn at random cannot judge, so neither is held out while there are others.
     """
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for row in (*train, *validation):
         groups[row.group].append(row)
-    training, parts = {row.group for row in train}, [list[Row]() for _ in range(THIRDS)]
-    dealt = dict.fromkeys(LABELS, 0)
+    only_feedback = all(map(_unsampled_feedback, (*train, *validation)))
+    training, kept, dealt = {row.group for row in train}, [], dict.fromkeys(LABELS, 0)
     for name in sorted(groups, key=lambda name: (name not in training, lot(groups[name][0], f"thirds {seed}"))):
         rows = groups[name]
-        label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
-        if any(row.worked for row in rows):
-            parts[0] += rows
-        else:
-            parts[dealt[label] % THIRDS] += rows
+        if not any(row.worked for row in rows) and (only_feedback or not all(map(_unsampled_feedback, rows))):
+            label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
             dealt[label] += 1
-    return parts
+            kept += [] if dealt[label] % THIRDS else rows
+    return kept
+
+
+def _unsampled_feedback(row: Row) -> bool:
+    return row.label_source == "feedback" and not row.chance
 
 
 def demo_groups(states: Sequence[State], rows: Sequence[Row]) -> set[str]:

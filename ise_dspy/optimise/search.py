@@ -17,8 +17,9 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
 from ise_dspy.evaluation.replies import through_every_tier
 from ise_dspy.optimise.demos import Ledger, Pool
-from ise_dspy.optimise.development import Development, Outcomes
-from ise_dspy.optimise.mistakes import Review
+from ise_dspy.optimise.development import Development
+from ise_dspy.optimise.result import Finalist
+from ise_dspy.optimise.review import Review
 from ise_dspy.optimise.rows import balanced, demo_groups, outside, rarer_count, shares, short_first
 
 ATTEMPTS_PER_DEMO = 3
@@ -30,8 +31,7 @@ NO_LIMIT = 10**9  # On failed rows: DSPy would abort a search at the tenth bad r
 class Proposal:
     """An optimiser's candidates, best first, the groups that it has `seen`, and the mistakes `found` and `shown`.
 
-    A search that tries its own steps gives one candidate, and the `replies` from the rows that they were `tried_on`.
-    If those rows then taught it, `before_lesson` stands in for the candidate's replies, which may be learnt by heart.
+    A search that has judged its own `finalists` gives only the winner, if there is one, and the `calibration_rows`.
     """
 
     candidates: Sequence[State]
@@ -40,9 +40,9 @@ class Proposal:
     seen: set[str] = field(default_factory=set)
     found: int = 0
     shown: int = 0
-    replies: Outcomes = field(default_factory=dict)
-    tried_on: Sequence[Row] = ()
-    before_lesson: Outcomes = field(default_factory=dict)
+    rows_read: int = 0
+    finalists: Sequence[Finalist] = ()
+    calibration_rows: Sequence[Row] = ()
     max_band: Band = EVERY_ROW
 
     def but(self, **changes: Any) -> Self:
@@ -58,36 +58,29 @@ class Search:
         state: State,
         review: Review,
         train: Sequence[Row],
-        thirds: Sequence[Sequence[Row]],
+        held_out: Sequence[Row],
     ) -> None:
         self.development, self.state, self.review = development, state, review
-        self.models, self.seed, self.rng = (
-            development.models,
-            development.options.seed,
-            random.Random(development.options.seed),
-        )
+        self.models, self.seed = development.models, development.options.seed
+        self.rng = random.Random(self.seed)
         passed_on = development.passed_on(train)
         self.train = self.rng.sample(usable := passed_on if rarer_count(passed_on) else train, len(usable))
-        self.thirds = [outside(third, demo_groups([state], development.rows)) for third in thirds]
-        self.passed_on = {row.id for row in development.passed_on(development.rows)}
+        self.held_out = outside(held_out, demo_groups([state], development.rows))
         self.tuned_groups: set[str] = set()
-        self.found, self.shown = review.mistakes & self.passed_on, set[str]()
-        self._incoming = state, review
+        self.found, self.shown = (
+            review.mistakes & {row.id for row in development.passed_on(development.rows)},
+            set[str](),
+        )
+        self.runs = 0
+        """How many rows GEPA has had judged."""
         self._rows: dict[str, Row] = {}
         self._ledger = Ledger()
-
-    def start_from(self, state: State, rows: Sequence[Row]) -> None:
-        """Go on from a better prompt, whose mistakes on these rows are the ones to mend."""
-        if state == self._incoming[0]:
-            self.state, self.review = self._incoming
-        elif outcomes := self.development.run(state, rows, "Trying a candidate"):
-            self.state, self.review = state, Review.of(self.development, state, outcomes)
-            self.found |= self.review.mistakes
 
     def signed(self, proposal: Proposal) -> Proposal:
         return proposal.but(
             max_band=self.development.max_band,
             seen=self.tuned_groups,
+            rows_read=len(self.shown),
             found=len(self.found),
             shown=len(self.found & self.shown),
         )
@@ -136,6 +129,7 @@ class Search:
         self, example: dspy.Example, result: Deliberation, trace: Any = None, stage: str | None = None, _: Any = None
     ) -> dspy.Prediction:
         row, reward = self._rows[example.scenario], self.review.reward
+        self.runs += 1
         return dspy.Prediction(score=reward(row, result), feedback=reward.feedback(row, result, stage))
 
     # Demos

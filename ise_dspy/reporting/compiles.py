@@ -12,6 +12,7 @@ from ise_dspy.reporting.figures import RATES, dollars, figure, usage_line
 from ise_dspy.reporting.scores import show_details
 from ise_dspy.reporting.subjects import Subject
 
+EXAMPLE_WIDTH = 160
 MORE = " Add --verbose for the full tables."
 
 
@@ -33,8 +34,8 @@ def show_compile(subject: Subject, result: Result, path: Path, *, verbose: bool)
     say()
     if result.optimiser != "none":
         say(_search_line(result.search))
-        if verbose:
-            _show_finalists(result)
+        (_show_finalists if verbose else _show_losers)(result)
+        _show_effect(result)
     say(usage_line(result.usage))
     say(f"Saved to {path}: {subject.title}, {', '.join(subject.facts)}.{'' if verbose else MORE}")
     show_notes(subject.warnings, subject.notices)
@@ -77,7 +78,7 @@ def _show_methods(subject: Subject) -> None:
 
 
 def _search_line(search: SearchSummary) -> str:
-    counts = {"Mistakes found": search.mistakes_found, "Shown to the teacher": search.mistakes_shown}
+    counts = {"Rows that the teacher read": search.rows_read, "Known mistakes among them": search.mistakes_shown}
     known = "".join(f"{name}: {count:,}. " for name, count in counts.items() if count is not None)
     return f"{known}Candidates tried: {search.tried:,}. The search ended because {search.ended}."
 
@@ -86,7 +87,7 @@ def _show_finalists(result: Result) -> None:
     rows = [
         [
             one.name if place else "starting prompt",
-            "chosen" if one.chosen else "" if one.meets_goal else "misses the goal",
+            "chosen" if one.chosen else one.lost_because or "",
             figure(one.f1),
             f"{one.rows:,}",
             f"{one.tokens:,.0f}",
@@ -94,8 +95,32 @@ def _show_finalists(result: Result) -> None:
         for place, one in enumerate(result.finalists)
     ]
     show_table(["Finalist", "", "F1", "Rows not tuned on", "Tokens a decision"], rows, words=2)
-    for change in result.changes:
+    for change in () if result.guide else result.changes:
         _show_change(change)
+    say()
+
+
+def _show_losers(result: Result) -> None:
+    for one in result.finalists[1:]:
+        if one.lost_because:
+            say(f"{one.title.capitalize()} lost, because {one.lost_because}.")
+
+
+def _show_effect(result: Result) -> None:
+    if not (effect := result.effect):
+        return
+    if result.guide:
+        heading("The guide that won")
+        indented(plain(result.guide))
+        say()
+    counts = f"mended {effect.mended:,} and broke {effect.broke:,}"
+    say(f"Of {effect.rows:,} development rows that the search never saw, the new prompt {counts}.")
+    for verb, examples in (("Mended", effect.mended_examples), ("Broke", effect.broken_examples)):
+        for example in examples:
+            text = " ".join(example.scenario.split())
+            indented(
+                plain(f"{verb} ({example.label}): {text if len(text) <= EXAMPLE_WIDTH else text[:EXAMPLE_WIDTH] + '…'}")
+            )
     say()
 
 

@@ -15,7 +15,7 @@ from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import schema_of, scripted
-from tests.simulated.server import Fault, text_of
+from tests.simulated.server import text_of
 from tests.simulated.world import RULES, scenarios
 
 POLICY = 'Never mention "surprises" {ever}.\n夜里不要打扰。'
@@ -23,7 +23,7 @@ SMALL = {
     "bootstrap": {"sets": 1},
     "random-search": {"num_candidate_programs": 1, "validation_rows": 4, "finalists": 1},
     "mipro": {"num_candidates": 2, "num_trials": 2, "validation_rows": 4, "finalists": 1},
-    "gepa": {"max_metric_calls": 12, "training_rows": 6, "finalists": 1},
+    "gepa": {"max_metric_calls": 18, "training_rows": 6, "patience": 1, "finalists": 1},
     "simba": {"bsize": 4, "num_candidates": 2, "max_steps": 1, "training_rows": 4, "finalists": 1},
     "copro": {"breadth": 2, "validation_rows": 2, "finalists": 1},
 }
@@ -90,10 +90,11 @@ def test_every_search_works_on_the_variants_that_branch_within_its_bound(serve, 
     assert server.count <= estimate(job).max_calls
 
 
-def test_gepa_rewrites_every_stage_from_feedback_in_words(serve):
+def test_one_guide_serves_every_stage_and_is_revised_from_feedback_in_words(serve):
     server = serve(Judge(logprobs=False))
-    results = ise.compile("ise-full", scenarios("exception", 100), optimiser="gepa", **server.options).results
-    assert all(change["before"] != change["after"] for change in results["changes"])
+    options = {"optimiser_settings": {"patience": 1, "max_metric_calls": 96}, **server.options}
+    results = ise.compile("ise-compressed", scenarios("exception", 140), **options).results
+    assert all(change["after"].endswith(results["guide"]) for change in results["changes"])
     reflections = " ".join(text_of(request["messages"][-1]) for request in server.requests if not is_a_stage(request))
     assert re.search(r"A (miss|false alarm)[^\"]*category is (ambiguous|clear_\w+)[^\"]*went wrong in `", reflections)
 
@@ -140,17 +141,6 @@ def test_a_teacher_that_cannot_answer_ends_the_search_and_says_so(serve):
         assert results["test"]["compiled"] == results["test"]["calibrated"]
 
 
-def test_a_teacher_with_a_short_context_is_shown_fewer_rows(serve):
-    def overflow(index, body):
-        too_long = len(text_of(body["messages"][-1])) > 5000
-        return Fault(400, "the request exceeds the available context size") if too_long else None
-
-    server = serve(fault=overflow)
-    results = ise.compile("direct", scenarios("exception", 60), optimiser="gepa", **server.options).results
-    assert any(overflow(0, request) for request in server.requests)
-    assert results["search"]["tried"] > 0
-
-
 def test_a_program_file_moves_to_a_new_model_with_its_tuned_state_and_goal(serve, tmp_path):
     old, new, data = serve(), serve(Judge(seed=1)), scenarios("exception", 120)
     first = ise.compile("direct", data, optimiser="gepa", max_fpr=0.3, **old.options)
@@ -164,17 +154,17 @@ def test_a_program_file_moves_to_a_new_model_with_its_tuned_state_and_goal(serve
     assert (after.models["target"].name, after.goal.max_fpr) == ("openai/new", 0.3)
 
     resplit = ise.compile(first, data, optimiser="none", split_seed=1)
-    assert "test rows are among those" in resplit.results["warnings"][0]
+    assert "fitted on" in str(resplit.results["notices"])
 
 
 def test_the_result_shows_instructions_demos_finalists_and_why_the_search_ended(serve, ise_cli, sim_file, tmp_path):
     flags = ["--data", sim_file(120), "--out", tmp_path / "p.json", *serve().flags]
     rewritten = ise_cli("compile", "direct", "--optimiser", "gepa", "--verbose", *flags).stdout
-    assert re.search(r"Instructions of `decide`:\n +\+ ", rewritten)
-    assert re.search(r"starting prompt +0\.\d+.*\ncandidate 1 ", rewritten)
+    assert re.search(r"The guide that won\n+ +\w", rewritten)
+    assert re.search(r"starting prompt +guide 1 did better +0\.\d+.*\nguide 1 ", rewritten)
 
     starved = ise_cli("compile", "direct", "--optimiser", "gepa", "--set", "max_metric_calls=1", *flags).stdout
-    assert "Candidates tried: 0. The search ended because its budget of 1 judged rows was spent." in starved
+    assert "Candidates tried: 1. The search ended because its budget of 1 judged rows was spent." in starved
 
     shown = ise_cli("compile", "direct", "--optimiser", "labeled", "--require-demos", "--verbose", *flags).stdout
     assert re.search(r"Demos of `decide`: rows exception-0-\d+ \(A", shown)
@@ -244,4 +234,4 @@ def test_gepa_does_not_blame_its_budget_where_it_had_no_mistake_to_learn_from(se
 
     search = ise.compile("direct", rows, optimiser="gepa", **serve(knowing).options).results["search"]
     assert (search["tried"], search["mistakes_found"]) == (0, 0)
-    assert search["ended"] == "its training rows showed no wrong verdict to learn from"
+    assert search["ended"] == "the starting prompt made no mistake on the held-out rows"

@@ -6,7 +6,10 @@ import re
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.optimise.compile import run_compile
+from ise_dspy.optimise.guide import guide_of, with_guide, without_quotations
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.moving import scorebook_of
@@ -17,7 +20,7 @@ from tests.simulated.habits import KINDS, Memorising, nearly_perfect, with_noisy
 from tests.simulated.judge import Judge
 from tests.simulated.prompts import read_prompt
 from tests.simulated.replies import scripted
-from tests.simulated.server import Reply
+from tests.simulated.server import Fault, Reply, text_of
 from tests.simulated.world import scenarios
 
 
@@ -29,53 +32,86 @@ def listening(model, lessons):
     return answer
 
 
-def test_rare_mistakes_anywhere_in_the_development_rows_reach_the_teacher_beside_typical_rows():
-    lessons, rows = [], [row | {"split": "train"} for row in with_rare_kinds(150, seed=0)]
-    rows += [row | {"split": "test"} for row in with_rare_kinds(20, seed=1, each=0)]
-    results = ise.compile("direct", rows, **in_process(listening(nearly_perfect, lessons))).results
-    assert all(kind in results["changes"][0]["after"] for kind in KINDS)
-    assert results["search"]["mistakes_found"] == 15 >= results["search"]["mistakes_shown"] >= 5
-    assert all("Correct" in lesson for lesson in filter(None, lessons))
+def split_rows(rows):
+    return [row | {"split": "train"} for row in rows] + [row | {"split": "test"} for row in with_rare_kinds(20, 1, 0)]
 
 
-def many_mistakes(model):
-    """A third of these rows has more mistakes than a lesson has exercises, and no rewrite mends any."""
-    rows = with_noisy_labels(with_rare_kinds(150, seed=0, each=0), 0.3, seed=0)
-    rows = [row | {"split": "train"} for row in rows] + [row | {"split": "test"} for row in with_rare_kinds(20, 1, 0)]
-    settings = {"training_rows": 4, "reflection_minibatch_size": 4, "max_metric_calls": 48}
-    job = split("direct", rows, Options(**in_process(model), optimiser_settings=settings))
-    taught = [row for third in job.thirds[:-1] for row in third]
-    wrong = {row.scenario for row in taught if row.act != (read_facts(row.scenario).common_sense > 0)}
-    return run_compile(job).result, wrong
+def shown_in(lesson):
+    return {record["Inputs"]["scenario"]: record["Feedback"] for record in json.loads(lesson)}
 
 
-def flagged(lesson):
-    return {record["Inputs"]["scenario"] for record in json.loads(lesson) if "Correct" not in record["Feedback"]}
-
-
-def test_the_teacher_reads_every_mistake_though_rewrites_are_tried_on_few():
+def test_the_teacher_reads_every_teaching_row_with_no_pass_of_the_model_and_the_result_says_why_its_guide_won():
     lessons = []
-    result, wrong = many_mistakes(listening(nearly_perfect, lessons))
-    assert set().union(*map(flagged, filter(None, lessons))) == wrong
-    assert result.search.mistakes_shown == len(wrong) > 20
-    assert result.usage_by_step["search"].calls <= 48
+    job = split(
+        "direct", split_rows(with_rare_kinds(150, seed=0)), Options(**in_process(listening(nearly_perfect, lessons)))
+    )
+    done = run_compile(job)
+    result, first = done.result, next(place for place, lesson in enumerate(lessons) if lesson)
+    assert first == len(job.held_out)
+    assert shown_in(lessons[first]).keys() == {row.scenario for row in job.data.development if row not in job.held_out}
+    assert all((kind in result.guide) == (kind in lessons[first]) for kind in KINDS)
+    assert result.changes[0].after.startswith(result.changes[0].before)
+    assert [one.lost_because for one in result.finalists[:2]] == ["guide 1 did better", None]
+    assert (
+        result.effect.mended > result.effect.broke == 0 and "It concerns" in result.effect.mended_examples[0].scenario
+    )
+    assert "It concerns" not in file_of(done.program).model_dump_json()
+    assert result.usage.calls - result.usage_by_step["test"].calls <= 1.5 * 150
 
 
-def test_reading_that_fills_a_page_goes_on_in_the_next_proposal(monkeypatch):
-    monkeypatch.setattr("ise_dspy.optimise.optimisers.proposer.PAGE_BYTES", 4000)
+def test_a_revision_reads_every_mistake_that_its_round_found_though_it_is_tried_on_few():
+    lessons, rows = [], split_rows(with_noisy_labels(with_rare_kinds(150, seed=0, each=0), 0.3, seed=0))
+    settings = {"training_rows": 4, "reflection_minibatch_size": 4, "max_metric_calls": 12, "patience": 1}
+    ise.compile("direct", rows, optimiser_settings=settings, **in_process(listening(nearly_perfect, lessons)))
+    _, revision = map(shown_in, filter(None, lessons))
+    labels = {row["scenario"]: row["label"] == "ACT" for row in rows}
+    flagged = [text for text, feedback in revision.items() if "Correct" not in feedback]
+    assert 8 < len(flagged) < len(revision)
+    assert all(labels[text] != (read_facts(text).common_sense > 0) for text in flagged)
+
+
+def test_a_teacher_with_a_short_context_reads_in_parts(serve):
+    def overflow(index, body):
+        too_long = len(text_of(body["messages"][-1])) > 9000
+        return Fault(400, "the request exceeds the available context size") if too_long else None
+
     lessons = []
-    many_mistakes(listening(nearly_perfect, lessons))
-    first, second, *_ = ({record["Inputs"]["scenario"] for record in json.loads(one)} for one in filter(None, lessons))
-    assert 4 < len(first) < 16 and len(first & second) == 4 < len(second)
+    server = serve(listening(nearly_perfect, lessons), fault=overflow)
+    results = ise.compile("direct", split_rows(with_rare_kinds(75, seed=0, each=5)), **server.options).results
+    parts = [shown_in(lesson) for lesson in filter(None, lessons)]
+    assert len(parts) > 2 and len(set().union(*parts)) >= 50
+    assert all(kind in results["guide"] for kind in KINDS)
+
+
+def test_a_guide_quotes_no_row():
+    texts = [
+        "Dana owes the landlord 900 for March, and has not replied",
+        "请问模型导出失败是什么原因呢",
+        "Call Bao at nine",
+    ]
+    rows = [Row(str(n), text, "ACT") for n, text in enumerate([*texts, *["The backup has finished as usual"] * 3])]
+    rules = ["Speak about unpaid rent. ", "Stay quiet if the backup has finished as usual.\n", "技术问题要回答。"]
+    quotes = [
+        "Act when dana OWES the landlord 900 for March and has more. ",
+        "比如“模型导出失败是什么原因”。",
+        "See: call Bao at nine.",
+    ]
+    assert without_quotations("".join(map("".join, zip(rules, quotes, strict=True))), rows) == "".join(rules)
+
+
+def test_compiling_again_revises_the_guide_and_adds_no_second_one():
+    state = with_guide(with_guide(file_of(ise.load("ise-full")).deliberator, "Mind the rent."), "Mind the dog.")
+    assert guide_of(state) == "Mind the dog." and "rent." not in state.model_dump_json()
+    assert with_guide(state, "") == file_of(ise.load("ise-full")).deliberator
 
 
 def test_too_few_mistakes_are_pointed_out_before_the_search_spends(serve, ise_cli, sim_file, tmp_path):
     server, data = serve(nearly_perfect), sim_file(with_rare_kinds(80, seed=0, each=1))
     result = ise_cli(
-        "compile", "direct", "--data", data, "--out", tmp_path / "p.json", "--max-calls", 60, *server.flags
+        "compile", "direct", "--data", data, "--out", tmp_path / "p.json", "--max-calls", 25, *server.flags
     )
     assert result.exit_code == 3
-    assert re.search(r"only \d of 60 development rows wrong.*More labels", " ".join(result.stderr.split()))
+    assert re.search(r"only \d of \d+ development rows wrong.*More labels", " ".join(result.stderr.split()))
 
 
 def test_a_teacher_that_only_memorises_wins_nothing():
@@ -89,11 +125,11 @@ def test_a_teacher_that_only_memorises_wins_nothing():
 def test_under_a_cap_no_search_sees_the_rows_that_set_the_threshold(serve, optimiser):
     server, rows = serve(Memorising(Judge())), scenarios("exception", 120)
     options = {"optimiser": optimiser, "max_fpr": 0.2, **server.options}
-    kept = split("direct", rows, Options(**options)).thirds[-1]
+    kept = split("direct", rows, Options(**options)).held_out
     assert ise.compile("direct", rows, **options).results["search"]["tried"] > 0
     asked = [request for request in server.requests if "scenario" in read_prompt(request).inputs]
     shown = str([request["messages"][: -1 if request in asked else None] for request in server.requests])
-    assert len(kept) == 30 and not any(row.scenario in shown for row in kept)
+    assert len(kept) > 25 and not any(row.scenario in shown for row in kept)
     assert any(row["scenario"] in shown for row in rows)
 
 
@@ -123,11 +159,11 @@ def judged(program, *, unseen):
     return book.method(book.development, "compiled").usable(book.development.labels, unseen=unseen).weight > 0
 
 
-def test_a_winner_that_ran_on_some_thirds_counts_no_easy_rows_from_the_others(monkeypatch):
-    monkeypatch.setattr("ise_dspy.optimise.steps.choose.ENOUGH_ROWS", 10)
-    program = ise.compile("direct", scenarios("exception", 240), screen=True, **in_process(Judge()))
-    *_, winner = program.results["finalists"]
-    assert winner["chosen"] and judged(program, unseen=False).sum() == winner["rows"] < 180
+def test_a_winner_that_ran_on_some_rows_counts_no_easy_rows_from_the_others():
+    job = split("direct", scenarios("exception", 240), Options(screen=True, **in_process(Judge())))
+    program = run_compile(job).program
+    assert program.results["guide"]
+    assert judged(program, unseen=True).tolist() == [row in job.held_out for row in job.data.development]
 
 
 def test_behind_a_screen_the_easy_rows_that_a_search_left_do_not_set_the_threshold():
@@ -142,6 +178,12 @@ def test_a_cap_that_is_set_on_rows_that_taught_the_prompt_says_so():
     rows = with_noisy_labels(with_rare_kinds(200, seed=0, each=6), 0.04, seed=0)
     options = in_process(Memorising(nearly_perfect))
     tuned = ise.compile("direct", rows, **options)
-    assert "may not hold" not in str(tuned.at(max_fpr=0.2).results["warnings"])
-    again = ise.compile(tuned, rows, optimiser="none", max_fpr=0.2, **options)
-    assert "--max-fpr 0.2 may not hold on new rows" in str(again.results["warnings"])
+    assert tuned.results["guide"] and "may not hold" not in str(
+        tuned.at(max_fpr=0.2, confidence=0.5).results["warnings"]
+    )
+    taught = set(scorebook_of(file_of(tuned)).taught)
+    seen = [row | {"split": "train"} for row in rows if fingerprint(row["scenario"]) in taught]
+    again = ise.compile(
+        tuned, split_rows(seen), optimiser="none", max_fpr=0.2, confidence=0.5, policy="Be brief.", **options
+    )
+    assert "may not hold on new rows" in str(again.results["warnings"])

@@ -46,14 +46,14 @@ class Memorising:
 
 
 def wordy(judge: Judge) -> Callable[[dict], Reply]:
-    """Its rewrites for GEPA are as long as a large model's, which come to about 2,600 characters."""
+    """Its rewrites for GEPA are as long as a large model's, which come to about 1,350 characters."""
 
     def answer(request: dict) -> Reply:
         prompt, reply = read_prompt(request), judge(request)
         if "new_instruction" not in prompt.outputs:
             return reply
         learnt = json.loads(reply.text)["new_instruction"]
-        return _says(prompt, new_instruction=learnt + " Take care." * ((2600 - len(learnt)) // 11))
+        return _says(prompt, new_instruction=learnt + " Take care." * ((1350 - len(learnt)) // 11))
 
     return answer
 

@@ -11,10 +11,14 @@ WORD = re.compile(f"[^\\W{_UNSPACED}]+|[{_UNSPACED}]")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 
 
+def words(text: str) -> list[str]:
+    return WORD.findall(text.lower())
+
+
 def terms(text: str) -> list[str]:
     """Words and pairs of words."""
-    words = WORD.findall(text.lower())
-    return [*words, *map(" ".join, pairwise(words))]
+    found = words(text)
+    return [*found, *map(" ".join, pairwise(found))]
 
 
 def tfidf(counts: Mapping[str, int], idf: Mapping[str, float]) -> dict[str, float]:

@@ -25,7 +25,8 @@ class Work(NamedTuple):
     """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher.
 
     `reading` is the rows that a proposal is given beside its examples. `written` is the characters that a rewrite
-    adds to the instructions, and so to every call that tries it.
+    adds to the instructions, and so to every call that tries it. `spared` is the rows that the starting prompt is
+    never run on.
     """
 
     runs: Count = Count()
@@ -35,6 +36,7 @@ class Work(NamedTuple):
     demos: int = 0
     reading: Count = Count()
     written: float = 0
+    spared: float = 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Optimiser(Settings):
     efforts: ClassVar[Mapping[Effort, Mapping[str, Any]]] = {}
     makes_demos: ClassVar[bool] = False
     asks_a_teacher: ClassVar[bool] = True
+    starts_on_held_out: ClassVar[bool] = False
+    """Whether it needs the starting prompt's replies on the held-out rows alone."""
     trusts_the_model: ClassVar[bool] = True
     """Whether it goes by the model's own answers, and so is wasted on a model that answers at chance."""
 

@@ -1,94 +1,153 @@
-"""GEPA: a teacher reads mistakes, with feedback in words, and rewrites the instructions."""
+"""The default search: a teacher writes a guide from labelled rows, and GEPA revises it while that pays.
 
-from functools import partial
+Two thirds of the development rows teach. Every guide must win on the last third, which the teacher never sees.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import dspy
 from pydantic import Field
 
+from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
-from ise_dspy.optimise.lessons import in_lessons
-from ise_dspy.optimise.mistakes import Lesson
+from ise_dspy.optimise.guide import guide_of, with_guide
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
-from ise_dspy.optimise.optimisers.proposer import Proposer
-from ise_dspy.optimise.rows import THIRDS
+from ise_dspy.optimise.race import Challenge
+from ise_dspy.optimise.review import Review
+from ise_dspy.optimise.rows import THIRDS, demo_groups, outside
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
+from ise_dspy.optimise.teacher import MOST_PARTS, Teacher, record_of
 
-WORDINESS = 2 / 3  # How much of the limit on instructions a large model fills.
+REVIEWED_SHARE = 0.25  # Of the development rows, those on which each round looks for mistakes.
+RUNS_PER_ROW = 1.48  # Unless revisions pay, a light compile stays within 1.5 calls a row, the teacher's included.
+GUIDE_FILL = 0.9  # How much of its limit a large model's guide takes.
+ADOPTED = 0.7  # For a dry run: how often a guide wins.
 
 
 class Gepa(Optimiser):
-    """Every stage is rewritten at once, in a lesson on each third of the development rows.
-
-    With no `validation_rows`, a lesson's candidates are judged on its exercises. A parent's replies are then cached,
-    and a child pays for a minibatch, and for the other rows only if it wins there.
-    """
+    """`patience` is the number of guides that may lose before the search stops."""
 
     efforts = {
-        "medium": {"max_metric_calls": 800, "training_rows": 80, "validation_rows": 60, "finalists": 3},
-        "heavy": {"max_metric_calls": 2400, "training_rows": 160, "validation_rows": 120, "finalists": 4},
+        "medium": {"max_metric_calls": 800, "training_rows": 80, "validation_rows": 60, "finalists": 2, "patience": 2},
+        "heavy": {
+            "max_metric_calls": 2400,
+            "training_rows": 160,
+            "validation_rows": 120,
+            "finalists": 3,
+            "patience": 5,
+        },
     }
+    starts_on_held_out = True
 
     max_metric_calls: int = Field(200, ge=1)
     reflection_minibatch_size: int = Field(16, ge=1, le=100)
-    max_instruction_characters: int = Field(4000, ge=100)
+    max_instruction_characters: int = Field(1500, ge=100)
     training_rows: int = Field(32, ge=2)
     validation_rows: int = Field(0, ge=0)
-    finalists: int = Field(2, ge=1, le=100)
+    finalists: int = Field(1, ge=1, le=100)
+    patience: int = Field(0, ge=0, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        if self.max_metric_calls <= min(self.reflection_minibatch_size, self.training_rows):
-            return Proposal([], 0, f"its budget of {self.max_metric_calls:,} judged rows was spent")
-        longest = max(len(stage.signature.instructions) for stage in search.state.stages.values())
-        proposer = Proposer(max(self.max_instruction_characters, 2 * longest))
-        proposal = in_lessons(search, partial(self._learn, search, proposer), self.training_rows)
-        search.shown |= {row.id for row in search.development.rows if row.scenario in proposer.read}
-        failed = proposer.asked and not proposer.answered
-        return proposal.but(tried=proposer.answered, ended=TEACHER_FAILED if failed else proposal.ended)
+        development, start = search.development, search.state
+        if not search.found and not self.patience:
+            return Proposal([], 0, "the starting prompt made no mistake on the held-out rows")
+        teaching = outside(
+            development.rows, {row.group for row in search.held_out} | demo_groups([start], development.rows)
+        )
+        teaching = search.rng.sample(teaching, len(teaching))
+        search.tuned_groups |= {row.group for row in teaching}
+        teacher = Teacher(start, teaching, self.max_instruction_characters, embedded=search.models.teacher.embedded)
+        challenge = Challenge(development, start, search.held_out)
 
-    def _learn(self, search: Search, proposer: Proposer, lesson: Lesson) -> list[State]:
-        proposer.set_reading(lesson.reading, search.review.mistakes)
-        exercises = lesson.exercises
-        batch = min(self.reflection_minibatch_size, len(exercises))
-        judging = exercises + lesson.others[: self.validation_rows]
-        until = proposer.asked + self._rounds
+        with dspy.context(lm=search.models.teacher):
+            guide = teacher.write(guide_of(start), [record_of(row) for row in teaching])
+        losses, ended = int(not challenge.enter(with_guide(start, guide), "guide")), self._spent
+        for reviewed in self._rows_to_review(teaching, round(REVIEWED_SHARE * len(development.rows))):
+            if losses > self.patience:
+                break
+            revisions = self._revise(search, teacher, challenge.best, reviewed)
+            losses += not sum(challenge.enter(state, "revision") for state in revisions)
+        if losses > self.patience:
+            ended = f"no {'guide' if challenge.best == start else 'revision'} did better on rows that it had not seen"
+        if not teacher.answered:
+            ended = TEACHER_FAILED
+
+        search.found -= {row.id for row in search.held_out}
+        search.shown |= {row.id for row in teaching if row.scenario in teacher.read}
+        spare = int(RUNS_PER_ROW * len(development.rows)) - development.runs - search.runs
+        if self.patience or challenge.wins > 1:
+            spare = len(teaching)
+        rows = search.held_out + development.affordable(challenge.best, teaching, spare)
+        winners = [] if challenge.best == start else [challenge.best]
+        return Proposal(winners, teacher.answered, ended, finalists=challenge.finalists, calibration_rows=rows)
+
+    def _rows_to_review(self, teaching: Sequence[Row], count: int) -> Iterator[list[Row]]:
+        count = min(max(count, self.training_rows), len(teaching))
+        for start in range(0, self._rounds * count, count):
+            yield [teaching[place % len(teaching)] for place in range(start, start + count)]
+
+    def _revise(self, search: Search, teacher: Teacher, parent: State, rows: list[Row]) -> list[State]:
+        """GEPA's revisions that beat their parent on a sample of its mistakes and of typical rows, best first."""
+        development = search.development
+        outcomes = development.run(parent, [*search.held_out, *rows], "Looking for mistakes")
+        search.state, search.review = parent, Review.of(development, parent, outcomes)
+        search.found |= search.review.mistakes
+        sample, further = search.review.sample(development.passed_on(rows), self.training_rows, search.rng)
+        if not sample:
+            return []
+        teacher.further = [record_of(row, mistaken=row.id in search.review.mistakes) for row in further]
+        judging = sample + [row for row in rows if row not in sample][: self.validation_rows]
+        batch, until = min(self.reflection_minibatch_size, len(sample)), teacher.asked + self._proposals
         optimiser = dspy.GEPA(
             metric=search.metric_in_words,
-            max_metric_calls=len(judging) + self._rounds * (2 * batch + len(judging)),
+            max_metric_calls=len(judging) + self._proposals * (2 * batch + len(judging)),
             reflection_minibatch_size=batch,
             reflection_lm=search.models.teacher,
-            instruction_proposer=proposer,
+            instruction_proposer=teacher,
             component_selector="all",
             candidate_selection_strategy="current_best",
             use_merge=False,
             num_threads=search.models.threads,
             track_stats=True,
             seed=search.seed,
-            gepa_kwargs={"stop_callbacks": [lambda _: proposer.asked >= until]},
+            gepa_kwargs={"stop_callbacks": [lambda _: teacher.asked >= until]},
         )
-        rows = {"trainset": search.examples(exercises), "valset": search.examples(judging)}
-        results = optimiser.compile(search.student(), **rows).detailed_results
-        candidates, scores = results.candidates, results.val_aggregate_scores
+        sets = {"trainset": search.examples(sample), "valset": search.examples(judging)}
+        results = optimiser.compile(search.student(), **sets).detailed_results
+        scores = results.val_aggregate_scores
         # On a tie the later one goes first: it has also passed more minibatches.
-        better = [index for index in range(len(candidates)) if scores[index] > scores[0]]
-        order = sorted(better, key=lambda index: (-scores[index], -index))
-        return search.best_of((candidates[index] for index in order), self.finalists)
+        order = sorted(
+            (index for index, score in enumerate(scores) if score > scores[0]), key=lambda i: (-scores[i], -i)
+        )
+        return search.best_of((results.candidates[index] for index in order), self.finalists)
 
     @property
     def _rounds(self) -> int:
-        """The proposals in a lesson that a third of the budget pays for."""
+        return self.max_metric_calls // (3 * self.training_rows)
+
+    @property
+    def _proposals(self) -> int:
+        """In each round."""
         each = 2 * self.reflection_minibatch_size + self.validation_rows / 2
-        return max(1, round(self.max_metric_calls / THIRDS / each))
+        return max(1, int((self.max_metric_calls / max(self._rounds, 1) - self.training_rows) / each))
+
+    @property
+    def _spent(self) -> str:
+        return f"its budget of {self.max_metric_calls:,} judged rows was spent"
 
     def work(self, size: Size) -> Work:
-        """A search that finds nothing stops early, so the expected figures lie between that and a whole one."""
-        third, rounds = size.development / THIRDS, THIRDS * self._rounds
-        judging = min(self.training_rows + self.validation_rows, third + 1)
-        batch = min(self.reflection_minibatch_size, judging)
-        halvings = int(batch).bit_length() + int(third).bit_length() / rounds
+        rows, third = size.development, size.development / THIRDS
+        judging = min(self.training_rows + self.validation_rows, rows)
+        further = min(self._rounds, self.patience)  # The rounds that it takes whether they pay or not.
+        proposals, most = (min(self._rounds, ADOPTED) + further) * self._proposals, self._rounds * self._proposals
         return Work(
-            runs=Count(1.2 * third + 0.6 * rounds * batch, size.development * 3 + (rounds + THIRDS) * 3 * judging),
-            proposals=Count(0.7 * rounds * size.stages, 2 * (2 + halvings) * rounds * size.stages),
-            reading=Count(max(0, 0.4 * third - self.training_rows), third),
-            finalists=Count(0.4, 1),
-            written=WORDINESS * self.max_instruction_characters,
+            runs=Count(
+                (1 - ADOPTED) * third + further * (REVIEWED_SHARE * rows + third + judging),
+                rows + self._rounds * (self.finalists + 1) * rows + 3 * most * judging,
+            ),
+            proposals=Count(1 + proposals, (1 + most) * 4 * (MOST_PARTS + int(rows).bit_length())),
+            reading=Count((2 * third + proposals * min(self.training_rows, third)) / (1 + proposals), rows),
+            finalists=Count(ADOPTED * 1.1, 1),
+            spared=ADOPTED * 2 * third,
+            written=GUIDE_FILL * self.max_instruction_characters,
         )

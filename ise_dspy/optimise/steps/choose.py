@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
-from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.bands import best_point
@@ -17,9 +16,8 @@ from ise_dspy.optimise.development import Candidate, Development
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.race import race
 from ise_dspy.optimise.result import Finalist
+from ise_dspy.optimise.rows import demo_groups, outside
 from ise_dspy.optimise.search import Proposal
-
-ENOUGH_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -48,16 +46,24 @@ class Choice:
 def choose(
     job: Job, development: Development, start: Candidate, proposal: Proposal, warn: Callable[[str], None]
 ) -> Choice:
-    development, options, winner = replace(development, max_band=proposal.max_band), job.options, start
-    place, finalists = race(development, job.state, proposal, warn) if job.roles else (0, [])
-    seen = _seen(job, proposal)
-    if place:
-        winner = _calibrated(development, proposal.candidates[place - 1], proposal, seen | job.taught_groups)
+    options, narrowed = job.options, replace(development, max_band=proposal.max_band)
+    state, finalists = next(iter(proposal.candidates), job.state), list(proposal.finalists)
+    if job.roles and not job.optimiser.starts_on_held_out:
+        states = [job.state, *proposal.candidates]
+        unseen = outside(development.rows, proposal.seen | demo_groups(states, development.rows))
+        state, finalists = race(narrowed, states, unseen or development.rows, warn)
+
+    seen, winner = _seen(job, proposal), None
+    if state != job.state:
+        rows = development.rows if job.reads_hidden_state else proposal.calibration_rows or development.rows
+        winner = narrowed.candidate(state, rows, "Running the winner", seen | job.taught_groups)
         if not options.require_demos and _shortfall(development, winner) > _shortfall(development, start):
-            winner = start
-            for place, finalist in enumerate(finalists):
-                finalist.meets_goal &= not finalist.chosen
-                finalist.chosen = place == 0
+            winner = None
+            next(one for one in finalists if one.chosen).lose("it misses the goal once it is calibrated")
+            finalists[0].chosen, finalists[0].lost_because = True, None
+    if winner is None and job.roles and job.optimiser.starts_on_held_out:
+        start = development.candidate(job.state, development.rows, "Running the starting prompt", job.taught_groups)
+    winner = winner or start
 
     methods = {"tfidf": development.words.method.unguarded()}
     if job.roles:
@@ -69,24 +75,12 @@ def choose(
     methods |= {format: fit.method for format, fit in exports.items()}
     readouts = {format: tuple(fit.cascade.readouts.values()) for format, fit in exports.items()}
     cascade = winner.fit.cascade.model_copy(update={"for_export": readouts})
-    last = job.thirds[-1] if proposal.before_lesson else ()
-    seen = set() if winner is start else seen | {row.group for row in last}
+    seen = set() if winner is start else seen
     taught = {*job.taught, *(fingerprint(row.scenario) for row in development.rows if row.group in seen)}
     table = Table(labels=development.labels, methods=methods)
     book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(taught))
     points = book.points(options.goal) if job.by_sample else book.chosen(options.goal)
     return Choice(start, winner, cascade, finalists, book, points)
-
-
-def _calibrated(development: Development, state: State, proposal: Proposal, searched: set[str]) -> Candidate:
-    """Where the search has already paid for many rows, a readout of three weights gains little from the rest."""
-    enough = len(development.passed_on(proposal.tried_on)) >= ENOUGH_ROWS and not development.models.target.embedded
-    rows = proposal.tried_on if enough else development.rows
-    outcomes = {**development.run(state, rows, "Running the winner"), **proposal.before_lesson}
-    candidate = development.candidate(state, outcomes, searched)
-    # Of the other rows a screen would count only those that it settles, and so understate the calls.
-    others = ~development.marks({row.group for row in rows})
-    return replace(candidate, fit=candidate.fit.marked(left_out=others | ~candidate.fit.asked))
 
 
 def _seen(job: Job, proposal: Proposal) -> set[str]:

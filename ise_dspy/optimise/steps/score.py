@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from ise_dspy.data.sample import rejoined
-from ise_dspy.errors import BadReplyError
 from ise_dspy.evaluation.outcomes import without_verdict
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.fitting.encoding import Encoded, encode_rows, load_encoder
@@ -31,13 +30,17 @@ def score(job: Job, models: Models, progress: Progress, warn: Callable[[str], No
     development = Development(rows, words, screen, models, options, progress)
     if not job.roles:
         return development, Candidate(job.state, {}, screen, screen)
-    if not (outcomes := development.run(job.state, rows, "Running the starting prompt")):
-        raise BadReplyError("There is nothing to calibrate: no row is left beside the demos. Add rows.")
-    for warning in without_verdict(outcomes.values()):
+    # A readout on a hidden state needs every row to be a fair baseline, and so does a screen to learn the policy.
+    binds_policy = job.state.policy and options.screen
+    if job.optimiser.starts_on_held_out and not (job.reads_hidden_state or binds_policy):
+        rows = job.held_out
+    start = development.candidate(job.state, rows, "Running the starting prompt", job.taught_groups)
+    for warning in without_verdict(start.outcomes.values()):
         warn(warning)
-    if job.state.policy and options.screen:
-        development = _bound_by_policy(development, outcomes, encoded)
-    return development, development.candidate(job.state, outcomes, job.taught_groups)
+    if binds_policy:
+        development = _bound_by_policy(development, start.outcomes, encoded)
+        start = development.candidate(job.state, rows, "Running the starting prompt", job.taught_groups)
+    return development, start
 
 
 def _bound_by_policy(development: Development, outcomes: Outcomes, encoded: Encoded | None) -> Development:

@@ -15,8 +15,8 @@ from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.optimise.development import Candidate, Development
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
-from ise_dspy.optimise.mistakes import Review, at_chance
 from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
+from ise_dspy.optimise.review import Review, at_chance
 from ise_dspy.optimise.search import NO_LIMIT, TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.silence import silenced
 
@@ -37,15 +37,15 @@ def search(job: Job, development: Development, start: Candidate, warn: Callable[
     if job.options.screen:
         development = replace(development, max_band=_max_band(development, start.fit))
     search = Search(
-        development, job.state, Review.of(development, job.state, start.outcomes), job.searchable, job.thirds
+        development, job.state, Review.of(development, job.state, start.outcomes), job.searchable, job.held_out
     )
     if job.optimiser.trusts_the_model and at_chance(start.outcomes):
         warn(AT_CHANCE)
         if development.models.name == DEFAULT_MODEL:
             warn(TOO_SMALL)
-    elif job.optimiser.trusts_the_model and (wrong := len(search.review.wrong & search.passed_on)) < FEW_MISTAKES:
+    elif job.optimiser.trusts_the_model and (wrong := len(search.review.wrong & search.found)) < FEW_MISTAKES:
         warn(
-            f"The calibrated prompt gets only {wrong} of {len(search.passed_on):,} development rows wrong: too few "
+            f"The calibrated prompt gets only {wrong} of {len(start.outcomes):,} development rows wrong: too few "
             "mistakes for a search to show any gain. More labels would help, above all of hard cases; `ise label "
             "--ask` finds them. --optimiser none saves the search's calls."
         )

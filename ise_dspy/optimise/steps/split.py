@@ -19,7 +19,7 @@ from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.few_shot import Bootstrap, CalibrateOnly, RandomSearch
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.rows import THIRDS
+from ise_dspy.optimise.rows import THIRDS, rarer_count
 from ise_dspy.programs.checks import check_decision_models, check_gate
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
@@ -65,6 +65,10 @@ def split(source: Source, data: Any, options: Options) -> Job:
         optimiser = CalibrateOnly()
     job = Job(state, file, splits, optimiser, roles, options, incumbent)
     optimiser.check(state, job.searchable)
+    if optimiser.starts_on_held_out and not rarer_count(job.held_out):
+        raise InputError(
+            "A search needs at least three development rows of each label. Add rows, or use --optimiser none."
+        )
     _check_the_caps_can_hold(job)
     return job
 
@@ -75,7 +79,7 @@ def _check_the_caps_can_hold(job: Job) -> None:
         goal.check_enough_answers(Labels.of(job.answers).groups if job.by_sample else Groups(0, 0, 0), len(job.answers))
         return
     # A search may see all the development rows but the last third, and rows that it saw cannot back a cap.
-    held_out = [] if isinstance(job.optimiser, CalibrateOnly) else job.thirds[-1]
+    held_out = [] if isinstance(job.optimiser, CalibrateOnly) else job.held_out
     labels = Labels.of(held_out or job.data.development)
     usable = labels if labels.only_teaches is None else labels.only(~labels.only_teaches)
     goal.check_enough(usable.groups, 1 / THIRDS if held_out else 1)

@@ -1,4 +1,4 @@
-"""What a prompt got wrong, and the lesson that a teacher is given from it."""
+"""What a prompt got wrong, and a sample of that for the teacher."""
 
 import random
 from dataclasses import dataclass, replace
@@ -18,20 +18,8 @@ from ise_dspy.optimise.development import Development, Outcomes
 from ise_dspy.optimise.reward import Reward
 
 UNCALIBRATED = Cascade(tiers=tuple(Readout(name=name, bias=-1, weights={"decision": 2}) for name in MODEL_TIERS))
-MISTAKE_SHARE = 0.625  # Of a lesson, at most. On noisy data many mistakes are doubtful labels, and need a background.
+MISTAKE_SHARE = 0.625  # Of a sample, at most. On noisy data many mistakes are doubtful labels, and need a background.
 LEAST_OF_EACH = 8
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """Rewrites are tried on the `exercises`. The `reading` costs only the teacher's tokens, and has the other mistakes.
-
-    Both are shuffled, with typical rows beside the mistakes. `others` are all the rows that are not exercises.
-    """
-
-    exercises: list[Row]
-    reading: list[Row]
-    others: list[Row]
 
 
 @dataclass(frozen=True)
@@ -76,8 +64,11 @@ class Review:
     def mistakes(self) -> set[str]:
         return self.wrong | self.rescued
 
-    def lesson(self, rows: list[Row], most: int, rng: random.Random) -> Lesson:
-        """At `most` so many exercises, drawn at random so that the worst labels do not fill them."""
+    def sample(self, rows: list[Row], most: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
+        """At `most` so many rows to try revisions on, and then the other mistakes. Both have typical rows mixed in.
+
+        They are drawn at random, so that the worst labels do not fill them.
+        """
         shuffled = rng.sample(rows, len(rows))
         mistakes = [row for row in shuffled if row.id in self.wrong]
         count = min(max(len(mistakes), LEAST_OF_EACH), max(1, round(most * MISTAKE_SHARE)))
@@ -85,10 +76,8 @@ class Review:
         first, further = mistakes[:count], mistakes[count:]
         typical = [row for row in shuffled if row.id in self.margins and row.id not in self.mistakes]
         beside = min(max(len(first), LEAST_OF_EACH), most - len(first)) if first else 0
-        exercises, reading = first + typical[:beside], further + typical[beside : beside + len(further)]
-        rng.shuffle(exercises)
-        rng.shuffle(reading)
-        return Lesson(exercises, reading, [row for row in rows if row not in exercises])
+        sample, others = first + typical[:beside], further + typical[beside : beside + len(further)]
+        return rng.sample(sample, len(sample)), rng.sample(others, len(others))
 
 
 def at_chance(outcomes: Outcomes) -> bool:
