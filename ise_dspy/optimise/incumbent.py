@@ -62,12 +62,13 @@ def incumbent_of(
     old, cascade = file.deliberator, file.deliberator.calibration
     if cascade is None:
         return None
+    encoder = cascade.danger.encoder
     same_models = _identities(file.models if file.needs_model else {}) == _identities(models)
     reasons = {
         "its readout belongs to another model, or to other settings": not same_models,
         "its readout belongs to other wording": old.stale or _wording(old) != _wording(state),
         "a screen was added or taken away": bool(cascade.screen) != bool(options.screen),
-        "another encoder was asked for": _other_encoder(cascade.danger.encoder, options),
+        "another encoder was asked for": given.encoder not in (None, encoder.name if encoder else NO_ENCODER),
         "it reads a hidden state": cascade.reads_hidden_state and not options.hidden_states,
         "it has no demos": options.require_demos and not has_demos(old),
     }
@@ -101,11 +102,6 @@ def compare(old: Tally, new: Tally, labels: Labels, goal: Goal, *, only_acts: bo
         kept, reason = False, "the new one is better on rows that neither has seen"
     starting_f1, new_f1 = (float(rate("f1", counts)) for counts in totals)
     return Recompile(kept=kept, reason=reason, starting_f1=starting_f1, new_f1=new_f1, gain=paired_gain(after, before))
-
-
-def _other_encoder(own: Encoder | None, options: Options) -> bool:
-    """A screen of words alone also gives way to the default encoder, for the sake of its check for danger."""
-    return bool(options.screen) and options.encoder != (own.name if own else NO_ENCODER)
 
 
 def _identities(models: Mapping[Role, ModelRecord]) -> dict[Role, object]:
