@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from ise_dspy.serving.serve import serve
     from ise_dspy.serving.service import Service
 
+    __version__: str
+
 __all__ = [
     "BadReplyError",
     "BudgetError",
@@ -84,6 +86,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("ise-dspy")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""`ise --import FILE`: run a user's Python file, so that the variants which it registers can be named."""
+"""The options before any verb. `--import` runs a user's Python file, so that its variants can be named."""
 
 import runpy
 import sys
@@ -8,7 +8,14 @@ from typing import Annotated
 
 import typer
 
+import ise_dspy
 from ise_dspy.errors import InputError, IseError
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ise {ise_dspy.__version__}")
+        raise typer.Exit
 
 
 def import_files(
@@ -16,6 +23,9 @@ def import_files(
         list[Path] | None,
         typer.Option("--import", metavar="FILE", help="Run a Python file that calls ise.register_variant. Repeatable."),
     ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     for path in files or ():
         if not path.is_file():

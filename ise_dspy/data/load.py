@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ise_dspy.data.balance import split_notices
 from ise_dspy.data.copies import join_copies, related_to
@@ -18,6 +18,7 @@ from ise_dspy.data.sample import sample_rows, sample_splits
 from ise_dspy.data.split import make_splits
 from ise_dspy.data.unseen import check_unseen, unseen, with_unseen_test
 from ise_dspy.errors import unknown_name
+from ise_dspy.keywords import DataKeywords
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -41,7 +42,7 @@ class Splits:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
-def load_dataset(source: Any = "pidb-synth", **options: Any) -> DatasetDict:
+def load_dataset(source: Any = "pidb-synth", **options: Unpack[DataKeywords]) -> DatasetDict:
     """Labelled scenarios as train, validation and test splits.
 
     `source` is a bundled name, a file, a folder, `hf:OWNER/NAME`, a public benchmark, a Dataset or DatasetDict, a

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ise_dspy.data.facts import ONLY_ACTS, Facts
 from ise_dspy.data.load import load_rows
@@ -20,6 +20,7 @@ from ise_dspy.evaluation.metrics import gain, score
 from ise_dspy.evaluation.outcomes import Outcome, run_rows, without_verdict
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import check_writable, write_whole
+from ise_dspy.keywords import EvaluateKeywords
 from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
@@ -59,7 +60,7 @@ def evaluate(
     split: str | None = None,
     against: Source | None = None,
     predictions: str | os.PathLike[str] | None = None,
-    **options: Any,
+    **options: Unpack[EvaluateKeywords],
 ) -> Evaluation:
     """Score a program: on the test split of data that has splits, or else on every row.
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import BaseModel
 from scipy import stats
@@ -16,6 +16,7 @@ from ise_dspy.deliberators.variants.solvers import SOLVERS
 from ise_dspy.errors import TooLongError, unknown_name
 from ise_dspy.evaluation.parallel import in_order
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.keywords import ProgramKeywords
 from ise_dspy.models.meter import Usage
 from ise_dspy.programs.program import ProgramOptions
 from ise_dspy.programs.roles import Models, bind, connect_roles
@@ -50,7 +51,7 @@ class MethodScores(BaseModel):
     usage: Usage
 
 
-def solve(question: str, *, method: str = DEFAULT_METHOD, **options: Any) -> Solution:
+def solve(question: str, *, method: str = DEFAULT_METHOD, **options: Unpack[ProgramKeywords]) -> Solution:
     """Answer a question by `cognitive-tools`, `cognitive-prompting`, `cot` or `flat`."""
     checked, text = ProgramOptions.of(options), checked_text(question, what="question")
     solver = _solver(method, checked)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -12,6 +12,7 @@ from ise_dspy.data.tables import listed
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions, check_apart
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.keywords import LabelKeywords
 from ise_dspy.labelling.doubts import doubts
 from ise_dspy.labelling.file import LabelFile
 from ise_dspy.labelling.findings import Agreement, Conflict, Suspect, agreement, conflicts, suspects
@@ -69,7 +70,7 @@ class Labelling(BaseModel):
     usage: Usage
 
 
-def label(events: Any, **options: Any) -> Labelling | Estimate:
+def label(events: Any, **options: Unpack[LabelKeywords]) -> Labelling | Estimate:
     """Label events with a `model` or a `program`, `ask` a person about some, and write them all to `out`.
 
     `events` is anything that `load_dataset` takes, and the options are those of `ise label`. Questions are asked in

@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import dspy
 from dspy.clients.requests import CLIENT_KEYS
 
 from ise_dspy.errors import InputError
+from ise_dspy.keywords import ModelKeywords
 from ise_dspy.models.backends import Custom, Embedded
 from ise_dspy.models.catalogue import JEV, JEV_PRICE, facts_about, list_price
 from ise_dspy.models.decisions import DecisionServer
@@ -41,7 +42,7 @@ _LM_OPTIONS = {
 _LM_ACCESS = {"api_key", "api_version", "headers", "extra_headers"}
 
 
-def connect(model: str | dspy.BaseLM | None = None, **options: Any) -> Model:
+def connect(model: str | dspy.BaseLM | None = None, **options: Unpack[ModelKeywords]) -> Model:
     """Get a model ready to call. This makes no request and needs no key yet.
 
     `model` is `hf/OWNER/NAME` or `hf/./folder` to run it in this process, `PROVIDER/NAME`, or a `dspy.LM`. It defaults

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
+from ise_dspy.keywords import CompileKeywords
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
 from ise_dspy.optimise.job import Job
@@ -33,7 +34,9 @@ class Compilation:
     development: list[Outcome]
 
 
-def compile(program: Source = "ise-internalized", data: Any = "pidb-synth", **options: Any) -> Program:
+def compile(
+    program: Source = "ise-internalized", data: Any = "pidb-synth", **options: Unpack[CompileKeywords]
+) -> Program:
     """Tune and calibrate a variant, or a program from where it left off, for one model on labelled scenarios.
 
     The options are those of `ise compile`, such as `model`, `screen` and `max_fpr`. The evidence is in `.results`.

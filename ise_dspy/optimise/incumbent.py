@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from ise_dspy.deliberators.state import State
-from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.errors import IseError
 from ise_dspy.fitting.encoding import NO_ENCODER
 from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal, GoalOptions

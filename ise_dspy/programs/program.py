@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, Unpack
 
 import dspy
 
@@ -15,6 +15,7 @@ from ise_dspy.deliberators.stages.stage import Stage
 from ise_dspy.deliberators.tiers.cascade import Route
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError, unknown_name
+from ise_dspy.keywords import MoveKeywords, ProgramKeywords
 from ise_dspy.models.cache import CacheUse
 from ise_dspy.models.limiter import RateLimiter
 from ise_dspy.models.meter import Meter
@@ -64,7 +65,7 @@ class Program:
             await asyncio.to_thread(_roles_of, self)
         return await averdict_within(self, models_of(self), route, timeout, threshold)
 
-    def at(self, **goal: Any) -> "Program":
+    def at(self, **goal: Unpack[MoveKeywords]) -> "Program":
         """A new program at another operating point, with that point's results. It takes no data and no call.
 
         The options are those of `ise threshold`, such as `max_fpr`, `min_recall` and `confidence`, or a `threshold`.
@@ -108,7 +109,7 @@ class Program:
 Source: TypeAlias = str | os.PathLike[str] | Program | Own
 
 
-def load(program: Source, *, module: Own | None = None, **options: Any) -> Program:
+def load(program: Source, *, module: Own | None = None, **options: Unpack[ProgramKeywords]) -> Program:
     """Open a program file, a variant's name for its untuned form, or a `dspy.Module` or signature.
 
     A file that was compiled from a `module` of your own needs it again. The options are the command line's, such as

@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ise_dspy.errors import InputError
 from ise_dspy.evaluation.batch import BatchOptions
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.retest import retest
 from ise_dspy.files import check_writable, write_whole
+from ise_dspy.keywords import BatchKeywords
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import Program, Source, file_of
 from ise_dspy.reporting.leaderboard import as_latex, as_markdown
@@ -20,7 +21,7 @@ from ise_dspy.sweeps.result import result_of
 _FORMS = {".html": as_html, ".htm": as_html, ".md": as_markdown, ".tex": as_latex}
 
 
-def report(source: Source, out: str | os.PathLike[str], *, data: Any = None, **options: Any) -> Path:
+def report(source: Source, out: str | os.PathLike[str], *, data: Any = None, **options: Unpack[BatchKeywords]) -> Path:
     """Write one self-contained page, or the leaderboard alone if `out` ends in `.md` or `.tex`.
 
     `source` is a sweep's folder, a program file or a `Program`. A program holds no test rows, so give `data`, and any

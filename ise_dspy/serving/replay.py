@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sql
@@ -17,6 +17,7 @@ from ise_dspy.errors import BadReplyError, BudgetError, InputError, TooLongError
 from ise_dspy.evaluation.activity import too_many_urgent
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.timeline import Fate, Replay, ReplayedEvent
+from ise_dspy.keywords import ReplayKeywords
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions, estimate_stage
 from ise_dspy.programs.program import Source, models_of
 from ise_dspy.serving import taste
@@ -32,7 +33,7 @@ ASKED_SHARE = 0.15  # Of the events, those that a dry run expects to need the se
 MAX_SHOWN = 300  # Characters of a scenario.
 
 
-def replay(program: Source, data: Any, **options: Any) -> Replay:
+def replay(program: Source, data: Any, **options: Unpack[ReplayKeywords]) -> Replay:
     """What the service would have done with past events. The options are those of `ise replay`.
 
     Each user's `pending` is collected as soon as it can be, and labels are fed back as ratings of what was told.

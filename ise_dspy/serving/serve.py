@@ -9,11 +9,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from pydantic import Field, model_validator
 
 from ise_dspy.errors import InputError, IseError, missing_extra
+from ise_dspy.keywords import ServeKeywords
 from ise_dspy.programs.program import Source
 from ise_dspy.serving.async_service import AsyncService
 from ise_dspy.serving.options import ServiceOptions
@@ -51,7 +52,7 @@ class ServeOptions(ServiceOptions):
         return self.model_copy(update=shares)
 
 
-def serve(program: Source, **options: Any) -> None:
+def serve(program: Source, **options: Unpack[ServeKeywords]) -> None:
     """Serve over HTTP, or with `mcp=True` on standard input and output. The options are those of `ise serve`."""
     given = ServeOptions.of(options)
     if not all(map(find_spec, ["mcp"] if given.mcp else ["fastapi", "uvicorn", "prometheus_client"])):

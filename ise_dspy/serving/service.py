@@ -4,10 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from ise_dspy.deliberators.records import Scenario
 from ise_dspy.errors import LogError
+from ise_dspy.keywords import ServiceKeywords
 from ise_dspy.models.forks import renew_in_every_process
 from ise_dspy.programs.program import Program, Source
 from ise_dspy.serving.async_service import AsyncService
@@ -35,7 +36,7 @@ class Service:
     Every decision runs on the service's one event loop, and its verdict is in the log before it is returned.
     """
 
-    def __init__(self, program: Source, **options: Any) -> None:
+    def __init__(self, program: Source, **options: Unpack[ServiceKeywords]) -> None:
         self._service = AsyncService(program, ServiceOptions.of(options))
         self._thread: LoopThread | None = None
         self._closed = False

@@ -6,11 +6,12 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from ise_dspy.errors import BudgetError, InputError, IseError
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.files import write_whole
+from ise_dspy.keywords import SweepKeywords
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.estimate import Estimate
 from ise_dspy.reporting.leaderboard import as_latex, as_markdown
@@ -35,7 +36,7 @@ def sweep(
     *,
     scheduler: str | None = None,
     dry_run: bool = False,
-    **options: Any,
+    **options: Unpack[SweepKeywords],
 ) -> SweepResult | Estimate:
     """Compile every cell of a recipe into the folder `out`, and write its report there.
 

@@ -50,11 +50,14 @@ def depth(parts):
 
 
 def test_imports_point_down():
+    """`keywords` holds only types, so any layer may import it, and it may name any."""
     upward = [
         (path.name, name)
         for path in SOURCES
         for name in imports(path)
-        if name.startswith("ise_dspy.") and depth(name.split(".")) < depth(dotted(path))
+        if name.startswith("ise_dspy.")
+        and "keywords" not in (path.stem, name.split(".")[1])
+        and depth(name.split(".")) < depth(dotted(path))
     ]
     assert upward == []
 
