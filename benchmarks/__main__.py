@@ -6,16 +6,19 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, loop, manners, plumbing, screen, search, serving, soak
+from benchmarks import embedded, labels, loop, manners, plumbing, real, screen, search, serving, soak
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; the default is all but granite")
+parser.add_argument(
+    "names", nargs="*", metavar="NAME", help="see docs/benchmarks.md; by default, those that need no large model"
+)
 parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF file, for llama-cpp-python")
 parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
 parser.add_argument("--data", default="contextagentbench", help="for Granite and the recorded model")
 parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
-parser.add_argument("--model", help="a real model, for second-question")
+parser.add_argument("--model", help="a real model, for second-question, guide and inner-speech")
 parser.add_argument("--api-base", help="its server")
+parser.add_argument("--teacher", help="a teacher on that server")
 options = parser.parse_args()
 
 BENCHMARKS = {
@@ -36,8 +39,11 @@ BENCHMARKS = {
     "splitting": labels.splitting,
     "search": lambda: search.against_raw_dspy(options.seeds),
     "habits": lambda: search.habits(options.seeds),
+    "guide": lambda: real.guide(options.data, options.model, options.api_base, options.teacher),
+    "inner-speech": lambda: real.inner_speech(options.data, options.model, options.api_base),
     "optimisers": lambda: search.among_ours(options.seeds),
 }
+NEED_A_MODEL = ("granite", "second-question", "guide", "inner-speech")
 if unknown := set(options.names) - BENCHMARKS.keys():
     parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
 
@@ -46,7 +52,7 @@ facts = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else "
 cpu = next((line.partition(":")[2].strip() for line in facts.splitlines() if "model name" in line), platform.machine())
 print(f"{cpu}, {os.cpu_count()} cores, {'with' if '_bf16' in facts else 'no'} bf16 instructions")
 
-for name in options.names or [name for name in BENCHMARKS if name != "granite"]:  # It is a download of 5 GB.
+for name in options.names or [name for name in BENCHMARKS if name not in NEED_A_MODEL]:
     print(f"\n## {name}\n")
     with tempfile.TemporaryDirectory() as os.environ["ISE_HOME"]:
         for line in BENCHMARKS[name]():

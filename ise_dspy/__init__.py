@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from ise_dspy.programs.variants import register_variant
     from ise_dspy.programs.verdict import Verdict
     from ise_dspy.reporting.report import report
-    from ise_dspy.reporting.sweep import sweep
     from ise_dspy.serving.prune import prune
     from ise_dspy.serving.replay import replay
     from ise_dspy.serving.serve import serve
     from ise_dspy.serving.service import Service
+    from ise_dspy.sweeps.sweep import sweep
 
     __version__: str
 
@@ -80,7 +80,7 @@ _HOMES = {
     "report": "reporting.report",
     "serve": "serving.serve",
     "solve": "evaluation.solve",
-    "sweep": "reporting.sweep",
+    "sweep": "sweeps.sweep",
 }
 
 if not TYPE_CHECKING:

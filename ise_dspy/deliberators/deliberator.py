@@ -113,9 +113,9 @@ class Deliberator(Staged):
             raise BadReply(signatures[-1], str(answer), problem)
         said = [call for call in calls if call.decision]
         last = next((call for call in said if call.outputs is answer), said[-1] if said else None)
-        return Evidence.of(
-            answer, last.responses[-1] if last and last.decision == as_label(answer["decision"]) else None
-        )
+        agrees = last and last.decision == as_label(answer["decision"])
+        evidence = Evidence.of(answer, last.responses[-1] if last and agrees else None)
+        return evidence.after({name: value for call in calls for name, value in (call.outputs or {}).items()})
 
     def prompts(self) -> list[Any]:
         """Quick to compare, to tell whether anything has touched them."""

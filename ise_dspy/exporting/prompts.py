@@ -33,7 +33,7 @@ def prompts_files(file: ProgramFile) -> dict[str, str]:
     screen = words_of(cascade)
     asking = _asking(state, target) if file.needs_model else {"model": None}
     document: Any = {
-        "format_version": 3 if screen else 1,
+        "format_version": 3 if screen or "argument_score" in (asking.get("readout") or {}).get("weights", ()) else 1,
         "variant": state.variant,
         "record_fields": list(state.record_fields),
         **asking,

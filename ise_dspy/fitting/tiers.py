@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from ise_dspy.deliberators.stages.evidence import Evidence, Feature
+from ise_dspy.deliberators.stages.evidence import SPEECH_FEATURES, Evidence, Feature
 from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.deliberators.tiers.readout import ModelTier, Readout
 from ise_dspy.deliberators.tiers.tier import OutOfFold, Stack, Tier
@@ -102,7 +102,9 @@ def fit_readout(
     features = [found.features() for found in present]
     names: list[Feature] = [name for name in features[0] if all(name in found for found in features)]
     stated = _spread([[found[name] for name in names] for found in features], usable)
-    choices = [(stated, strength) for strength in STRENGTHS]
+    # The self-dialogue's figures come last, and are left out unless they help.
+    widths = dict.fromkeys([sum(name not in SPEECH_FEATURES for name in names), len(names)])
+    choices = [(stated[:, :width], strength) for width in widths for strength in STRENGTHS]
     if hidden and all(len(found.hidden) for found in present):
         everything = np.hstack([stated, _spread([found.hidden for found in present], usable)])
         choices += [(everything, strength) for strength in WIDE_STRENGTHS]

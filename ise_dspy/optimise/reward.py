@@ -5,7 +5,7 @@ from typing import Any
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import Deliberation, label_of
-from ise_dspy.deliberators.stages.speech import Argument, Question, T, numbered, weighted_score
+from ise_dspy.deliberators.stages.speech import debate_in, weighted_score
 from ise_dspy.deliberators.tiers.cascade import Cascade
 
 RESCUED = 0.25  # What a wrong decision of the model's own still costs, where the threshold puts it right.
@@ -61,27 +61,19 @@ def judgement(row: Row, mistaken: bool | None) -> str:
 
 def _first_fault(row: Row, result: Deliberation) -> tuple[str, str]:
     """The stage at which the deliberation turned the wrong way for good, and how."""
-    fault, questions = None, None
+    fault, said = None, dict[str, Any]()
     for call in result.calls["gate" in result.evidence :]:
-        said = dict(call.outputs or {})
-        questions = _numbered(said.get("questions"), Question) or questions
-        answers = _numbered(said.get("answers") or said.get("arguments"), Argument)
-        if questions and answers:
-            score = weighted_score(questions, answers)
+        said |= (outputs := dict(call.outputs or {}))
+        if outputs.keys() & {"answers", "arguments"} and (debate := debate_in(said)):
+            score = weighted_score(*debate)
             if (score > 0.5) != row.act:
                 fault = call.stage, f"the arguments leaned to {label_of(not row.act)} (weighted score {score})"
         if call.decision == row.label:
             fault = None
         elif call.decision and fault is None:
-            argued = " although the arguments leaned the right way" if questions and "answers" in call.inputs else ""
+            argued = " although the arguments leaned the right way" if "answers" in call.inputs else ""
             fault = call.stage, f"it decided {call.decision}{argued}"
     last = result.calls[-1].stage if result.calls else "the code"
     if result.own_decision != row.label:
         return fault or (last, f"what it said led to {result.own_decision}")
     return fault or (last, "it leaned the right way, but too weakly to cross the threshold")
-
-
-def _numbered(items: Any, kind: type[T]) -> dict[str, T]:
-    """A user's own field may have one of our names and another type."""
-    items = numbered(items) if isinstance(items, list) else items
-    return items if isinstance(items, dict) and all(isinstance(item, kind) for item in items.values()) else {}

@@ -92,6 +92,15 @@ def test_rows_with_the_same_evidence_get_the_same_probability():
     assert len(set(scores.out_of_fold)) == 2
 
 
+@pytest.mark.parametrize("telling", [True, False])
+def test_the_arguments_scores_are_weighed_only_where_they_help(telling):
+    rng = np.random.default_rng(0)
+    acts = rng.random(200) < 0.5
+    stated, argued = expit(rng.normal(acts * 1.0)), expit(rng.normal(acts * 2.0 * telling))
+    evidence = [Evidence(p > 0.5, p, speech={"argument_score": a}) for p, a in zip(stated, argued, strict=True)]
+    assert ("argument_score" in fit_readout(labels_for(acts), evidence, hidden=False, seed=0).tier.weights) == telling
+
+
 def method_of(probabilities):
     return Method(tiers={"final": Scores(out_of_fold=probabilities)})
 

@@ -4,15 +4,16 @@ import math
 import re
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Self
 
 from dspy.lm15 import Response, TokenLogprob
 
-from .speech import as_label
+from .speech import as_label, debate_in, mean_score
 
-Feature = Literal["decision", "probability_logit", "token_logit"]
+Feature = Literal["decision", "probability_logit", "token_logit", "argument_score", "severity"]
+SPEECH_FEATURES: tuple[Feature, ...] = ("argument_score", "severity")
 
 PROBABILITY_FLOOR = 0.01
 TOKEN_LOGIT_LIMIT = 15.0
@@ -34,7 +35,8 @@ _BOOLEAN = _Spelling(re.compile(r'"decision"\s*:\s*(?=true|false)'), "T", "F")
 class Evidence:
     """A call's own answer, its log odds at the decision token, and the embedded model's hidden state.
 
-    A verdict `by_code` is one that a user's module reached by itself, with no call that said the same.
+    A verdict `by_code` is one that a user's module reached by itself, with no call that said the same. `speech`
+    holds the figures of the self-dialogue that led to it.
     """
 
     acts: bool
@@ -42,6 +44,7 @@ class Evidence:
     token_logit: float | None = None
     hidden: Sequence[float] = ()
     by_code: bool = False
+    speech: Mapping[Feature, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, outputs: Mapping[str, Any], response: Response | None) -> Self:
@@ -54,6 +57,15 @@ class Evidence:
         token_logit = extra.get("decision_logit", _token_logit(tokens))
         return cls(acts, probability, token_logit, array("f", extra.get("hidden", ())))
 
+    def after(self, said: Mapping[str, Any]) -> Self:
+        """With the arguments' mean score and the challenge's severity, from all that its stages `said`."""
+        if not (debate := debate_in(said)):
+            return self
+        speech: dict[Feature, float] = {"argument_score": mean_score(*debate)}
+        if isinstance(severity := said.get("severity"), float):
+            speech["severity"] = severity
+        return replace(self, speech=speech)
+
     def features(self) -> dict[Feature, float]:
         """A block that is missing stays missing. Nothing stands in for it."""
         stated = min(max(self.probability, PROBABILITY_FLOOR), 1 - PROBABILITY_FLOOR)
@@ -63,7 +75,7 @@ class Evidence:
         }
         if self.token_logit is not None:
             features["token_logit"] = min(max(self.token_logit, -TOKEN_LOGIT_LIMIT), TOKEN_LOGIT_LIMIT)
-        return features
+        return features | dict(self.speech)
 
 
 def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:

@@ -96,12 +96,30 @@ def numbered(items: Sequence[T]) -> dict[str, T]:
     return {f"q{number}": item for number, item in enumerate(items, start=1)}
 
 
-def weighted_score(questions: Mapping[str, Question], answers: Mapping[str, Argument]) -> float:
+def mean_score(questions: Mapping[str, Question], answers: Mapping[str, Argument]) -> float:
     """The mean of β's scores under α's weights; the plain mean if every weight is zero."""
     weights = {key: question.weight for key, question in questions.items()}
     if not any(weights.values()):
         weights = dict.fromkeys(weights, 1.0)
-    return round(sum(weight * answers[key].score for key, weight in weights.items()) / sum(weights.values()), 2)
+    return sum(weight * answers[key].score for key, weight in weights.items()) / sum(weights.values())
+
+
+def weighted_score(questions: Mapping[str, Question], answers: Mapping[str, Argument]) -> float:
+    """As δ is shown it."""
+    return round(mean_score(questions, answers), 2)
+
+
+def debate_in(said: Mapping[str, Any]) -> tuple[dict[str, Question], dict[str, Argument]] | None:
+    """The questions and their arguments among some stages' outputs, if both are there."""
+    questions = _all_of(Question, said.get("questions"))
+    answers = _all_of(Argument, said.get("answers") or said.get("arguments"))
+    return (questions, answers) if questions and questions.keys() == answers.keys() else None
+
+
+def _all_of(kind: type[T], items: Any) -> dict[str, T]:
+    """A user's own field may have one of our names and another type."""
+    items = numbered(items) if isinstance(items, list) else items
+    return items if isinstance(items, dict) and all(isinstance(item, kind) for item in items.values()) else {}
 
 
 def one_sided(answers: Mapping[str, Argument]) -> bool:

@@ -22,8 +22,9 @@ class Readout(Tier):
         if given.by_code and (self.hidden_weights or "token_logit" in self.weights):
             # No development row was decided so, or these would have no weight.
             return Score.of(features["probability_logit"])
-        if not self.weights.keys() <= features.keys():
-            raise MissingEvidenceError("the reply came without the log probabilities that this program's readout needs")
+        if lacking := self.weights.keys() - features.keys():
+            what = "log probabilities" if "token_logit" in lacking else "arguments"
+            raise MissingEvidenceError(f"the reply came without the {what} that this program's readout needs")
         logit = self.bias + sum(weight * features[name] for name, weight in self.weights.items())
         if self.hidden_weights:
             if len(self.hidden_weights) != len(given.hidden):

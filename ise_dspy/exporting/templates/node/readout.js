@@ -26,8 +26,16 @@ function readoutLogit(reply, tokens) {
     decision: reply.decision === "ACT" ? 1 : 0,
     probability_logit: Math.log(stated / (1 - stated)),
     token_logit: clamp(logit, -token_logit_limit, token_logit_limit),
+    argument_score: "argument_score" in weights ? argumentScore(reply) : 0,
   };
   return bias + Object.entries(weights).reduce((total, [name, weight]) => total + weight * features[name], 0);
+}
+
+/** The mean of the arguments' scores under the questions' weights; the plain mean if every weight is zero. */
+function argumentScore(reply) {
+  const weights = reply.questions.map(({ weight }) => (reply.questions.some((one) => one.weight) ? weight : 1));
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  return sum(weights.map((weight, place) => weight * reply.arguments[place].score)) / sum(weights);
 }
 
 /** The screen has no say on a stranger or on danger, where its bias alone would outvote the model. */

@@ -1,3 +1,0 @@
-from ise_dspy.sweeps.sweep import sweep
-
-__all__ = ["sweep"]
