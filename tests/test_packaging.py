@@ -82,7 +82,7 @@ def test_the_core_compiles_on_the_bundled_data_and_exports(installed, serve, tmp
 
 
 def test_an_embedded_model_without_the_extra_names_the_command_that_adds_it(installed):
-    done = installed("decide", "direct", "Rain.")
+    done = installed("decide", "direct", "Rain.", "--model", "hf/HuggingFaceTB/SmolLM2-135M-Instruct")
 
     assert done.returncode == 2 and done.stderr.count("\n") == 1
     command = shlex.split(done.stderr.partition("Add it with: ")[2])

@@ -6,6 +6,9 @@ process leaves no half-written reply. Users share replies, so an empty file besi
 
 # ruff: noqa: PTH (every decision comes through here, and pathlib would double what that costs)
 
+# Every decision comes through here, and pathlib would double what that costs.
+# ruff: noqa: PTH105, PTH108, PTH123
+
 import hashlib
 import json
 import os
@@ -59,14 +62,17 @@ class CacheEntry:
     """The place of one request's reply, named by a hash of everything that decides it."""
 
     def __init__(self, digest: str, use: CacheUse) -> None:
-        self.path, self._use = Path(f"{files.home()}/replies/{digest[:2]}/{digest}.json"), use
+        self._folder = f"{files.home()}/replies/{digest[:2]}"
+        self._digest, self._stem, self._use = digest, f"{self._folder}/{digest}", use
+        self.path = f"{self._stem}.json"
         self._draw = int(digest[2:10], 16) / 16**8
         self._share = _limit() / FOLDERS
 
     def read(self) -> Response | None:
         """The reply, if it is there and whole. A damaged one is asked for again."""
         try:
-            response = response_from_dict(json.loads(self.path.read_bytes()))
+            with open(self.path, "rb", buffering=0) as file:
+                response = response_from_dict(json.loads(file.read()))
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             return None
         with suppress(OSError):
@@ -76,9 +82,9 @@ class CacheEntry:
 
     def prepare(self) -> bool:
         """Whether a reply can be kept, found out before it is paid for."""
-        folder = self.path.parent
-        if os.access(folder, os.W_OK):
+        if os.access(self._folder, os.W_OK):
             return True
+        folder = Path(self._folder)
         try:
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # Replies quote the user's scenarios.
             folder.mkdir(exist_ok=True)
@@ -91,15 +97,16 @@ class CacheEntry:
 
     def write(self, response: Response) -> None:
         # Unlike `files.write_whole`, no fsync: it would cost more than the rest of a call, and `read` forgives damage.
-        draft = self.path.with_suffix(f".{uuid.uuid4().hex}.draft")
+        draft = f"{self._stem}.{uuid.uuid4().hex}.draft"
         text = json.dumps(response_to_dict(response, include_provider_data=True), separators=(",", ":"))
         try:
             self._mark()
-            draft.write_bytes(text.encode())
-            draft.replace(self.path)
+            with open(draft, "wb") as file:
+                file.write(text.encode())
+            os.replace(draft, self.path)
         except OSError as error:
             with suppress(OSError):
-                draft.unlink()
+                os.unlink(draft)
             self._unwritable(error.strerror)
         # Listing a folder costs more than a call, so it is done by lot, which needs no count shared between processes.
         if self._draw < TRIMS_PER_FILL * _on_disk(len(text)) / self._share:
@@ -108,21 +115,21 @@ class CacheEntry:
 
     def _mark(self) -> None:
         if self._use.user is not None:
-            self.path.with_suffix(_mark_of(self._use.user)).touch()
+            os.close(os.open(self._stem + _mark_of(self._use.user), os.O_CREAT | os.O_WRONLY, 0o600))
 
     def _trim(self) -> None:
         """A reply goes together with its marks, and with any draft that a killed process left."""
         groups = defaultdict(list)
-        for entry in os.scandir(self.path.parent):
+        for entry in os.scandir(self._folder):
             groups[entry.name.partition(".")[0]].append((entry.stat(), entry.name))
         free = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave space for what arrives before the next lot is drawn.
         for group in sorted(groups.values(), key=lambda group: -max(stat.st_mtime_ns for stat, _ in group)):
             free -= sum(_on_disk(stat.st_size) for stat, _ in group)
             names = sorted((name for _, name in group), key=lambda name: not name.endswith(".json"))
             being_written = not names[0].endswith(".json") and group[0][0].st_mtime > time.time() - 3600
-            if free < 0 and self.path.name not in names and not being_written:
+            if free < 0 and not names[0].startswith(self._digest) and not being_written:
                 for name in names:
-                    self.path.with_name(name).unlink(missing_ok=True)
+                    Path(self._folder, name).unlink(missing_ok=True)
 
     def _unwritable(self, cause: str | None) -> None:
         message = f"Cannot write the cache in {files.home()}: {cause}. Set ISE_HOME, or pass --no-cache."

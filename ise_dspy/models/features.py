@@ -3,6 +3,7 @@
 import re
 from collections.abc import Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dspy.lm15 import Reasoning, Request
 
@@ -29,7 +30,7 @@ class Profile:
     facts: Facts
     thinking: bool
 
-    @property
+    @cached_property
     def thinks(self) -> bool:
         """Whether it reasons before it replies, by request or because it cannot be stopped."""
         if self.thinking or self.facts.get("thinking_always_on") or _ALWAYS_THINKS.search(self.name):
@@ -38,22 +39,22 @@ class Profile:
             return not re.match(r"gemini-2\.\d-flash|gemma", self.name)
         return self._reasons_at_openai and not self.facts.get("supports_none_reasoning_effort")
 
-    @property
+    @cached_property
     def takes_temperature(self) -> bool:
         fixed_by_thinking = self.thinks and (self._reasons_at_openai or self.provider.name == "anthropic")
         return self.facts.get("supports_sampling_params", True) and not fixed_by_thinking
 
-    @property
+    @cached_property
     def temperature(self) -> float | None:
         """The default. Google advises leaving Gemini 3 at its own, since it may loop at a lower one."""
         return 0.0 if self.takes_temperature and not _GEMINI_3_ON.search(self.name) else None
 
-    @property
+    @cached_property
     def max_tokens(self) -> int:
         wanted = THINKING_TOKENS if self.thinks else LOCAL_REPLY_TOKENS if self.provider.local else REPLY_TOKENS
         return min(wanted, self.facts.get("max_output_tokens") or wanted)
 
-    @property
+    @cached_property
     def _reasons_at_openai(self) -> bool:
         known = self.facts.get("supports_reasoning") or is_openai_reasoning_model(self.name)
         return self.provider.name in ("openai", "azure-chat") and bool(known)

@@ -85,7 +85,7 @@ class Model(dspy.LM):
         """A copy whose calls count on `meter`, and whose samples follow from `seed`."""
         meter.enrol(self.model, self.price)
         model = object.__new__(type(self))  # This runs once a decision, and DSPy's `copy` searches every base class.
-        vars(model).update(vars(self), kwargs=dict(self.kwargs), callbacks=list(self.callbacks))
+        model.__dict__.update(vars(self), kwargs=dict(self.kwargs), callbacks=list(self.callbacks))
         model.meter, model.run_seed, model.cache_use = meter, seed, cache_use or self.cache_use
         return model
 
@@ -114,7 +114,7 @@ class Model(dspy.LM):
         return [reply(request, [rollout, index] if index else rollout).text for index in samples]
 
     async def acall(self, prompt: Request | str, **options: Any) -> Any:
-        return await run_async(partial(self, prompt, **options))
+        return await run_async(partial(self.__call__, prompt, **options))
 
     def __deepcopy__(self, memo: dict) -> "Model":
         return self.copy()

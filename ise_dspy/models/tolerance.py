@@ -79,8 +79,8 @@ class Tolerance:
                     raise
                 return fault
             for name in features:
-                self._proven.add((name, _value(request, name)))
-                self._doubted.pop((name, _value(request, name)), None)
+                self._proven.add(feature := (name, _value(request, name)))
+                self._doubted.pop(feature, None)
             return response
 
         answer = attempt()

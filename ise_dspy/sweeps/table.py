@@ -14,8 +14,8 @@ _RATES = ("f1", "precision", "recall", "fpr")
 
 def as_csv(standings: Standings) -> bytes:
     records = [_record(cell, standings) for cell in standings.cells]
-    columns = dict.fromkeys(max(records, key=len))  # A failed cell has no scores.
-    return encoded(Path(TABLE), [columns | record for record in records])
+    fullest = max(records, key=len)  # A failed cell has no scores.
+    return encoded(Path(TABLE), [dict.fromkeys(fullest) | record for record in records])
 
 
 def _record(cell: CellStanding, standings: Standings) -> dict[str, Any]:

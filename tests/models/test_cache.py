@@ -140,10 +140,10 @@ def test_the_cache_keeps_to_its_limit_and_drops_what_was_unused_longest(isolated
     for age, slot in enumerate(slots):
         assert slot.prepare()
         slot.write(reply)
-        for path in isolated_home.rglob(f"{slot.path.stem}.*"):
+        for path in isolated_home.rglob(f"{Path(slot.path).stem}.*"):
             os.utime(path, (age, age))
         assert slots[0].read()
-    assert [slot.path.exists() for slot in slots] == [True, *[False] * 5, True, True]
+    assert [Path(slot.path).exists() for slot in slots] == [True, *[False] * 5, True, True]
     assert len(list(isolated_home.rglob("*.*"))) == 2 * 3  # A user's marks go with their replies.
 
 
