@@ -99,13 +99,15 @@ def _figures(rows: list[dict]) -> dict[tuple[str, str], str]:
         # Within two weeks, since three dismissals are meant to fade after that.
         fresh = Counter(one["kind"] for one in dismissed if row["time"] - one["told"] < 14 * DAY)
         if fresh[row["kind"]] >= 3 and all(one["fact"] != row["fact"] for one in dismissed):
-            groups["same kind"].append(row["held"] == "taste")
+            groups["new event"].append(row["held"] == "taste")
+        if fresh[row["kind"]] >= 3 and all(one["scenario"] != row["scenario"] for one in dismissed):
+            groups["new wording"].append(row["held"] == "taste")
         if row["label"] == "ACT" and max(fresh.values(), default=0) >= 3:
             groups["other kind"].append(row["held"] == "taste")
         if row["time"] > last_week and row["label"] == "ABSTAIN":
             groups["unwelcome"].append(bool(row["told"]))
         elif row["time"] > last_week and not repeat:
-            waiting = [one for one in past if one["fate"] in ("told_later", "waiting") and one not in told]
+            waiting = [one for one in past if one["fate"] == "waiting" or (one["told"] or 0) > row["time"]]
             groups["welcome"].append(kept or any(one["fact"] == row["fact"] for one in waiting))
         past.append(row)
 
@@ -116,7 +118,8 @@ def _figures(rows: list[dict]) -> dict[tuple[str, str], str]:
         ("Emergencies held", "none"): share("emergency"),
         ("Repeats told", "5% at most"): share("repeat"),
         ("New events dropped as repeats", "2% at most"): share("new"),
-        ("After three dismissals: new events of that kind quietened", "85% or more"): share("same kind"),
+        ("After three dismissals: new wordings of that kind quietened", "85% or more"): share("new wording"),
+        ("Of those, the ones that are also another event", "-"): share("new event"),
         ("After three dismissals: other kinds quietened", "2% at most"): share("other kind"),
         ("Unwelcome events told in the last week", "half as many"): share("unwelcome"),
         ("Welcome events told or pending in the last week", "95% or more"): share("welcome"),

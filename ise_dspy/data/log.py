@@ -10,7 +10,8 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from ise_dspy.data.log_tables import FORMAT, FORMAT_VERSION, TABLES, upgrade
+from ise_dspy.data.log_tables import FORMAT, FORMAT_VERSION, TABLES
+from ise_dspy.data.log_upgrade import upgrade, view_as_upgraded
 from ise_dspy.errors import InputError, IseError, LogError
 
 TIMEOUT = 10  # Seconds to wait for a connection, or for another process's write to a file.
@@ -19,9 +20,9 @@ Place = str | os.PathLike[str]
 
 
 class Database:
-    """An open log. Its `name` is safe to print: it holds no password."""
+    """An open log. Its `name` is safe to print: it holds no password. One that is `only_read` is not upgraded."""
 
-    def __init__(self, place: Place, *, create: bool = False) -> None:
+    def __init__(self, place: Place, *, create: bool = False, only_read: bool = False) -> None:
         url = _url_of(os.fspath(place))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or url.set(query={}).render_as_string(hide_password=True))
@@ -29,7 +30,7 @@ class Database:
             _check_file(self.file, create)
         self.engine = _engine(url, self.name)
         try:
-            self._check_version(create)
+            self._check_version(create, only_read)
         except IseError:
             self.close()
             raise
@@ -47,7 +48,7 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _check_version(self, create: bool) -> None:
+    def _check_version(self, create: bool, only_read: bool) -> None:
         with self.transaction(InputError) as connection:
             tables = set(sql.inspect(connection).get_table_names())
             version = connection.scalar(sql.select(FORMAT)) if FORMAT.name in tables else None
@@ -57,7 +58,7 @@ class Database:
             self._create()
         elif version < FORMAT_VERSION:
             with self.transaction(InputError) as connection:
-                upgrade(connection)
+                (view_as_upgraded if only_read else upgrade)(connection)
         elif version > FORMAT_VERSION:
             newer = f"format version {version}, which is newer than this release's {FORMAT_VERSION}"
             raise InputError(f"The log {self.name} has {newer}. Upgrade ise-dspy.")
@@ -81,8 +82,8 @@ class Database:
 
 @contextmanager
 def opened(place: Place) -> Iterator[sql.Connection]:
-    """One transaction on a log that exists."""
-    database = Database(place)
+    """One transaction that reads a log."""
+    database = Database(place, only_read=True)  # Its pool has one connection, which keeps any temporary view.
     try:
         with database.transaction() as connection:
             yield connection

@@ -1,4 +1,4 @@
-"""The decision log as a stored format: its tables, and the upgrade from each earlier version."""
+"""The decision log as a stored format: its tables and their indexes."""
 
 from typing import Literal
 
@@ -85,27 +85,3 @@ _partial_index("ise_tastes", IS_TASTE, "label_time")
 _partial_index("ise_events", DECISIONS.c.event_id.is_not(None), "event_id")
 
 LOCK = FORMAT.update().values(version=FORMAT.c.version)  # In any database, other writers now wait for our commit.
-
-
-def upgrade(connection: sql.Connection) -> None:
-    """Bring a log of version 1 to the present one, within the caller's transaction."""
-    connection.execute(LOCK)
-    if connection.scalar(sql.select(FORMAT)) == FORMAT_VERSION:  # Another replica was first.
-        return
-    present = {column["name"] for column in sql.inspect(connection).get_columns(DECISIONS.name)}
-    for added in DECISIONS.c:
-        if added.name not in present:
-            definition = sql.schema.CreateColumn(added).compile(connection)
-            connection.exec_driver_sql(f"ALTER TABLE {DECISIONS.name} ADD COLUMN {definition}")
-    column = DECISIONS.c
-    acted, by_program = column.decision == "ACT", column.decided_by.in_(["model", "screen"])
-    connection.execute(DECISIONS.update().where(acted).values(told=column.time))
-    connection.execute(
-        DECISIONS.update().where(column.label.is_not(None), acted | (column.label == "ACT")).values(taste=True)
-    )
-    drawn = (column.decided_by == "explore") | (by_program & ~acted)
-    connection.execute(DECISIONS.update().where(drawn).values(explore=column.chance))
-    connection.exec_driver_sql("DROP INDEX IF EXISTS ise_acts")
-    for index in DECISIONS.indexes:
-        index.create(connection)
-    connection.execute(FORMAT.update().values(version=FORMAT_VERSION))

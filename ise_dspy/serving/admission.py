@@ -1,7 +1,7 @@
 """Share the model fairly: a user's burst queues behind that user's own events, and takes no place from anyone else."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakValueDictionary
 
@@ -21,12 +21,12 @@ class Admission:
         self._capacity, self._in_flight = options.max_in_flight, 0
         capacities = [capacity for capacity in (options.max_in_flight, options.threads) if capacity]
         self._share = min([MAX_PER_USER, *(max(capacity // 4, 1) for capacity in capacities)])
-        self._queues: WeakValueDictionary[str, _UserQueue] = WeakValueDictionary()
+        self._queues: WeakValueDictionary[tuple[str, bool], _UserQueue] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def slot(self, user: str | None, timeout: float) -> AsyncIterator[None]:
-        """A place at the model. An event with no `user` waits in no queue."""
-        async with self._users_slot(user, timeout) if user else nullcontext():
+    async def slot(self, user: str, timeout: float, seems_urgent: Callable[[], bool]) -> AsyncIterator[None]:
+        """A place at the model. Each user has a second queue for what seems urgent. With no `user`, there is none."""
+        async with self._users_slot(user, timeout, seems_urgent) if user else nullcontext():
             if self._in_flight == self._capacity:
                 waiting = f"{self._capacity} decisions are waiting for the model already"
                 raise OverloadError(f"{waiting}. Try again shortly, or raise --max-in-flight.")
@@ -37,8 +37,10 @@ class Admission:
                 self._in_flight -= 1
 
     @asynccontextmanager
-    async def _users_slot(self, user: str, timeout: float) -> AsyncIterator[None]:
-        queue = self._queues.setdefault(user, _UserQueue(self._share))
+    async def _users_slot(self, user: str, timeout: float, seems_urgent: Callable[[], bool]) -> AsyncIterator[None]:
+        queue = self._queues.setdefault((user, False), _UserQueue(self._share))
+        if queue.locked() and seems_urgent():
+            queue = self._queues.setdefault((user, True), _UserQueue(self._share))
         if queue.queued == MAX_QUEUED_PER_USER:
             raise OverloadError(f"{queue.queued} of this user's events are waiting already. Try again shortly.")
         queue.queued += 1

@@ -45,7 +45,7 @@ class AsyncService:
         self._given = options if options.log_text else options.model_copy(update={"cache": False})  # Replies quote.
         self.options = starting_point(program, self._given)[1]  # With the limits that a `Program` came with.
         served = ServedProgram(program, self._given)
-        self.similarity = Similarity(self.options.encoder)
+        self.similarity = Similarity(self.options.encoder, served.danger.encoder)
         self._connect()
         self._serve(served)
 

@@ -30,8 +30,9 @@ class Past(NamedTuple):
     time: float
     text: str | None
     fingerprint: str | None
-    urgent: bool | None
-    label: str | None
+    urgent: bool | None = None
+    held: str | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class History:
 
 
 def _newest(kind: str, time: sql.Column, since: str, limit: int, *conditions: Any) -> sql.Select:
-    columns = _column.id, time.label("at"), _text.label("text"), _column.fingerprint, _column.urgent, _column.label
+    columns = _column.id, time.label("at"), _text.label("text"), *_column["fingerprint", "urgent", "held", "label"]
     query: sql.Select = sql.select(sql.literal_column(f"'{kind}'").label("kind"), *columns)
     query = query.where(_user, time > sql.bindparam(since), *conditions).order_by(time.desc()).limit(limit)
     return sql.select(query.subquery())

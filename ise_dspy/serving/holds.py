@@ -102,7 +102,7 @@ class Holds:
         return Situation(now, history, window, taste, limit, copies, candidates)
 
     async def _taste(self, record: Record, history: History) -> Held | None:
-        event = Past(record.id, record.now, record.excerpt, record.fingerprint, None, None)
+        event = Past(record.id, record.now, record.excerpt, record.fingerprint)
         background = partial(self._log.read, read_background, record.user)
         kind = await quiet_kind(event, history.ratings, self._similarity, background)
         if kind is None:

@@ -101,7 +101,7 @@ class Judge:
         if not record.time_left:
             raise errors.DeadlineError("No time was left to ask the model. Raise --timeout.")
         try:
-            async with self._admission.slot(None if record.event.urgent else record.user, record.time_left):
+            async with self._admission.slot(record.user, record.time_left, record.seems_urgent):
                 with self.breaker.guard(meter, record.user):
                     try:
                         yield models_of(record.program.program, meter, user=record.user)

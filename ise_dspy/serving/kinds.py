@@ -20,6 +20,7 @@ UNRELATED = 0.1  # The median between events of different kinds.
 COHERENT = 0.14  # The least among the dismissals of one kind, on average.
 LOOSEST, TIGHTEST = 0.21, 0.42  # The bounds on the cut for an event's mean cosine to them.
 PER_DOUBLING = 0.03  # The more dismissals there are, the closer three of them come by chance.
+ENOUGH_WELCOMES = 5
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 
@@ -46,7 +47,8 @@ async def quiet_kind(
     await cosines.set_floor(event)
     [to_event] = await cosines.between([event], ratings)
     among = await cosines.between([ratings[index] for index in _nearest(to_event, dismissed)], ratings)
-    return _unless_faded([ratings[index] for index in _members(to_event, among, dismissed)], event.time)
+    overruled = ~dismissed & [rating.held == "taste" for rating in ratings]
+    return _unless_faded([ratings[index] for index in _members(to_event, among, dismissed, overruled)], event.time)
 
 
 class _Cosines:
@@ -88,20 +90,26 @@ def _nearest(to_event: np.ndarray, dismissed: np.ndarray) -> np.ndarray:
     return np.argsort(np.where(dismissed, -to_event, np.inf), kind="stable")[:DISMISSALS]
 
 
-def _members(to_event: np.ndarray, among: np.ndarray, dismissed: np.ndarray) -> np.ndarray:
-    """The indices of the dismissals that stand against an event. `among` compares its nearest with every rating."""
-    nearest = _nearest(to_event, dismissed)
-    coherence = among[:, nearest][np.triu_indices(DISMISSALS, 1)].mean()
-    loosest = LOOSEST + PER_DOUBLING * math.log2(dismissed.sum() / DISMISSALS)
-    cut = min(max(0.75 * coherence, loosest), TIGHTEST)  # The more alike the dismissals, the narrower their kind.
-    of_kind = among.mean(axis=0) >= cut
-    of_kind[nearest] = True
+def _members(to_event: np.ndarray, among: np.ndarray, dismissed: np.ndarray, overruled: np.ndarray) -> np.ndarray:
+    """The indices of the dismissals that stand against an event. `among` compares its nearest with every rating.
+
+    `overruled` marks the events that were welcomed though taste had held them.
+    """
+    nearest, to_kind = _nearest(to_event, dismissed), among.mean(axis=0)
+    pairs = among[:, nearest][np.triu_indices(DISMISSALS, 1)]
+    welcomed_others = to_event[~dismissed & ~overruled & (to_kind < TIGHTEST)]
+    if len(welcomed_others) >= ENOUGH_WELCOMES:  # They show how near the other kinds come.
+        cut = LOOSEST
+    else:  # The more alike the dismissals, the narrower their kind.
+        by_chance = LOOSEST + PER_DOUBLING * math.log2(dismissed.sum() / DISMISSALS)
+        cut = min(max(0.75 * pairs.min(), by_chance), TIGHTEST)
 
     closeness, (_, second, third) = to_event[nearest].mean(), to_event[nearest]
-    all_three_count = coherence >= COHERENT and second >= 0.8 * cut and third >= 0.3 * second
-    to_welcomed_others = np.sort(to_event[~dismissed & ~of_kind])[-DISMISSALS:].sum() / DISMISSALS
-    if not all_three_count or closeness < max(cut, to_welcomed_others):
+    all_three_count = pairs.mean() >= COHERENT and second >= 0.8 * cut and third >= 0.3 * second
+    if not all_three_count or closeness < max(cut, np.sort(welcomed_others)[-DISMISSALS:].sum() / DISMISSALS):
         return np.array([], int)
+    of_kind = to_kind >= np.where(dismissed | overruled, cut, TIGHTEST)
+    of_kind[nearest] = True
     welcomes = ~dismissed & (of_kind | (to_event >= max(closeness, TIGHTEST)))
     return np.flatnonzero(dismissed & of_kind & (welcomes.cumsum() == 0))
 

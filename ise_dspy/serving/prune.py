@@ -15,7 +15,9 @@ from ise_dspy.serving.options import Duration
 from ise_dspy.settings import Settings
 
 AT_ONCE = 2000  # Rows to a transaction, which keeps a running service waiting for a moment only.
-CHECKPOINT_TRIES, CHECKPOINT_PAUSE = 30, 0.1
+PAUSE = 0.1  # Seconds in which the service's own writes get their turn.
+CHECKPOINT_TRIES = 30
+MAX_VACUUMED_BYTES = 100_000_000
 
 
 class PruneOptions(Settings):
@@ -49,9 +51,32 @@ def prune(log: Place, *, older_than: str | float | timedelta | None = None, user
             last = ids[-1]
         if given.user is not None:
             forget(given.user)
+            _rewrite_file(database)
         if database.file:
             _empty_write_ahead_file(database)
     return deleted
+
+
+def _rewrite_file(database: Database) -> None:
+    """SQLite leaves stale copies of the rows that it moves in the unused parts of its pages, even with secure_delete.
+
+    VACUUM would stall a service for too long on a large file. There, each row is moved to a new page, a few at a time.
+    """
+    if database.file is None:
+        return
+    with database.transaction() as connection:
+        if database.file.stat().st_size <= MAX_VACUUMED_BYTES:
+            connection.exec_driver_sql("VACUUM")
+            return
+        last = connection.exec_driver_sql(f"SELECT max(rowid) FROM {DECISIONS.name}").scalar()
+    oldest = f"SELECT rowid FROM {DECISIONS.name} WHERE rowid <= :last ORDER BY rowid LIMIT {AT_ONCE}"
+    shift = f"(SELECT max(rowid) FROM {DECISIONS.name}) - (SELECT min(rowid) FROM {DECISIONS.name}) + 1"
+    move = f"UPDATE {DECISIONS.name} SET rowid = rowid + {shift} WHERE rowid IN ({oldest})"
+    while True:
+        with database.transaction() as connection:
+            if not connection.execute(sql.text(move), {"last": last}).rowcount:
+                return
+        time.sleep(PAUSE)
 
 
 def _empty_write_ahead_file(database: Database) -> None:
@@ -61,7 +86,7 @@ def _empty_write_ahead_file(database: Database) -> None:
             connection.exec_driver_sql("PRAGMA busy_timeout = 20")
             if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 return
-        time.sleep(CHECKPOINT_PAUSE)
+        time.sleep(PAUSE)
     raise LogError(
         f"The decisions are deleted, but their text is still on the disk, because something is reading "
         f"{database.name}, such as a backup. Repeat this command once that has finished."

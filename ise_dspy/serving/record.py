@@ -76,6 +76,10 @@ class Record:
     def abandoned(self) -> bool:
         return self.gone is not None and self.gone.done()
 
+    def seems_urgent(self) -> bool:
+        """At a glance, with no call and no encoder."""
+        return self.event.urgent or self.program.danger.in_words().urgent(self.excerpt)
+
     def add(self, usage: Usage) -> None:
         """The cost of a model whose price is unknown stays unknown, even where the cache answered."""
         self.calls += usage.calls

@@ -4,16 +4,18 @@ import asyncio
 import logging
 import math
 import re
+import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from functools import cache
 
 import numpy as np
 
-from ise_dspy.deliberators.tiers.checkpoints import EncoderError
-from ise_dspy.deliberators.tiers.encoder import ENGLISH, Encoder
-from ise_dspy.errors import InputError
+from ise_dspy.deliberators.tiers.encoder import Encoder
+from ise_dspy.models.waiting import in_thread
+from ise_dspy.programs.verdict import as_our_errors
 
-ENCODER_TIMEOUT = 5.0  # A first use downloads it, and no event waits longer for that.
+LOAD_TIMEOUT = 10.0  # Seconds from the encoder's first use, which may download it. Then words stand in until it loads.
 STEM = 5  # Letters.
 # Word overlap is mapped onto the encoder's scale, so that one set of cuts serves both.
 OVERLAPS, COSINES = (0.0, 0.2, 1.0), (0.1, 0.42, 1.0)
@@ -26,26 +28,30 @@ logger = logging.getLogger("ise_dspy.serving")
 
 
 class Similarity:
-    def __init__(self, encoder: str | None) -> None:
-        self._encoder = None if encoder == "none" else Encoder(name=encoder or ENGLISH)
-        if encoder and self._encoder:  # One that the user names must load. The default is loaded on first use.
-            try:
-                self._encoder = self._encoder.pinned()
-            except EncoderError as error:
-                raise InputError(f"{error} Check --encoder.") from None
+    """An encoder that the user names must load at once. Otherwise it is the screen's, or the default on first use."""
+
+    def __init__(self, named: str | None, screens: Encoder | None = None) -> None:
+        self._encoder = None if named == "none" else screens or Encoder()
+        self._loading: Future[Encoder] | None = None
+        if named and self._encoder:
+            with as_our_errors():
+                self._encoder = Encoder(name=named).pinned()
 
     async def between(self, texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
         """A cosine for each of `texts` with each of `others`."""
-        if self._encoder:
-            try:
-                async with asyncio.timeout(ENCODER_TIMEOUT):
-                    return await asyncio.to_thread(similarities, texts, others, self._encoder)
-            except TimeoutError:
-                pass
-            except EncoderError as error:
-                self._encoder = None
-                logger.warning(f"Repeats and taste now go by shared words alone. {error}")
-        return similarities(texts, others, None)
+        return await asyncio.to_thread(similarities, texts, others, await self._loaded())
+
+    async def _loaded(self) -> Encoder | None:
+        if self._encoder is None:
+            return None
+        if self._loading is None:
+            self._loading, self._wait_until = in_thread(self._encoder.pinned), time.monotonic() + LOAD_TIMEOUT
+        while not self._loading.done() and time.monotonic() < self._wait_until:
+            await asyncio.sleep(0.02)
+        if self._loading.done() and (error := self._loading.exception()) and self._encoder:
+            self._encoder = None
+            logger.warning(f"Repeats and taste now go by shared words alone. {error}")
+        return self._encoder if self._loading.done() else None
 
 
 def similarities(texts: Sequence[str], others: Sequence[str], encoder: Encoder | None) -> np.ndarray:

@@ -16,6 +16,8 @@ import pytest
 import ise_dspy as ise
 from ise_dspy.data.facts import ONLY_ACTS, UNEXPLORED
 from ise_dspy.data.load import load_rows
+from ise_dspy.data.log import Database
+from ise_dspy.data.log_tables import DECISIONS
 from ise_dspy.data.options import DataOptions
 from tests.serving.feedback_loop import recompiled
 from tests.serving.running import EMERGENCY, NOTABLE, ROUTINE, routine_rows
@@ -50,7 +52,7 @@ def rate_what_is_shown(served, rows):
 
 def test_a_log_of_version_1_is_read_written_and_pruned(service, screen_only, log, ise_cli):
     run_sql(log, FIXTURE.read_text(encoding="utf-8"))
-    summary = json.loads(ise_cli("monitor", log, "--json").stdout)
+    before, summary = log.read_bytes(), json.loads(ise_cli("monitor", log, "--json").stdout)
     assert (summary["decisions"], summary["feedback"], summary["faults"]) == (6, 3, {"outage": 2})
     assert summary["decided_by"] == {"screen": 2, "model": 1, "explore": 1, "limit": 1, "fallback": 1}
     assert [(day["day"], day["decisions"]) for day in summary["days"]] == [("2025-01-01", 3), ("2025-01-02", 3)]
@@ -58,6 +60,8 @@ def test_a_log_of_version_1_is_read_written_and_pruned(service, screen_only, log
     assert "2025-01-02" in ise_cli("monitor", log).stdout
     rows, _ = load_rows(log, DataOptions(), "all")
     assert [row.weight / rows[0].weight for row in rows] == pytest.approx([1, 1, 4])
+
+    assert ise.replay(screen_only, log).events == 6 and log.read_bytes() == before
 
     assert service(screen_only, cooldown="36500d").decide(NOTABLE, user="bao").held == "cooldown"
     service(screen_only, log=log.with_name("new.db")).close()
@@ -92,19 +96,37 @@ def test_a_pruned_users_words_leave_the_log_and_the_cache(service, serve, log, l
     def quoting(request):
         return scripted(decision="ACT", reasoning=read_prompt(request).inputs["scenario"])(request)
 
-    served, draws = service("cot", repeat_window=0, **serve(quoting).options), random.Random(0)
-    for n in range(150):  # Enough, with their feedback, that SQLite moves rows between pages.
-        user = draws.choice(["ada", "bao", "chidi"])
-        served.decide(f"{user}'s diary {'x' * draws.randrange(300)}", user=user, event_id=n)
-    for row in logged():
-        served.feedback(row.id, "ACT")
+    served = service("cot", **serve(quoting).options)
+    for user in ("ada", "bao"):
+        served.decide(f"{user}'s diary", user=user, event_id=1)
     assert {path.stat().st_mode & 0o777 for path in log.parent.glob("decisions.db*")} == {0o600}
     with pytest.raises(ise.InputError, match="what to delete"):
         ise.prune(log)
-    assert ise.prune(log, user="ada", older_than="1d") == 0
-    assert ise.prune(log, user="chidi") + ise.prune(log, user="ada") + len(logged()) == 150
+    assert (ise.prune(log, user="ada", older_than="1d"), ise.prune(log, user="ada")) == (0, 1)
     assert {row.user for row in logged()} == {"bao"}
-    assert {user for user in (b"ada", b"bao", b"chidi") if user + b"'s diary" in on_disk(tmp_path)} == {b"bao"}
+    assert {user for user in (b"ada", b"bao") if user + b"'s diary" in on_disk(tmp_path)} == {b"bao"}
+
+
+@pytest.mark.parametrize("vacuumed_bytes", [10**9, 0], ids=["small", "large"])
+def test_no_stale_copy_of_a_pruned_row_stays_in_the_file(log, tmp_path, monkeypatch, vacuumed_bytes):
+    monkeypatch.setattr("ise_dspy.serving.prune.MAX_VACUUMED_BYTES", vacuumed_bytes)
+    monkeypatch.setattr("ise_dspy.serving.prune.PAUSE", 0)
+    draws, alike = random.Random(0), {"program": "p", "time": 0, "chance": 0, "calls": 0, "latency": 0}
+    rows = [
+        {
+            "id": f"{n:032}",
+            "user": (user := draws.randrange(8)),
+            "scenario": f"{user}'s diary".ljust(draws.randrange(300)),
+        }
+        for n in range(5000)
+    ]
+    with closing(Database(log, create=True)) as database, database.transaction() as connection:
+        connection.execute(DECISIONS.insert(), [row | alike for row in rows])
+        connection.execute(DECISIONS.update().values(label="ABSTAIN", label_time=0.5))  # Rows that grow are moved.
+    for user in range(7):
+        ise.prune(log, user=user)
+        assert f"{user}'s diary".encode() not in on_disk(tmp_path)
+    assert ise.prune(log, user=7) == sum(row["user"] == 7 for row in rows)
 
 
 def test_pruning_under_a_backup_is_an_error_and_stalls_nothing(service, screen_only, log, tmp_path, monkeypatch):

@@ -33,6 +33,7 @@ def test_workers_share_an_upgraded_log_through_a_kill_and_a_restart(postgresql, 
         connection.exec_driver_sql(dump.replace("(user,", '("user",'))
         connection.exec_driver_sql("ALTER TABLE ise_decisions ALTER stranger TYPE BOOLEAN USING stranger = 1")
     engine.dispose()
+    assert ise.monitor(url).recall == pytest.approx(1 / 5)
 
     def send(n):
         return server.decide(f"{NOTABLE}\0 x{n // 2}", user=f"user {n // 10}", event_id=n // 2)

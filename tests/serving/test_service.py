@@ -103,13 +103,14 @@ def test_a_hung_model_meets_the_timeout(service, serve, logged):
 
 def test_one_users_burst_takes_no_place_from_the_others_and_no_thread(service, serve):
     release = threading.Event()
-    model = serve(lambda request: ("burst" not in str(request) or release.wait(30)) and sensible(request))
+    model = serve(lambda request: ("issue" not in str(request) or release.wait(30)) and sensible(request))
     served = service("direct", cooldown="10m", max_in_flight=32, cache=False, **model.options)
     served.decide(ROUTINE)
 
     async def run():
-        burst = [asyncio.create_task(served.adecide(f"Newsletter burst {n}", user="mallory")) for n in range(140)]
+        burst = [asyncio.create_task(served.adecide(f"Newsletter issue {n}", user="mallory")) for n in range(140)]
         others = await asyncio.gather(*(served.adecide(NOTABLE, user=n) for n in range(20)))
+        others.append(await served.adecide(EMERGENCY, user="mallory"))
         ours = [thread for thread in threading.enumerate() if "process_request" not in thread.name]
         release.set()
         return others, len(ours), await asyncio.gather(*burst)
@@ -142,7 +143,7 @@ def test_one_users_bad_texts_shut_nobody_else_out(service, serve, fault):
     model = serve(sensible, fault=lambda _, body: fault if "poison" in str(body) else None)
     served = service("direct", fallback="abstain", retry_for=0, timeout=1, **model.options)
     served.decide(ROUTINE)
-    verdicts = together(lambda n: served.decide(f"poison {n}", user="mallory", urgent=True), 6)
+    verdicts = together(lambda n: served.decide(f"poison {n}", user="mallory", urgent=n > 2), 7)
     assert {one.decided_by for one in verdicts} == {"fallback"}
     assert served.decide(NOTABLE, user="ada").decided_by == "model"
 
