@@ -128,3 +128,11 @@ def test_its_faults_are_sorted_like_any_others(server, fault, error, words):
     server.fault = lambda index, body: "ODD" in body["state"]["scenario"] and Fault(400, {"detail": "E-1742"})
     with pytest.raises(ise.BadReplyError, match="answers other texts"):
         program.decide("An ODD text.")
+
+
+def test_a_service_asks_it_the_second_question_too(server, tmp_path):
+    server.probability = lambda state, question: 0.9 if "recent" not in state or "Fire" in state["scenario"] else 0.1
+    with ise.Service("direct", log=tmp_path / "log.db", cooldown="10m", **server.options) as service:
+        held = [service.decide(text, user="ada").held for text in ("Rain is due.", "A parcel came.", "Fire!")]
+    assert held == [None, "cooldown", None]
+    assert server.requests[-1]["questions"].keys() == {"urgent", "repeat"}
