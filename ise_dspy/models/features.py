@@ -1,11 +1,12 @@
 """Shape a request for one model, and name its optional parts, any of which a server may refuse."""
 
 import re
+from collections import deque
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dspy.lm15 import Reasoning, Request
+from dspy.lm15 import Config, Reasoning, Request
 
 from ise_dspy.models.catalogue import Facts
 from ise_dspy.models.providers import Provider
@@ -61,7 +62,19 @@ class Profile:
 
     def shape(self, request: Request, refused: Set[str]) -> tuple[Request, list[str]]:
         """The request as this server should get it, and its features in the order to give them up."""
-        provider, config = self.provider, request.config
+        key = request.config, refused
+        shaped = next((shaped for known, shaped in tuple(self._recent) if known == key), None)
+        if shaped is None:
+            self._recent.appendleft((key, shaped := self._shaped(*key)))
+        return replace(request, model=self.name, config=shaped[0]), shaped[1]
+
+    @cached_property
+    def _recent(self) -> deque[tuple[object, tuple[Config, list[str]]]]:
+        """A stage sends one `Config` with every scenario. It holds dictionaries, so it cannot key an `lru_cache`."""
+        return deque(maxlen=8)
+
+    def _shaped(self, config: Config, refused: Set[str]) -> tuple[Config, list[str]]:
+        provider = self.provider
         without = {*refused, *provider.lacks}
         if not self.takes_temperature:
             without.add("temperature")
@@ -105,4 +118,4 @@ class Profile:
             "limit": field is not None and "limit" not in without,
             "temperature": config.temperature is not None,
         }
-        return replace(request, model=self.name, config=config), [name for name, sent in present.items() if sent]
+        return config, [name for name, sent in present.items() if sent]

@@ -1,10 +1,8 @@
 """One exchange with a server over HTTP. lm15 writes and reads each dialect."""
 
 import asyncio
-import socket
 import threading
 import time
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote
 
@@ -14,18 +12,16 @@ from ise_dspy.errors import InputError, OutageError
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.faults import Fault, Kind
 from ise_dspy.models.forks import renew_in_every_process
+from ise_dspy.models.transports import AsyncTransport, Transport, deadline
 from ise_dspy.models.vendored import (
     ConnectError,
     ConnectTimeout,
     HttpResponse,
-    StdlibAsyncTransport,
-    StdlibTransport,
     TransportError,
 )
 from ise_dspy.models.waiting import await_, on_loop
 
 MAX_CONNECTIONS = 1024
-_deadline: ContextVar[float] = ContextVar("deadline")
 
 
 class Unreachable(OutageError):
@@ -81,7 +77,7 @@ class Wire:
         raise Unreachable(f"Cannot reach {self._model}: {said}. Check that the server is running, and --api-base.")
 
     def _send(self, dialect: Any, request: Any) -> HttpResponse:
-        _deadline.set(time.monotonic() + self._timeout)
+        deadline.set(time.monotonic() + self._timeout)
         return dialect._send(request)
 
     async def _send_async(self, request: Any) -> HttpResponse:
@@ -96,7 +92,7 @@ class Wire:
             if loop not in self._async_transports:
                 living = {other: one for other, one in self._async_transports.items() if not other.is_closed()}
                 untimed = dict.fromkeys(["read_timeout", "write_timeout", "pool_timeout"])
-                self._async_transports = living | {loop: StdlibAsyncTransport(**self._connections(), **untimed)}
+                self._async_transports = living | {loop: AsyncTransport(**self._connections(), **untimed)}
             return self._async_transports[loop]
 
     def _connections(self) -> dict[str, Any]:
@@ -107,7 +103,7 @@ class Wire:
         }
 
     def _new_dialect(self, key: str | None, address: str | None = None) -> Any:
-        transport = _Transport(write_timeout=self._timeout, **self._connections())
+        transport = Transport(write_timeout=self._timeout, **self._connections())
         try:
             config = lm15.RouterConfig(
                 api_keys={self._route: key or "no-key"},  # Given none, lm15 would read OPENAI_API_KEY.
@@ -119,26 +115,3 @@ class Wire:
         except lm15.LM15Error as error:
             said = self._endpoint.quote(error.message)
             raise InputError(f"Cannot set up {self._model}: {said}. Give its address with --api-base.") from None
-
-
-class _Transport(StdlibTransport):
-    """lm15 times each read by itself, so a server that keeps sending blank lines could hold a request for ever."""
-
-    def _open(self, *args: Any, **options: Any) -> Any:
-        connection = super()._open(*args, **options)
-        connection.sock = _UntilDeadline(connection.sock)
-        return connection
-
-
-class _UntilDeadline:
-    def __init__(self, inner: socket.socket) -> None:
-        self._inner = inner
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def recv(self, size: int) -> bytes:
-        if (left := _deadline.get() - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._inner.settimeout(left)
-        return self._inner.recv(size)
