@@ -30,10 +30,15 @@ class ReplayedEvent(BaseModel):
     passed: Hold | None
     told_at: datetime | None
 
+    @property
+    def is_duplicate(self) -> bool:
+        return self.fate == "dropped" and self.held != "taste"
+
 
 class Totals(BaseModel):
     """`acts` were told at once, and `held` counts by hold the ACTs that were not. Both together are what the program
     alone would have told. `precision` and `recall` are of what was told, at once or later, among labelled events.
+    A dropped duplicate is no miss.
     """
 
     events: int
@@ -90,7 +95,7 @@ class Replay(Totals):
 
 def _totals(events: Sequence[ReplayedEvent], interruptions: int) -> dict[str, Any]:
     told = Counter(event.label for event in events if event.told_at and event.label)
-    wanted = sum(event.label == "ACT" for event in events)
+    wanted = sum(event.label == "ACT" and not event.is_duplicate for event in events)
     return {
         "events": len(events),
         "users": len({event.user for event in events}),

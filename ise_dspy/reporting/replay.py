@@ -34,9 +34,8 @@ def show_replay(result: Replay) -> None:
 def _show_holds(result: Replay, labelled: bool) -> None:
     columns = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
     fates = Counter[tuple[str | None, str]]((event.held, event.fate) for event in result.timeline)
-    lost = Counter[str | None](
-        event.held for event in result.timeline if event.label == "ACT" and event.fate in ("expired", "dropped")
-    )
+    wanted = (event for event in result.timeline if event.label == "ACT" and not event.is_duplicate)
+    lost = Counter[str | None](event.held for event in wanted if event.fate in ("expired", "dropped"))
     rows = []
     for hold, stopped in result.held.items():
         counts = [stopped, *(fates[hold, fate] for fate in columns), *([lost[hold]] if labelled else [])]

@@ -105,14 +105,11 @@ class AsyncService:
     async def health(self) -> Health:
         try:
             await self.log.check()
-        except LogError as error:
-            return Health("failing", self.program.id, str(error))
-        breaker = self.judge.breaker
-        return (
-            Health("degraded", self.program.id, "The model is down.")
-            if breaker.open
-            else Health("ok", self.program.id, None)
-        )
+        except LogError:  # Its message names the log, and health needs no token.
+            return Health("failing", self.program.id, "The log cannot be written.")
+        if self.judge.breaker.open:
+            return Health("degraded", self.program.id, "The model is down.")
+        return Health("ok", self.program.id, None)
 
     def _serve(self, served: ServedProgram) -> None:
         self.spending.check(served.program)  # A missing key, endpoint or price is refused now.

@@ -65,7 +65,9 @@ class Situation:
 
         # A caller who calls it urgent this time is escalating, so only an earlier urgent telling counts.
         alarms = [past for past in self.copies + (self.candidates if answer.repeat else []) if past.urgent]
-        if just_told := [*filter(self._was_just_told, alarms if answer.by == "caller" else same + alarms)]:
+        if answer.by != "caller":  # What was found routine a moment ago is not this emergency, however alike.
+            alarms += self.copies or [past for past in same if past.urgent is None]
+        if just_told := [*filter(self._was_just_told, alarms)]:
             return Outcome(self._repeat_of(just_told[0]))
         return Outcome(passed=held, waiting_copy=waiting)
 

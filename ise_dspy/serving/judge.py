@@ -39,6 +39,10 @@ def fault_of(error: errors.IseError) -> Fault | None:
     return next((name for kind, name in FAULTS.items() if isinstance(error, kind)), None)
 
 
+async def _is_danger(record: Record) -> bool:
+    return await asyncio.to_thread(record.program.danger.urgent, record.text)
+
+
 class Judge:
     def __init__(self, options: ServiceOptions, spending: Spending) -> None:
         self._options, self._spending = options, spending
@@ -79,13 +83,13 @@ class Judge:
                 record.extra_calls += 1
                 self._watch_for_false_urgency(said.urgent)
                 return Answer(said.urgent, said.repeat, "model")
-        return Answer(await asyncio.to_thread(program.danger.urgent, record.text), False, "screen")
+        return Answer(await _is_danger(record), False, "screen")
 
     async def _ask_program(self, record: Record, route: Route) -> Verdict:
         try:
             return await self._call_program(record, route)
         except errors.LogError:  # The daily caps cannot be checked, which must not stop an emergency.
-            if not (record.event.urgent or await asyncio.to_thread(record.program.danger.urgent, record.text)):
+            if not (record.event.urgent or await _is_danger(record)):
                 raise
             return await self._call_program(record, route, self._spending.meter_without_daily_caps())
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -41,7 +40,7 @@ class Log:
     def __init__(self, place: Place | None, *, create: bool = True) -> None:
         self.database = Database(place or files.home() / "decisions.db", create=create)
         self.failure: str | None = None
-        self._inode, self._last_write = self._present_inode(), 0.0
+        self._inode = self._present_inode()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ise-log")
         self._queue: list[_Job] = []
         self._draining: asyncio.Task | None = None
@@ -70,15 +69,11 @@ class Log:
             connection.execute(LOCK)
             if not connection.execute(PROGRAMS.select().where(PROGRAMS.c.id == row["id"])).first():
                 connection.execute(PROGRAMS.insert(), row)
-        if self._last_write == 0:  # A server may yet fork, and a child must inherit no connection.
-            self.database.close()
+        self.database.close()  # A server may yet fork, and a child must inherit no connection.
 
     async def check(self) -> None:
         """Raise `LogError` unless a decision could be logged now."""
-        if self.failure or time.monotonic() - self._last_write > 1:
-            await self.write(_write_and_delete)
-        else:
-            await self.read(lambda connection: None)
+        await self.write(_write_and_delete)
 
     async def close(self) -> None:
         if self._draining:
@@ -125,7 +120,7 @@ class Log:
     def _note(self, failure: str | None) -> None:
         if bool(failure) != bool(self.failure):
             logger.warning(f"Only urgent events can be told. {failure}" if failure else "The log is back.")
-        self.failure, self._last_write = failure, time.monotonic()
+        self.failure = failure
 
     def _present_inode(self) -> int | None:
         try:

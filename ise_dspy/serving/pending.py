@@ -13,18 +13,20 @@ from ise_dspy.serving.options import ServiceOptions
 from ise_dspy.serving.record import as_datetime
 
 MAX_COLLECTED = 500
+GRACE = 600  # Seconds. The daily limit can hold an event until just before it would expire.
 
-_column = DECISIONS.c
+_column, _now = DECISIONS.c, sql.bindparam("now", type_=sql.Double)
 _WAITING = (
     DECISIONS.select()
-    .where(_column.user == sql.bindparam("user"), IS_WAITING, _column.time > sql.bindparam("since"))
+    .where(_column.user == sql.bindparam("user"), IS_WAITING, _column.time > _now - PENDING_EXPIRY - GRACE)
+    .where((_column.time > _now - PENDING_EXPIRY) | (_column.held_until > _now - GRACE))
     .order_by(_column.time, _column.id)
     .limit(MAX_COLLECTED)
 )
 
 
 def waiting_rows(connection: sql.Connection, user: str, now: float) -> Sequence[sql.Row]:
-    return connection.execute(_WAITING, {"user": user, "since": now - PENDING_EXPIRY}).all()
+    return connection.execute(_WAITING, {"user": user, "now": now}).all()
 
 
 def collect(connection: sql.Connection, options: ServiceOptions, user: str, now: float) -> list[PendingEvent] | Held:

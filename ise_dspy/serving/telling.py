@@ -101,7 +101,7 @@ class Teller:
             cells["told"] = situation.history.next_time(record.now) if situation else record.now
             cells["chance"] = self._options.explore if verdict.decided_by == "explore" else 1.0
 
-        def still_holds_true(connection: sql.Connection) -> bool:
+        def is_up_to_date(connection: sql.Connection) -> bool:
             overtaken = situation and was_told_since(connection, record.user, situation.history.as_of)
             if overtaken or not is_unanswered(connection, record):
                 return False
@@ -109,7 +109,7 @@ class Teller:
                 stop_waiting(connection, [waiting_copy.id])
             return True
 
-        condition = still_holds_true if situation or record.event.event_id else None
+        condition = is_up_to_date if situation or record.event.event_id else None
         return verdict if await self._log.append(record.row(verdict, **cells), condition) else None
 
     def _may_tell_unlogged(self, record: Record) -> bool:

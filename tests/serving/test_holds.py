@@ -60,6 +60,12 @@ def test_the_same_urgent_event_is_told_once_a_minute(direct, clock):
     assert held(served, EMERGENCY, EMERGENCY) == [None, "repeat"]
 
 
+def test_an_emergency_is_no_repeat_of_what_was_found_routine(direct):
+    texts = "Reminder: test the alarm", "Reminder: the alarm needs a battery"
+    assert held(direct(encoder="none"), *texts) == [None, None]
+    assert held(direct(encoder="none"), "Smoke: the alarm needs a battery again") == [None]
+
+
 def test_with_no_model_or_in_an_outage_danger_is_urgent_and_only_a_copy_repeats(service, screen_only, serve):
     down = serve(sensible, fault=lambda _, body: Fault(503) if "urgent" in str(body) else None)
     for user, served in enumerate(
@@ -213,7 +219,11 @@ def test_the_daily_limit_covers_any_24_hours(service, screen_only, clock):
     verdicts = [at(minutes) for minutes in range(8)]
     assert [one.held for one in verdicts] == [None] * 3 + ["daily_limit"] * 5
     assert verdicts[-1].held_until.timestamp() == start + DAY
+    for n in range(4):
+        served.decide(f"{NOTABLE} x{n}", user="bao")
     assert [at(minutes).held for minutes in (1439.5, 1440, 1440.5)] == ["daily_limit", None, "daily_limit"]
+    clock.now = start + DAY + 8 * 60  # The next poll, a minute after the day that bao's event had to wait.
+    assert len(served.pending("bao")) == 1
 
 
 def test_quiet_hours_are_each_users_own_and_pending_keeps_them_too(direct, clock):

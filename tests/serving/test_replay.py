@@ -10,7 +10,7 @@ from tests.serving.running import EMERGENCY, NOTABLE, ROUTINE
 WATER = "Reminder: drink some water"
 EVENTS = [  # With the fate of each under `LIMITS`.
     ("ada", "2025-03-01 09:00", NOTABLE, "ACT", "told"),
-    ("ada", "2025-03-01 09:02", NOTABLE, "ABSTAIN", "dropped"),
+    ("ada", "2025-03-01 09:02", NOTABLE, "ACT", "dropped"),
     ("ada", "2025-03-01 09:05", "Reminder: rent", "ACT", "told_later"),
     ("ada", "2025-03-01 12:00", ROUTINE, "ACT", "silent"),
     ("ada", "2025-03-01 23:00", "Reminder: a parcel came", "ACT", "told_later"),
