@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import embedded, labels, loop, manners, plumbing, real, screen, search, serving, soak
+from benchmarks import danger, embedded, labels, loop, manners, plumbing, real, screen, search, serving, soak
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -15,6 +15,8 @@ parser.add_argument(
 parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct as a GGUF file, for llama-cpp-python")
 parser.add_argument("--seeds", type=int, default=5, help="seeds of each search")
 parser.add_argument("--data", default="contextagentbench", help="for Granite and the recorded model")
+parser.add_argument("--huixiangdou", default="huixiangdou", help="huixiangdou:DIR, for a copy in a folder")
+parser.add_argument("--email", default="email-intent", help="email-intent:DIR, likewise")
 parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
 parser.add_argument("--model", help="a real model, for second-question, guide and inner-speech")
 parser.add_argument("--api-base", help="its server")
@@ -32,7 +34,11 @@ BENCHMARKS = {
     "granite": lambda: embedded.granite(options.data, options.rows),
     "screen": lambda: screen.recorded(options.data, options.seeds),
     "screen-embedded": lambda: screen.embedded(options.data),
-    "screen-speed": lambda: screen.speed(options.data),
+    "screen-alone": lambda: screen.without_a_model(options.huixiangdou, options.email),
+    "screen-speed": screen.speed,
+    "screen-fitting": screen.fitting,
+    "danger": lambda: danger.table(danger.held_out()),
+    "danger-development": lambda: danger.table(danger.development()),
     "labels": lambda: labels.table(options.data, options.seeds),
     "loop": lambda: loop.table(options.seeds),
     "choosing": labels.scaling,

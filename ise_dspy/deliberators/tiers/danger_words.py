@@ -25,6 +25,8 @@ def mentions(section: Literal["urgent", "doubtful"], text: str) -> list[Mention]
     [Mention(phrase='not moving', context='dad is not moving at all')]
     """
     plain = " ".join(text.lower().split()).replace("’", "'").replace("n't", " not")
+    if not patterns()[section].search(plain):  # Most texts end here, after one pass.
+        return []
     plain = patterns()["harmless"].sub(".", plain)
     return [Mention(found[0], _context(plain, *found.span())) for found in patterns()[section].finditer(plain)]
 
