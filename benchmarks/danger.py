@@ -22,7 +22,7 @@ ACCURACY = 0.9
 
 
 def held_out() -> list[str]:
-    """A model wrote these apart from the check, which was finished before they were read."""
+    """A model wrote these apart from the check, and nothing in the check was chosen by reading them."""
     return [json.loads(line)["scenario"] for line in (HERE / "emergencies.jsonl").read_text("utf-8").splitlines()]
 
 

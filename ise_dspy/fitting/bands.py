@@ -24,6 +24,7 @@ def best_point(labels: Labels, method: Method, goal: Goal, budget: CallBudget) -
     point = best_threshold(labels, method, widest, goal)
     for tier in reversed(early):
         rungs, tolerance = ladder(labels, method, tier, point, goal), budget.gate_tolerance
+        rungs.sort(key=lambda rung: rung.calls)  # The empty band passes on all danger, so it may not be the cheapest.
         if tier == early[0] and budget.max_mean_calls is not None:
             most, tolerance = budget.max_mean_calls + EPSILON, 0
             rungs = [rung for rung in rungs if _most_calls(labels, method, rung.bands) <= most] or rungs[:1]

@@ -14,7 +14,6 @@ from ise_dspy.deliberators.tiers.danger import Danger
 from ise_dspy.deliberators.tiers.danger_meaning import (
     BIAS,
     DOUBTFUL,
-    PLAIN,
     URGENT,
     ClauseClassifier,
     clauses_to_classify,
@@ -28,9 +27,11 @@ from ise_dspy.stats.rates import Flags, Floats
 
 EXAMPLES = Path(__file__).with_name("examples")
 RIDGE = 0.3
+PLAIN = 0.3  # A clause that scores this much is plainly danger, and one quiet label does not make it routine.
 LEAST_GROUPS = 3  # Danger is routine if it is in this many groups of quiet rows...
 MOST_ACTS = 0.2  # ...and at most this share of its rows are ACT.
 ALIKE = 0.6  # The cosine from which two clauses tell of the same kind of event.
+FULL_LOG, MOST_WEIGHT = 600, 4  # With fewer quiet rows each counts for more, or ordinary text would often be told.
 MOST_CLAUSES = 4000
 DECIMALS = 4
 
@@ -116,7 +117,8 @@ class General(NamedTuple):
         for place in np.flatnonzero(quiet & (seen.score >= PLAIN)):
             quiet[place] = _are_routine(seen.row[seen.vector @ seen.vector[place] >= ALIKE], labels)
         kernel = self.classifier.kernel(seen.vector[quiet]).astype(float)
-        return _solved(self.gram + kernel.T @ kernel, self.moment + kernel.T @ (-1 - seen.offset[quiet]))
+        weighted = kernel.T * np.clip(FULL_LOG / max((~labels.act).sum(), 1), 1, MOST_WEIGHT)
+        return _solved(self.gram + weighted @ kernel, self.moment + weighted @ (-1 - seen.offset[quiet]))
 
 
 @cache

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # The examples of danger score about 1, and routine ones -1. These were chosen on the development emergencies in
 # benchmarks/, and on everyday's training rows.
 DOUBTFUL, URGENT = -0.3, -0.15
-PLAIN = 0.3  # What scores this much always goes to the model, and one quiet label does not make it routine.
+LIKELY = 0.0  # What scores this much goes to the model, whatever the team's labels say.
 ROUTINE = (
     -0.65
 )  # A lesser doubt is dropped if the team's score is below this, as it is for a clause in many quiet rows.
@@ -34,7 +34,7 @@ def clauses_to_classify(text: str) -> list[str]:
 
 
 def doubtful(general: np.ndarray, team: np.ndarray) -> np.ndarray:
-    return (general >= PLAIN) | ((general >= DOUBTFUL) & (team >= ROUTINE))
+    return (general >= LIKELY) | ((general >= DOUBTFUL) & (team >= ROUTINE))
 
 
 class ClauseClassifier(Frozen):
