@@ -62,6 +62,7 @@ def compile(
         raise InputError(f"--set {malformed[0]} has no value. Write it as NAME=VALUE.")
 
     from ise_dspy.evaluation.batch import check_apart
+    from ise_dspy.evaluation.retest import Retest
     from ise_dspy.files import check_writable
     from ise_dspy.optimise.compile import run_compile
     from ise_dspy.optimise.estimate import estimate, over_cap
@@ -89,4 +90,5 @@ def compile(
     if as_json:
         print_json(done.result)
     else:
-        show_compile(program_subject(results_of(file_of(done.program)), out), done.result, out, verbose=verbose)
+        tested = Retest(done.result.data, done.test["compiled"], warnings=[])
+        show_compile(program_subject(results_of(file_of(done.program)), out, tested), done.result, out, verbose=verbose)

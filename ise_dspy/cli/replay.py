@@ -1,4 +1,7 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 from ise_dspy.cli.flags import RUNNING, SCENARIO, Data, DryRun, Flag, Json, Program, with_flags
 from ise_dspy.cli.serve import SERVICE
@@ -15,7 +18,15 @@ COLUMNS = (
 
 @with_flags(*COLUMNS, *SERVICE, *RUNNING)
 def replay(
-    program: Program, data: Data, dry_run: DryRun = False, as_json: Json = False, *, options: dict[str, Any]
+    program: Program,
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PAGE.html", help="Also write a page with each user's days as timelines.")
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Run past events through the service on their own clock, to see what its holds would do.
 
@@ -23,7 +34,7 @@ def replay(
     """
     from ise_dspy.reporting.bars import Bars
     from ise_dspy.reporting.compiles import show_estimate
-    from ise_dspy.reporting.console import print_json
+    from ise_dspy.reporting.console import print_json, say
     from ise_dspy.reporting.replay import show_replay
     from ise_dspy.serving.past_events import ReplayOptions
     from ise_dspy.serving.replay import estimate_replay, run_replay
@@ -32,4 +43,6 @@ def replay(
     if dry_run:
         (print_json if as_json else show_estimate)(estimate_replay(program, data, checked))
     else:
-        (print_json if as_json else show_replay)(run_replay(program, data, checked, Bars()))
+        (print_json if as_json else show_replay)(run_replay(program, data, checked, Bars(), out))
+        if out and not as_json:
+            say(f"The page is {out}.")

@@ -27,7 +27,6 @@ def report(
     from ise_dspy.evaluation.batch import BatchOptions
     from ise_dspy.reporting.advice import advice_on
     from ise_dspy.reporting.bars import Bars
-    from ise_dspy.reporting.compiles import show_advice
     from ise_dspy.reporting.console import print_json, say
     from ise_dspy.reporting.report import write_report
 
@@ -35,6 +34,4 @@ def report(
     if as_json:
         print_json({"out": out, "advice": advice_on(subject).sentences})
     else:
-        show_advice(subject)
-        say()
         say(f"Written to {out}.")

@@ -36,8 +36,8 @@ class ReplayedEvent(BaseModel):
 
 
 class Totals(BaseModel):
-    """`acts` were told at once, and `held` counts by hold the ACTs that were not. Both together are what the program
-    alone would have told. `precision` and `recall` are of what was told, at once or later, among labelled events.
+    """`acts` were told at once, and `held` counts by hold the ACTs that were not. Together they are what the program
+    `wanted` to tell. `precision` and `recall` are of what was told, at once or later, among labelled events.
     A dropped duplicate is no miss.
     """
 
@@ -50,6 +50,10 @@ class Totals(BaseModel):
     urgent_passed: int
     precision: float | None
     recall: float | None
+
+    @property
+    def wanted(self) -> int:
+        return self.acts + sum(self.held.values())
 
 
 class ReplayDay(Totals):

@@ -16,6 +16,15 @@ from ise_dspy.stats.rates import Floats
 from ise_dspy.stats.score import Score
 
 NOTICEABLE = 0.01  # A difference in merit that is worth a sentence.
+NEVER_ABSTAINS = (
+    "This program never abstains: it acts on every test row, which takes no model and no program. "
+    "Give it a goal such as --max-fpr, more labels or a stronger model."
+)
+NEVER_ACTS = "This program never acts on the test rows. Loosen its goal, or use more labels or a stronger model."
+BEHIND_TFIDF = (
+    "This program is behind the text alone, the tfidf row. To ship a program with no model, compile with "
+    "--screen --max-mean-calls 0."
+)
 
 
 class Histogram(BaseModel):
@@ -82,22 +91,14 @@ def figures_of(book: Scorebook, goal: Goal, points: Mapping[str, Point]) -> Figu
 
 def _cautions(book: Scorebook, figures: Figures, points: Mapping[str, Point]) -> Iterator[str]:
     ours, text, test = points["compiled"], points["tfidf"], figures.test["compiled"]
-    if not (test.fn + test.tn and ours.counts[2:].any()):
-        yield (
-            "This program never abstains: it acts on every row, which takes no model and no program. "
-            "Give it a goal such as --max-fpr, more labels or a stronger model."
-        )
+    if not test.fn + test.tn:
+        yield NEVER_ABSTAINS
     if not test.tp + test.fp:
-        yield "This program never acts on the test rows. Loosen its goal, or use more labels or a stronger model."
+        yield NEVER_ACTS
     gain = figures.gains["tfidf"]
     behind = text.merit - ours.merit > NOTICEABLE or (gain.significant and gain.delta_f1 < 0)
     if behind and text.meets_goal and not book.budget.forbids_calls:
-        yield (
-            f"This program is behind the text alone, the tfidf row: F1 {ours.rate('f1'):.3f} against "
-            f"{text.rate('f1'):.3f} on the development rows, and {test.f1:.3f} against "
-            f"{figures.test['tfidf'].f1:.3f} on the test rows. To ship that, with no model, compile with "
-            "--screen --max-mean-calls 0."
-        )
+        yield BEHIND_TFIDF
     labels, method = book.calibration()
     if figures.goal.capped and not book.by_sample and method.saw_all(labels):
         yield (

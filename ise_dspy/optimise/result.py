@@ -87,6 +87,11 @@ class Result(Figures):
     usage: Usage = Usage()
     usage_by_step: dict[str, Usage] = {}
 
+    @property
+    def kept(self) -> bool:
+        """Whether a recompile left the starting program as it was."""
+        return bool(self.recompile and self.recompile.kept)
+
     def stored(self) -> dict[str, Any]:
         stored = super().stored()
         for kind in ("mended_examples", "broken_examples") if self.effect else ():

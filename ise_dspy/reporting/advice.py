@@ -1,33 +1,36 @@
 """The few plain sentences that the page and the terminal both lead with."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ise_dspy.fitting.goal import CAPS
-from ise_dspy.optimise.stored import Stored
-from ise_dspy.reporting.figures import RATES, difference, dollars, figure, verdict_on
+from ise_dspy.reporting.cautions import some
+from ise_dspy.reporting.details import Detail
+from ise_dspy.reporting.figures import RATES, VERDICTS, difference, dollars, figure, plural, shortened
 from ise_dspy.reporting.subjects import Subject
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import PerDecision, Score
 from ise_dspy.stats.significance import reversed_gain
+from ise_dspy.sweeps.recipe import Comparison
 from ise_dspy.sweeps.result import SweepResult
-from ise_dspy.sweeps.standings import cost_measure, priced
+from ise_dspy.sweeps.standings import Standing, cost_measure, priced
 
+LOW_RECALL = 0.7  # Below this, the headline itself points to the misses.
+QUOTED_MISSES, QUOTE_WIDTH = 2, 100
 _IN_WORDS = {"always-act": "always acting", "tfidf": "the text alone (tfidf)"}
 
 
 @dataclass(frozen=True)
 class Advice:
-    """What to ship, and then a sentence or two on each topic. Commands stand between backticks."""
+    """What to ship, and then a line or more on each topic. Commands stand between backticks."""
 
     headline: str
-    topics: dict[str, str]
+    topics: dict[str, list[str]]
 
     @property
     def sentences(self) -> list[str]:
-        return [self.headline, *self.topics.values()]
+        return [self.headline, *(line for lines in self.topics.values() for line in lines)]
 
 
 def advice_on(subject: Subject) -> Advice:
@@ -37,35 +40,38 @@ def advice_on(subject: Subject) -> Advice:
     gain, rival = reversed_gain(subject.rival.versus), _IN_WORDS[subject.rival.name]
     assert always is not None
     topics = {
-        "Mistakes": _mistakes(best.score, needs=always.precision),
-        "Cost": _cost(best.score.per_decision),
-        "Without a model": _without_a_model(best.stored, gain, rival),
-        "What it adds": "" if sweep else _tuning(best.stored),
-        "Threshold": _threshold(subject),
-        "Other cells": " ".join(_other_cells(subject, sweep)) if sweep else "",
-        "Findings": _findings(subject),
-        "What to do": _next(subject, gain),
+        "Recompile": [str(best.stored.recompile or "")],
+        "Mistakes": [_mistakes(best.score, needs=always.precision)],
+        "Misses": [_misses(best) if best.score.fn else ""],
+        "Cost": [_cost(best.score.per_decision), *([] if sweep or best.stored.kept else best.stored.advice)],
+        "Gains": [_gains(subject)],
+        "Threshold": [_threshold(subject)],
+        "Other cells": [" ".join(_other_cells(subject, sweep)) if sweep else ""],
+        "Findings": [*_findings(subject)],
+        "What to do": [_next(subject, gain)],
     }
-    return Advice(_headline(subject, gain, rival), {topic: text for topic, text in topics.items() if text})
+    return Advice(_headline(subject, gain, rival), {topic: lines for topic, lines in topics.items() if any(lines)})
 
 
 def _headline(subject: Subject, gain: Gain, rival: str) -> str:
     best, test = subject.ranked[0], subject.details[0].score
-    name, f1 = best.name if subject.sweep else "this program", f"F1 {figure(test.f1, test.intervals['f1'])}"
+    kept, f1 = subject.details[0].stored.kept, f"F1 {figure(test.f1, test.intervals['f1'])}"
+    name = best.name if subject.sweep else "the starting program" if kept else "this program"
     broken = " and ".join(
         f"{RATES[CAPS[cap]]} is {figure(getattr(test, CAPS[cap]))}, against --{cap.replace('_', '-')} "
         f"{getattr(subject.goal, cap):g}"
         for cap in best.breaks
     )
     if not subject.beats_rival:
-        whom = f"Ship none of these. The best, {name}," if subject.sweep else "Do not ship this program. It"
+        whom = f"Ship none of these. The best, {name}," if subject.sweep else f"Do not ship {name}. It"
         also = f" It also breaks the goal on the test rows: {broken}." if broken else ""
         return f"{whom} scores {f1}, and on the development rows is no better than {rival}.{also}"
-    scores = f"The best choice, {name}, scores {f1}" if subject.sweep else f"This program scores {f1}"
+    scores = f"The best choice, {name}, scores {f1}" if subject.sweep else f"{name.capitalize()} scores {f1}"
     if broken:
         return f"{scores}, but it breaks the goal on the test rows: {broken}."
     if gain.significant and gain.delta_f1 > 0:
-        return f"Ship {name}: it scores {f1}, ahead of {rival}."
+        proviso = ", if you can accept the misses below" if (test.recall or 0) < LOW_RECALL else ""
+        return f"{'Keep' if kept else 'Ship'} {name}{proviso}: it scores {f1}, ahead of {rival}."
     return f"{scores}, but it {'is behind' if gain.significant else 'is not shown to beat'} {rival}."
 
 
@@ -76,6 +82,20 @@ def _mistakes(test: Score, needs: float) -> str:
         f"Out of 100 events it interrupts {_per_hundred(met + wrong)} times, {_per_hundred(wrong)} of them wrongly. "
         f"It misses {_per_hundred(needs - met)} of the {_per_hundred(needs)} events that need it to speak."
     )
+
+
+def _misses(best: Detail) -> str:
+    """Which kinds of event it misses: by category or, where the rows have none to tell apart, by example."""
+    needs = {name: part for name, part in best.score.by_category.items() if part.tp + part.fn}
+    missed = sorted((name for name in needs if needs[name].fn), key=lambda name: (-needs[name].fn, needs[name].tp))
+    if missed and len(needs) > 1:
+        kinds = [f"{name} ({needs[name].fn:,} of {needs[name].tp + needs[name].fn:,})" for name in missed]
+        return f"Its misses on the test rows, by category: {some(kinds)}."
+    if best.errors is None:
+        return "The rows have no categories. To see which events it misses, give `ise report` its --data."
+    texts = [one.row.scenario for one in best.errors.surest if one.row.act][:QUOTED_MISSES]
+    quoted = " and ".join(f"“{shortened(text, QUOTE_WIDTH)}”" for text in texts)
+    return quoted and f"It misses events such as {quoted}"
 
 
 def _per_hundred(share: float) -> str:
@@ -93,19 +113,19 @@ def _cost(each: PerDecision) -> str:
     return f"1,000 decisions take {calls} and about {tokens:,} tokens. {why}"
 
 
-def _without_a_model(stored: Stored, gain: Gain, rival: str) -> str:
-    stands = "is not shown to beat" if not gain.significant else "beats" if gain.delta_f1 > 0 else "is behind"
-    plainly = f"It {stands} doing without a model." if stored.calls_model else "It uses no model."
-    over_acting = stored.gains.get("always-act")
-    if over_acting and over_acting.significant and over_acting.delta_f1 > 0 and rival != _IN_WORDS["always-act"]:
-        plainly = f"It beats always acting, by ΔF1 {difference(over_acting)}. {plainly}"
-    return f"{plainly} {verdict_on(gain, rival)}"
-
-
-def _tuning(stored: Stored) -> str:
-    if "calibrated" not in stored.programs:
-        return "The search found nothing better, so the starting prompt was kept." * (stored.optimiser != "none")
-    return verdict_on(stored.gains["calibrated"], f"the starting prompt{' with no screen' * stored.screen}")
+def _gains(subject: Subject) -> str:
+    stored = subject.details[0].stored
+    rivals = [one for one in subject.baselines if stored.calls_model or one.name != "tfidf"]
+    gains = {_IN_WORDS[one.name]: reversed_gain(one.versus) for one in rivals if one.versus}
+    single, note = not (subject.sweep or stored.kept), ""
+    if single and "calibrated" in stored.programs:
+        start = "the starting prompt with no screen" if stored.screen else "the starting prompt"
+        gains[start] = stored.gains["calibrated"]
+    elif single and stored.optimiser != "none":
+        note = " The search found nothing better, so the starting prompt was kept."
+    if not all(gain.significant for gain in gains.values()):
+        note = f" Where the interval includes zero, no gain is shown.{note}"
+    return f"ΔF1 {'; '.join(f'over {rival}: {difference(gain)}' for rival, gain in gains.items())}.{note}"
 
 
 def _threshold(subject: Subject) -> str:
@@ -126,30 +146,46 @@ def _threshold(subject: Subject) -> str:
 def _other_cells(subject: Subject, sweep: SweepResult) -> Iterator[str]:
     best, *others = subject.ranked
     cost = cost_measure(subject.ranked)
-    if cheapest := next((one for one in others if "cheapest" in subject.remarks(one)), None):
-        share = f"{cost(cheapest) / cost(best):.0%} of the {'cost' if priced(subject.ranked) else 'tokens'}"
-        yield f"{cheapest.name} is shown to be within {sweep.margin:g} F1 of it, for {share}."
-    elif subject.beats_rival and any(cost(one) < cost(best) for one in others):
-        yield f"No cheaper cell is shown to be within {sweep.margin:g} F1 of it."
+    cheaper = [one for one in others if cost(one) < cost(best) and {*one.breaks} <= {*best.breaks}]
+    if cheaper and subject.beats_rival:
+        pick = max(cheaper, key=lambda one: (one.name == sweep.cheapest_tied, one.test and one.test.f1))
+        share = f"{cost(pick) / cost(best):.0%} of the {'cost' if priced(subject.ranked) else 'tokens'}"
+        yield f"{pick.name} scores F1 {figure(pick.test and pick.test.f1)} for {share}, {_near(pick, subject, sweep)}."
     if close := sum(one.tied for one in others):
-        yield f"These rows cannot tell it from {close:,} other cell{'s' * (close != 1)}."
+        yield f"These rows cannot tell the best from {plural(close, 'other cell')}."
     if ahead := [one.name for one in others if not one.tied and one.versus and one.versus.delta_f1 > 0]:
-        yield f"It is behind {ahead[0]} on the test rows."
+        yield f"The best is behind {ahead[0]} on the test rows."
     if sweep.nested_f1 is not None:
         yield f"Picking a winner flatters it: picking afresh inside each fold scores F1 {figure(sweep.nested_f1)}."
 
 
-def _findings(subject: Subject) -> str:
-    claims = [one for findings in subject.findings for one in findings.comparisons]
-    verdicts = Counter(one.all_rows.verdict if one.all_rows else "not tested" for one in claims)
-    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(verdicts.items()))
-    decided = dict.fromkeys(
-        f" {one.claim.title or 'Untuned'}: {one.claim.better} is "
-        f"{'better' if one.all_rows.verdict == 'consistent' else 'worse'} than {one.claim.than}."
-        for one in claims
-        if one.all_rows and one.all_rows.verdict != "undecided"
-    )
-    return f"The recipe's claims, tested on untuned decisions: {counts}.{''.join([*decided][:3])}" if claims else ""
+def _near(cheaper: Standing, subject: Subject, sweep: SweepResult) -> str:
+    within = f"within {sweep.margin:g} F1 of the best"
+    if cheaper.name == sweep.cheapest_tied:
+        flaw = "it breaks the goal" if cheaper.breaks else "on the development rows it is no better than a baseline"
+        return f"and is shown to be {within}" if "cheapest" in subject.remarks(cheaper) else f"but {flaw}"
+    if cheaper.versus and cheaper.versus.interval[1] < -sweep.margin:
+        return f"which is shown not to be {within}"
+    return f"but the rows are too few to tell whether it is {within}"
+
+
+def _findings(subject: Subject) -> Iterator[str]:
+    """A line for each claim and verdict. It names the models and seeds only where they disagree."""
+    for results in zip(*(findings.comparisons for findings in subject.findings), strict=True):
+        runs: dict[str, list[str]] = {}
+        for one, findings in zip(results, subject.findings, strict=True):
+            verdict = VERDICTS[one.all_rows.verdict] if one.all_rows else "not tested"
+            runs.setdefault(verdict, []).append(f"{findings.model} (seed {', '.join(map(str, findings.seeds))})")
+        for verdict, names in runs.items():
+            where = f" on {some(names)}" if len(runs) > 1 else ""
+            yield f"{verdict.capitalize()}{where}: {_claim(results[0].claim, verdict)}."
+
+
+def _claim(claim: Comparison, verdict: str) -> str:
+    relation = {"held": "is better than", "refuted": "is worse than"}.get(verdict, "against")
+    found = f"{claim.better} {relation} {claim.than}" + (f" on {claim.category} rows" if claim.category else "")
+    title = f"“{claim.title}”" if claim.title else f"for {claim.better}"
+    return f"the claim {title} (untuned, {found})"
 
 
 def _next(subject: Subject, gain: Gain) -> str:
@@ -158,11 +194,12 @@ def _next(subject: Subject, gain: Gain) -> str:
     if not subject.beats_rival or subject.behind_rival:
         if subject.rival.name == "always-act":
             return "Next, try more labels, a stronger model, or a goal such as `--max-fpr 0.1`."
-        return "Next, try a stronger model, or ship the text alone by compiling with `--screen --max-mean-calls 0`."
+        return "Next, try a stronger model, or do without one by compiling with `--screen --max-mean-calls 0`."
     safer = bool(subject.ranked[0].breaks and not goal.bounded)
     if best.path is None:
         stored = best.stored
-        flags = f"--optimiser {stored.optimiser}{' --screen' * stored.screen}{' --confidence 0.9' * safer}"
+        flags = f"--optimiser {stored.optimiser}{' --screen' if stored.screen else ''}"
+        flags += " --confidence 0.9" if safer else ""
         return f"Next, make its program: run `ise compile {stored.variant} {flags}` with the sweep's options."
     path = shlex.quote(str(best.path))
     if safer:

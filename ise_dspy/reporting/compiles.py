@@ -1,15 +1,14 @@
 """Show a compile's result, or its estimate, in a terminal."""
 
-import difflib
-import re
 from pathlib import Path
 
 from ise_dspy.optimise.estimate import Estimate
-from ise_dspy.optimise.result import Result, SearchSummary, StageChange
+from ise_dspy.optimise.result import Result, StageChange
 from ise_dspy.reporting.advice import advice_on
-from ise_dspy.reporting.console import heading, indented, plain, say, show_notes, show_table
-from ise_dspy.reporting.figures import RATES, dollars, figure, usage_line
+from ise_dspy.reporting.console import heading, indented, plain, say, shares_a_screen, show_notes, show_table
+from ise_dspy.reporting.figures import RATES, RATES_EXPLAINED, dollars, figure, rates_of, shortened, usage_line
 from ise_dspy.reporting.scores import show_details
+from ise_dspy.reporting.search import edits, effect_line, finalist_table, search_line
 from ise_dspy.reporting.subjects import Subject
 
 EXAMPLE_WIDTH = 160
@@ -26,19 +25,17 @@ def show_advice(subject: Subject) -> None:
 
 def show_compile(subject: Subject, result: Result, path: Path, *, verbose: bool) -> None:
     show_advice(subject)
-    for advice in [*([result.recompile] if result.recompile else []), *result.advice]:
-        say(f"- {advice}")
     if verbose:
         _show_methods(subject)
         show_details(result.test["compiled"], ", compiled")
     say()
     if result.optimiser != "none":
-        say(_search_line(result.search))
-        (_show_finalists if verbose else _show_losers)(result)
-        _show_effect(result)
+        _show_search(result, verbose)
     say(usage_line(result.usage))
     say(f"Saved to {path}: {subject.title}, {', '.join(subject.facts)}.{'' if verbose else MORE}")
-    show_notes(subject.warnings, subject.notices)
+    # All but the cautions went to standard error as they arose.
+    seen = set(result.warnings) - set(result.cautions) if shares_a_screen() else set()
+    show_notes([warning for warning in subject.warnings if warning not in seen], subject.notices)
 
 
 def show_estimate(estimate: Estimate) -> None:
@@ -61,9 +58,9 @@ def _show_methods(subject: Subject) -> None:
     rows = [
         [
             one.name,
-            "breaks the goal" * bool(one.breaks),
+            "breaks the goal" if one.breaks else "",
             figure(one.development_f1),
-            *(figure(getattr(test, rate), test.intervals[rate]) for rate in RATES),
+            *rates_of(test),
             test.bad_replies,
         ]
         for one in (*subject.ranked, *subject.baselines)
@@ -71,39 +68,24 @@ def _show_methods(subject: Subject) -> None:
     ]
     show_table(["", "", "Dev F1", *RATES.values(), "Bad"], rows, words=2, bold="compiled")
     say()
-    say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
+    say(RATES_EXPLAINED)
     say("Dev F1 is on the development rows, which choose. Bad replies held no verdict, and score as wrong.")
-    if band := subject.details[0].stored.band:
-        say(f"It deliberates when the first look gives {band[0]:.3f} to {band[1]:.3f}." * (band[0] < band[1]))
+    if (band := subject.details[0].stored.band) and band[0] < band[1]:
+        say(f"It deliberates when the first look gives {band[0]:.3f} to {band[1]:.3f}.")
 
 
-def _search_line(search: SearchSummary) -> str:
-    counts = {"Rows that the teacher read": search.rows_read, "Known mistakes among them": search.mistakes_shown}
-    known = "".join(f"{name}: {count:,}. " for name, count in counts.items() if count is not None)
-    return f"{known}Candidates tried: {search.tried:,}. The search ended because {search.ended}."
-
-
-def _show_finalists(result: Result) -> None:
-    rows = [
-        [
-            one.name if place else "starting prompt",
-            "chosen" if one.chosen else one.lost_because or "",
-            figure(one.f1),
-            f"{one.rows:,}",
-            f"{one.tokens:,.0f}",
-        ]
-        for place, one in enumerate(result.finalists)
-    ]
-    show_table(["Finalist", "", "F1", "Rows not tuned on", "Tokens a decision"], rows, words=2)
-    for change in () if result.guide else result.changes:
-        _show_change(change)
-    say()
-
-
-def _show_losers(result: Result) -> None:
-    for one in result.finalists[1:]:
+def _show_search(result: Result, verbose: bool) -> None:
+    say(search_line(result.search))
+    if verbose:
+        headers, *rows = finalist_table(result)
+        show_table(headers, rows, words=2)
+        for change in () if result.guide else result.changes:
+            _show_change(change)
+        say()
+    for one in () if verbose else result.finalists[1:]:
         if one.lost_because:
             say(f"{one.title.capitalize()} lost, because {one.lost_because}.")
+    _show_effect(result)
 
 
 def _show_effect(result: Result) -> None:
@@ -113,14 +95,10 @@ def _show_effect(result: Result) -> None:
         heading("The guide that won")
         indented(plain(result.guide))
         say()
-    counts = f"mended {effect.mended:,} and broke {effect.broke:,}"
-    say(f"Of {effect.rows:,} development rows that the search never saw, the new prompt {counts}.")
+    say(effect_line(effect, result.screen))
     for verb, examples in (("Mended", effect.mended_examples), ("Broke", effect.broken_examples)):
         for example in examples:
-            text = " ".join(example.scenario.split())
-            indented(
-                plain(f"{verb} ({example.label}): {text if len(text) <= EXAMPLE_WIDTH else text[:EXAMPLE_WIDTH] + '…'}")
-            )
+            indented(plain(f"{verb} ({example.label}): {shortened(example.scenario, EXAMPLE_WIDTH)}"))
     say()
 
 
@@ -129,7 +107,7 @@ def _show_change(change: StageChange) -> None:
         say(f"Demos of `{change.stage}`: rows {', '.join(f'{demo.id} ({demo.label})' for demo in change.demos)}.")
     if change.before != change.after:
         say(f"Instructions of `{change.stage}`:")
-        before, after = (re.split(r"(?<=[.!?])\s+|(?<=。)|\n+", text) for text in (change.before, change.after))
-        for line in difflib.ndiff(before, after):
-            if line[0] in "+-" and line[1:].strip():
-                indented(plain(line, "green" if line[0] == "+" else "red"))
+    for kept, old, new in edits(change):
+        for sign, text, colour in () if kept else (("-", old, "red"), ("+", new, "green")):
+            if text.strip():
+                indented(plain(f"{sign} {text.strip()}", colour))

@@ -1,6 +1,7 @@
 """Print to a terminal. Whatever came from a user or a model stays text: no markup and no control codes."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -31,6 +32,14 @@ def plain(value: object, style: str = "") -> Text:
 def say(value: object = "", style: str = "") -> None:
     """A line of prose. The terminal wraps it, so a command in it can still be copied."""
     console().print(value if isinstance(value, Text) else plain(value, style), soft_wrap=True)
+
+
+def shares_a_screen() -> bool:
+    """Whether standard output and standard error go to one place, where a line sent to both would show twice."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except (OSError, ValueError):
+        return False
 
 
 def heading(title: str) -> None:

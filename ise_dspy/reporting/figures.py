@@ -4,14 +4,36 @@ import math
 
 from ise_dspy.models.meter import Usage
 from ise_dspy.stats.intervals import Gain, Interval
+from ise_dspy.stats.score import Counts, Score
 
 RATES = {"f1": "F1", "precision": "Precision", "recall": "Recall", "fpr": "FPR"}
+VERDICTS = {"consistent": "held", "inconsistent": "refuted", "undecided": "undecided"}
+RATES_EXPLAINED = (
+    "Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts."
+)
 
 
 def figure(value: float | None, interval: Interval | None = None) -> str:
     if value is None:
         return "-"
     return f"{value:.3f} [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else f"{value:.3f}"
+
+
+def rates_of(score: Score) -> list[str]:
+    return [figure(getattr(score, rate), score.intervals[rate]) for rate in RATES]
+
+
+def is_weighted(counts: Counts) -> bool:
+    """Whether the rows' weights make its rates differ from what its counts give."""
+    return abs(counts.accuracy - (counts.tp + counts.tn) / counts.rows) > 5e-4
+
+
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def shortened(text: str, width: int) -> str:
+    return line if len(line := " ".join(text.split())) <= width else f"{line[: width - 1]}…"
 
 
 def difference(gain: Gain) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ise_dspy.reporting.compiles import MORE, show_advice
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import dollars, figure, p_value, usage_line
+from ise_dspy.reporting.figures import VERDICTS, dollars, figure, p_value, plural, usage_line
 from ise_dspy.reporting.subjects import Subject
 from ise_dspy.sweeps.findings import Findings
 from ise_dspy.sweeps.standings import Standing, cost_measure, priced
@@ -24,7 +24,7 @@ def show_sweep(subject: Subject, page: Path, *, verbose: bool) -> None:
     show_advice(subject)
     if subject.ranked:
         cells = subject.ranked if verbose else subject.ranked[:BRIEF_CELLS]
-        some = f". The best {len(cells)} of {len(subject.ranked):,} cells" * (len(cells) < len(subject.ranked))
+        some = f". The best {len(cells)} of {len(subject.ranked):,} cells" if len(cells) < len(subject.ranked) else ""
         heading(f"{subject.title}: {', '.join(subject.facts)}{some}")
         headers, *rows = _table(subject, cells, without=() if verbose else _ONLY_IN_FULL)
         show_table(headers, rows, words=_WORDS, bold=subject.ranked[0].name)
@@ -35,7 +35,8 @@ def show_sweep(subject: Subject, page: Path, *, verbose: bool) -> None:
     say(f"The report is {page}.{'' if verbose else MORE}")
     warnings = subject.warnings if verbose else subject.warnings[:BRIEF_WARNINGS]
     more = len(subject.warnings) - len(warnings)
-    show_notes(warnings, [f"The report has {more:,} more warning{'s' * (more != 1)}."] * bool(more) + subject.notices)
+    rest = [f"The report has {plural(more, 'more warning')}."] if more else []
+    show_notes(warnings, rest + subject.notices)
 
 
 def as_markdown(subject: Subject) -> str:
@@ -101,7 +102,7 @@ def _show_findings(findings: Findings) -> None:
             one.claim.title,
             f"{one.claim.better} > {one.claim.than}",
             *(
-                (found.verdict, f"{found.gain.delta_f1:+.3f}", p_value(found.p_holm))
+                (VERDICTS[found.verdict], f"{found.gain.delta_f1:+.3f}", p_value(found.p_holm))
                 if (found := one.all_rows)
                 else ["not tested"]
             ),

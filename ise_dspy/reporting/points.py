@@ -8,7 +8,7 @@ from ise_dspy.fitting.figures import Figures
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.moving import OperatingPoint
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import RATES, figure
+from ise_dspy.reporting.figures import RATES, RATES_EXPLAINED, figure, rates_of
 
 
 def show_points(points: Sequence[OperatingPoint], file: ProgramFile, path: Path) -> None:
@@ -25,7 +25,7 @@ def show_points(points: Sequence[OperatingPoint], file: ProgramFile, path: Path)
     ]
     show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="now")
     say()
-    say("Recall is the share of needs that it meets. FPR is the share of the other events on which it interrupts.")
+    say(RATES_EXPLAINED)
     say(f"To move it, give a goal or --threshold: ise threshold {shlex.quote(str(path))} --max-fpr 0.05 --out NEW.json")
     show_notes([], file.notices)
 
@@ -37,16 +37,8 @@ def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
     )
     heading(f"{after.test['compiled'].rows:,} test rows, with 95% intervals")
     rows = [
-        [
-            name,
-            f"{figures.threshold:.3f}",
-            *(figure(getattr(test, rate), test.intervals[rate]) for rate in RATES),
-            f"{test.per_decision.calls:.2f}",
-        ]
-        for name, figures, test in (
-            ("before", before, before.test["compiled"]),
-            ("after", after, after.test["compiled"]),
-        )
+        [name, f"{one.threshold:.3f}", *rates_of(test := one.test["compiled"]), f"{test.per_decision.calls:.2f}"]
+        for name, one in (("before", before), ("after", after))
     ]
     show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="after")
     say()

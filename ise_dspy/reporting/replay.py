@@ -1,27 +1,25 @@
-"""Show a replay in a terminal."""
+"""A replay's summary and tables, which its page shows too. A table is its headings, and then its rows."""
 
 from collections import Counter
 
 from ise_dspy.evaluation.timeline import Replay, Totals
 from ise_dspy.reporting.console import say, show_notes, show_table
-from ise_dspy.reporting.figures import dollars, figure
+from ise_dspy.reporting.figures import dollars, figure, plural
 from ise_dspy.reporting.monitor import DAYS_SHOWN, counted
+
+_FATES = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
 
 
 def show_replay(result: Replay) -> None:
-    wanted = result.acts + sum(result.held.values())
-    say(f"{result.events:,} events of {result.users:,} users, of which the program would tell {wanted:,}", "bold")
-    say(
-        f"Interruptions: {result.interruptions:,}, or {result.per_user_day:.1f} per user per day. "
-        f"The most for one user in a day: {result.most_in_a_day:,}."
-    )
-    say(f"Urgent events that passed a hold: {result.urgent_passed:,}.")
-    labelled = any(event.label for event in result.timeline)
+    for place, sentence in enumerate(summary(result)):
+        say(sentence, "" if place else "bold")
     if result.held:
         say()
-        _show_holds(result, labelled)
+        headers, *rows = hold_table(result)
+        show_table(headers, rows, words=2)
     say()
-    _show_days(result, labelled)
+    headers, *rows = day_table(result)
+    show_table(headers, rows[-DAYS_SHOWN - 1 :], bold="all")
     say()
     if len(result.days) > DAYS_SHOWN:
         say(f"These are the last {DAYS_SHOWN} of {len(result.days):,} days. --json has them all, and every event.")
@@ -31,24 +29,52 @@ def show_replay(result: Replay) -> None:
     show_notes(result.warnings, result.notices)
 
 
-def _show_holds(result: Replay, labelled: bool) -> None:
-    columns = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
-    fates = Counter[tuple[str | None, str]]((event.held, event.fate) for event in result.timeline)
-    wanted = (event for event in result.timeline if event.label == "ACT" and not event.is_duplicate)
-    lost = Counter[str | None](event.held for event in wanted if event.fate in ("expired", "dropped"))
-    rows = []
-    for hold, stopped in result.held.items():
-        counts = [stopped, *(fates[hold, fate] for fate in columns), *([lost[hold]] if labelled else [])]
-        rows.append([hold, *(f"{count:,}" for count in counts)])
-    show_table(["Hold", "Stopped", *columns.values(), *(["Lost, labelled ACT"] if labelled else [])], rows)
+def summary(result: Replay) -> list[str]:
+    events = f"{plural(result.events, 'event')} of {plural(result.users, 'user')}"
+    return [
+        f"{events}, of which the program would tell {result.wanted:,}",
+        f"Interruptions: {result.interruptions:,}, or {result.per_user_day:.1f} per user per day. "
+        f"The most for one user in a day: {result.most_in_a_day:,}.",
+        f"Urgent events that passed a hold: {result.urgent_passed:,}.",
+    ]
 
 
-def _show_days(result: Replay, labelled: bool) -> None:
-    def row(name: object, part: Totals) -> list[object]:
-        counts = part.events, part.acts, sum(part.held.values()), part.urgent_passed, part.interruptions
-        rates = [figure(part.precision), figure(part.recall)] if labelled else []
-        return [name, *(f"{count:,}" for count in counts), *rates]
+def hold_table(result: Replay) -> list[list[str]]:
+    def row(hold: str) -> dict[str, str]:
+        events = [event for event in result.timeline if event.held == hold]
+        fates = Counter[str](event.fate for event in events)
+        counts = {"Stopped": len(events)} | {title: fates[fate] for fate, title in _FATES.items()}
+        if any(event.label for event in result.timeline):
+            lost = (event for event in events if event.fate in ("expired", "dropped") and not event.is_duplicate)
+            counts["Lost, labelled ACT"] = sum(event.label == "ACT" for event in lost)
+        return {"Hold": hold, "Limit": _limit(result, hold)} | {title: f"{n:,}" for title, n in counts.items()}
 
-    headers = ["Day", "Events", "Told at once", "Held", "Urgent", "Interruptions"]
-    rows = [*(row(day.day, day) for day in result.days[-DAYS_SHOWN:]), row("all", result)]
-    show_table([*headers, *(["Precision", "Recall"] if labelled else [])], rows, bold="all")
+    return _table([row(hold) for hold in result.held])
+
+
+def day_table(result: Replay, *, by_hold: bool = False) -> list[list[str]]:
+    labelled = any(event.label for event in result.timeline)
+
+    def row(name: object, part: Totals) -> dict[str, str]:
+        holds = {hold: part.held.get(hold, 0) for hold in result.held} if by_hold else {"Held": part.wanted - part.acts}
+        counts = {"Events": part.events, "No limit": part.wanted, "Told at once": part.acts, **holds}
+        counts |= {"Urgent": part.urgent_passed, "Interruptions": part.interruptions}
+        rates = {"Precision": figure(part.precision), "Recall": figure(part.recall)} if labelled else {}
+        return {"Day": str(name)} | {title: f"{count:,}" for title, count in counts.items()} | rates
+
+    return _table([*(row(day.day, day) for day in result.days), row("all", result)])
+
+
+def _table(records: list[dict[str, str]]) -> list[list[str]]:
+    return [list(records[0]), *(list(record.values()) for record in records)]
+
+
+def _limit(result: Replay, hold: str) -> str:
+    limits = result.limits
+    if hold == "quiet_hours":
+        return "-".join(f"{second // 3600:02}:{second // 60 % 60:02}" for second in limits[hold])
+    if hold == "daily_limit":
+        return f"{limits['max_per_day']:,} a day"
+    if hold == "taste":
+        return "dismissed kinds"
+    return f"{limits['repeat_window' if hold == 'repeat' else hold] / 60:,g} min"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ise_dspy.evaluation.evaluate import Evaluation
 from ise_dspy.evaluation.solve import MethodScores
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import RATES, dollars, figure, usage_line, verdict_on
+from ise_dspy.reporting.figures import RATES, dollars, figure, is_weighted, rates_of, usage_line, verdict_on
 from ise_dspy.stats.score import Score
 
 
@@ -24,10 +24,7 @@ def show_evaluation(result: Evaluation) -> None:
 
 
 def show_rates(scores: Mapping[str, Score]) -> None:
-    rows = [
-        [name, *(figure(getattr(score, rate), score.intervals[rate]) for rate in RATES), score.bad_replies]
-        for name, score in scores.items()
-    ]
+    rows = [[name, *rates_of(score), score.bad_replies] for name, score in scores.items()]
     show_table(["", *RATES.values(), "Bad replies"], rows)
 
 
@@ -40,6 +37,8 @@ def show_details(score: Score, whose: str = "") -> None:
     ]
     show_table(["", "Rows", "Hits", "Misses", "False alarms", "Rightly quiet", "Recall", "FPR"], rows)
     say()
+    if any(map(is_weighted, [score, *score.by_category.values()])):
+        say("The counts are of rows. The rates use the rows' weights, so they differ from what the counts give.")
     for cause, count in score.bad_reply_causes.items():
         say(f"{count:,} bad replies, scored as wrong answers: {cause}", "yellow")
     if score.screened is not None:

@@ -10,6 +10,7 @@ from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.programs.program import Program, models_of
 from ise_dspy.programs.verdict import Verdict
 from ise_dspy.reporting.console import heading, indented, plain, say
+from ise_dspy.reporting.figures import plural
 
 if TYPE_CHECKING:  # It brings SciPy, which would slow every `ise decide`.
     from ise_dspy.evaluation.solve import Solution
@@ -34,7 +35,7 @@ def show_verdict(verdict: Verdict, program: Program) -> None:
         heading("The screen settled this")
         indented(plain(verdict.rationale))
     rule = "uncalibrated" if verdict.threshold is None else f"threshold {verdict.threshold:.2f}"
-    calls = f"{verdict.calls} call{'s' * (verdict.calls != 1)}"
+    calls = plural(verdict.calls, "call")
     say()
     say(
         f"{verdict.decision}  P(ACT) {verdict.probability:.2f}, {rule}, {calls}",

@@ -1,6 +1,6 @@
 """What a report is about. A sweep and a single program come down to the same parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ise_dspy.errors import InputError
+from ise_dspy.evaluation.outcomes import without_verdict
 from ise_dspy.evaluation.retest import Retest
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.goal import Goal
@@ -16,6 +17,7 @@ from ise_dspy.optimise.result import Result
 from ise_dspy.optimise.stored import Stored
 from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.reporting import cautions
 from ise_dspy.reporting.details import MOST_DETAILS, Detail, Errors
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
@@ -84,13 +86,9 @@ def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
         return Detail(cell.name, cell.test, histogram, summary.thresholds, summary.changes, stored, path, errors)
 
     details, models = [*map(detail, shown)], list(dict.fromkeys(cell.model for cell in manifest.cells))
-    warned: dict[str, list[str]] = {}
-    for name, summary in summaries.items():
-        for warning in summary.warnings:
-            warned.setdefault(warning, []).append(name)
     rows = f"rows in {manifest.folds} folds" if manifest.folds else "test rows"
     hidden = any(summary.reads_hidden_state for summary in summaries.values())
-    apart = [RANKED_APART.format(_some(result.ranked_apart))] if result.ranked_apart else []
+    apart = [RANKED_APART.format(cautions.some(result.ranked_apart))] if result.ranked_apart else []
     return Subject(
         title=manifest.name,
         facts=[*models, manifest.data, *(f"{one.score.rows:,} {rows}" for one in details[:1])],
@@ -99,10 +97,24 @@ def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
         baselines=result.baselines,
         rival=next((one for one in result.baselines if one.name == result.strongest_baseline), None),
         details=details,
-        warnings=[f"{_some(names)}: {warning}" for warning, names in warned.items()],
-        notices=[HIDDEN_STATE] * hidden + manifest.notices + apart,
+        warnings=cautions.one_for_each_cause(_sweep_warnings(folder, result)),
+        notices=([HIDDEN_STATE] if hidden else []) + manifest.notices + apart,
         sweep=result,
     )
+
+
+def _sweep_warnings(folder: Folder, result: SweepResult) -> Iterator[tuple[str, str]]:
+    for cell in result.ranked:
+        # The headline already says how the best cell stands against its rival.
+        told = cell.name == result.recommended and result.strongest_baseline == "tfidf"
+        pooled = [*cautions.about_rates(cell, result.baselines[1] if cell.calls_model and not told else None)]
+        if cell.test and cell.test.bad_replies:
+            pooled += without_verdict(folder.outcomes(cell, traces=False))
+        yield from ((cell.name, warning) for warning in pooled)
+        summary = folder.summary(cell)
+        where = " (This is from one fold.)" if len(summary.thresholds) > 1 else ""
+        for warning in cautions.not_about_rates(summary.warnings):
+            yield cell.name, f"{warning}{where}" if any(map(str.isdigit, warning)) else warning
 
 
 def results_of(file: ProgramFile) -> Stored:
@@ -130,7 +142,10 @@ def program_subject(stored: Stored, path: Path, again: Retest | None = None) -> 
             tied=bool(over and not over.significant),
         )
 
-    warnings, notices = list(stored.warnings), [HIDDEN_STATE] * stored.reads_hidden_state + stored.notices
+    ranked, baselines = [*map(standing, stored.programs)], [*map(standing, BASELINES)]
+    rival = strongest(baselines, calls_model=stored.calls_model)
+    unmentioned = baselines[1] if stored.calls_model and rival.name != "tfidf" else None
+    warnings = [*cautions.about_rates(ranked[0], unmentioned), *cautions.not_about_rates(stored.warnings)]
     if again:
         warnings += again.warnings
         acts = sum(outcome.row.act for outcome in again.outcomes)
@@ -139,21 +154,17 @@ def program_subject(stored: Stored, path: Path, again: Retest | None = None) -> 
                 f"The errors are from {len(again.outcomes):,} test rows of {again.data}, which are not the rows behind "
                 "the tables. Give the data, and the options for reading it, that the compile had."
             )
-    baselines, errors = [*map(standing, BASELINES)], Errors.among(again.outcomes) if again else None
+    errors, screen = Errors.among(again.outcomes) if again else None, " + screen" if stored.screen else ""
     return Subject(
-        title=f"{stored.variant} + {stored.optimiser}{' + screen' * stored.screen}",
+        title=stored.variant + (f"{screen}, unchanged" if stored.kept else f" + {stored.optimiser}{screen}"),
         facts=[stored.model, stored.data, f"{compiled.rows:,} test rows"],
         goal=goal,
-        ranked=[*map(standing, stored.programs)],
+        ranked=ranked,
         baselines=baselines,
-        rival=strongest(baselines, calls_model=stored.calls_model),
+        rival=rival,
         details=[
             Detail("compiled", compiled, stored.histogram, [stored.threshold], stored.changes, stored, path, errors)
         ],
         warnings=warnings,
-        notices=notices,
+        notices=([HIDDEN_STATE] if stored.reads_hidden_state else []) + stored.notices,
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more"

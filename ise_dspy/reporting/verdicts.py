@@ -32,7 +32,7 @@ def write_verdicts(verdicts: Iterator[dict[str, Any]], out: Path | None, *, as_j
                     file = file or stack.enter_context(FileIO(out, "w"))
                     _append(file, f"{console.as_json(verdict)}\n".encode())
                 if as_json:
-                    print(f"{',' * (index > 0)}\n{console.as_json(verdict)}", end="", flush=True)
+                    print(f"{',' if index else ''}\n{console.as_json(verdict)}", end="", flush=True)
                 else:
                     console.say(_line(verdict))
     except BrokenPipeError:

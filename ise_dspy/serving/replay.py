@@ -1,6 +1,7 @@
 """Run past events through the service on their own clock, with a log of its own that is then thrown away."""
 
 import asyncio
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,9 +18,11 @@ from ise_dspy.errors import BadReplyError, BudgetError, InputError, TooLongError
 from ise_dspy.evaluation.activity import too_many_urgent
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.evaluation.timeline import Fate, Replay, ReplayedEvent
+from ise_dspy.files import check_writable, write_whole
 from ise_dspy.keywords import ReplayKeywords
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions, estimate_stage
 from ise_dspy.programs.program import Source, models_of
+from ise_dspy.reporting.page.replay import as_html
 from ise_dspy.serving import taste
 from ise_dspy.serving.async_service import AsyncService
 from ise_dspy.serving.history import PENDING_EXPIRY
@@ -33,17 +36,26 @@ ASKED_SHARE = 0.15  # Of the events, those that a dry run expects to need the se
 MAX_SHOWN = 300  # Characters of a scenario.
 
 
-def replay(program: Source, data: Any, **options: Unpack[ReplayKeywords]) -> Replay:
+def replay(
+    program: Source, data: Any, *, out: str | os.PathLike[str] | None = None, **options: Unpack[ReplayKeywords]
+) -> Replay:
     """What the service would have done with past events. The options are those of `ise replay`.
 
     Each user's `pending` is collected as soon as it can be, and labels are fed back as ratings of what was told.
+    `out` names a page to write, with each user's days as timelines.
     """
-    return run_replay(program, data, ReplayOptions.of(options))
+    return run_replay(program, data, ReplayOptions.of(options), out=None if out is None else Path(out))
 
 
-def run_replay(program: Source, data: Any, options: ReplayOptions, progress: Progress = QUIET) -> Replay:
+def run_replay(
+    program: Source, data: Any, options: ReplayOptions, progress: Progress = QUIET, out: Path | None = None
+) -> Replay:
     if options.log is not None:
         raise InputError("A replay writes to no real log, so it takes no --log. Give the past events as --data.")
+    if out:
+        if out.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--out writes a page, so end {out} in .html. For the figures, use --json.")
+        check_writable(out)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "replay.db")
         service = AsyncService(program, options.model_copy(update={"log": log, "max_in_flight": None}))
@@ -60,7 +72,10 @@ def run_replay(program: Source, data: Any, options: ReplayOptions, progress: Pro
             rows = {row.id: row for row in connection.execute(DECISIONS.select())}
     zone, end = options.timezone, events[-1].time
     timeline = [_replayed(past, rows.get(ids.get(index)), zone, end) for index, past in enumerate(events)]
-    return Replay.of(timeline, limits=options.model_dump(include=LIMITS), **_spent(list(rows.values()), notices))
+    result = Replay.of(timeline, limits=options.model_dump(include=LIMITS), **_spent(list(rows.values()), notices))
+    if out:
+        write_whole(out, as_html(result))
+    return result
 
 
 def estimate_replay(program: Source, data: Any, options: ReplayOptions) -> Estimate:

@@ -3,11 +3,17 @@
 import html
 import json
 import re
+from itertools import cycle
 
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.fitting.figures import NEVER_ABSTAINS
+from ise_dspy.reporting.advice import advice_on
 from ise_dspy.reporting.figures import dollars
+from ise_dspy.reporting.subjects import sweep_subject
+from ise_dspy.sweeps.folder import Folder
+from ise_dspy.sweeps.result import result_of
 from tests.simulated.world import scenarios
 
 
@@ -34,7 +40,7 @@ def test_the_terminal_and_the_page_lead_with_the_same_sentences(compiled, tmp_pa
     shown, page = compiled(lambda number, act: act != (number in (30, 31)), "--price", "1,2")
     headline, *sentences = shown.strip().split("\n\n")[0].replace("`", "").split("\n- ")
     assert headline.startswith("Ship this program") and f"<h1>{headline}</h1>" in page
-    lead = [" ".join(re.sub("<.*?>", "", text).split()) for text in re.findall(r"(?s)<dd>(.*?)</dd>", page)]
+    lead = [" ".join(re.sub("<.*?>", "", text).split()) for text in re.findall(r"(?s)<p>(.*?)</p>", page)]
     assert lead[: len(sentences)] == sentences
 
     results = ise.load(tmp_path / "p.json").results
@@ -58,10 +64,56 @@ def test_a_cap_that_breaks_on_the_test_rows_is_in_the_headline_and_on_each_row(c
             assert (f'{name}</span> <span class="tag breaks">' in page) == (test["fpr"] > 0.1)
 
 
+def test_a_program_with_low_recall_is_not_shipped_without_naming_what_it_misses(serve, sim_file, ise_cli, tmp_path):
+    kinds = ["work", "health", *["other"] * 9]
+    rows = [
+        row | {"category": kind, "label": "ABSTAIN" if kind == "other" else "ACT"}
+        for row, kind in zip(scenarios("exception", 176), cycle(kinds))
+    ]
+    noticed = [row["scenario"] for row in rows if row["category"] == "work"]
+
+    def reply(request):
+        act = any(text in request["messages"][-1]["content"] for text in noticed)
+        return json.dumps({"decision": "ACT" if act else "ABSTAIN", "probability": float(act)})
+
+    flags = ["compile", "direct", "--optimiser", "none", "--out", tmp_path / "p.json", *serve(reply).flags]
+    rows = [row | {"split": "train" if number % 4 == 0 else "test"} for number, row in enumerate(rows)]
+    shown = ise_cli(*flags, "--data", sim_file(rows)).stdout
+    assert shown.strip().startswith("Ship this program, if you can accept the misses below")
+    assert re.search(r"by category: health \((\d+) of \1\)\.", shown)
+    shown = ise_cli(*flags, "--data", sim_file([row | {"category": None} for row in rows])).stdout
+    quoted = re.search("It misses events such as “(.*?)…?”", shown)[1]
+    assert {row["category"] for row in rows if row["scenario"].startswith(quoted)} == {"health"}
+
+
+def test_a_cheaper_cell_is_named_even_where_the_rows_cannot_vouch_for_it(varied_sweep):
+    subject = sweep_subject(Folder(varied_sweep), result_of(Folder(varied_sweep)))
+    best, other, *_ = subject.ranked
+    best.test.per_decision.cost, other.test.f1, other.breaks = 1.0, 1.0, []
+    best.development_merit, subject.sweep.cheapest_tied = 1.0, best.name
+    for upper, words in ((0.1, "but the rows are too few to tell whether it is"), (-0.1, "which is shown not to be")):
+        other.versus = other.versus.model_copy(update={"interval": (-0.2, upper)})
+        (line,) = advice_on(subject).topics["Other cells"]
+        assert line.startswith(f"{other.name} scores F1 1.000") and f"{words} within 0.05 F1" in line
+
+
+def test_under_folds_each_cause_is_one_warning_from_the_pooled_rows(edited):
+    folder = edited(lambda manifest: None)
+    for number, path in enumerate(folder.glob("cells/*/cell.json")):
+        by_fold = [f"Finalist {fold + number} was dropped." for fold in range(5)]
+        by_fold += [
+            NEVER_ABSTAINS,
+            f"This program is behind the text alone, the tfidf row: F1 0.65{number} against 0.7.",
+        ]
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"warnings": by_fold}))
+    warnings = " ".join(sweep_subject(Folder(folder), result_of(Folder(folder))).warnings)
+    assert warnings.count("was dropped") == 1 and "never abstains" not in warnings and "0.65" not in warnings
+
+
 def test_a_program_that_always_acts_is_never_recommended(compiled):
     shown, page = compiled(lambda number, act: True)
     assert shown.strip().startswith("Do not ship this program")
-    assert "Warning: This program never abstains" in shown
+    assert shown.count("Warning: This program never abstains") == shown.count("includes zero") == 1
     assert "recommended" not in page.partition("</style>")[2]
 
 
@@ -82,7 +134,13 @@ def test_a_program_with_no_model_is_set_against_always_acting(sim_file, ise_cli,
 
 def test_a_sweep_leads_with_its_findings_and_its_tables_show_what_they_tested(varied_sweep):
     header = (varied_sweep / "report.html").read_text("utf-8").partition("</header>")[0]
-    assert "1 consistent, 1 inconsistent, 1 not tested, 1 undecided" in header
+    assert re.findall(r"<p>(Held|Refuted|Undecided|Not tested): ", header) == [
+        "Held",
+        "Refuted",
+        "Undecided",
+        "Not tested",
+    ]
+    assert "Refuted: the claim “Less is more” (untuned, direct is worse than cot)" in header
     assert "| Untuned F1 | Untuned FPR |" in (varied_sweep / "leaderboard.md").read_text("utf-8")
     assert "& Untuned F1 & Untuned FPR &" in (varied_sweep / "leaderboard.tex").read_text("utf-8")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -16,34 +15,21 @@ from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.table import Labels
-from ise_dspy.reporting import details
-from ise_dspy.reporting.page.charts import frontier
+from ise_dspy.reporting.page.cost_plot import frontier
 from ise_dspy.reporting.page.curves import curves_of, reliability_of
 from ise_dspy.sweeps.folder import Folder
 from ise_dspy.sweeps.standings import standings_of
 
 
-@pytest.fixture
-def edited(stored_sweep, tmp_path):
-    """A copy of the stored sweep, with its manifest changed."""
-
-    def copy(change):
-        folder = shutil.copytree(stored_sweep, tmp_path / "sweep")
-        manifest = json.loads((folder / "sweep.json").read_bytes())
-        change(manifest)
-        (folder / "sweep.json").write_text(json.dumps(manifest))
-        return folder
-
-    return copy
-
-
 def test_a_stored_sweep_gives_a_page_that_opens_with_its_recommendation(stored_sweep, ise_cli, tmp_path):
-    assert ise_cli("report", stored_sweep, "--out", tmp_path / "page.html").exit_code == 0
+    shown = ise_cli("report", stored_sweep, "--out", tmp_path / "page.html").stdout
+    assert shown == f"Written to {tmp_path / 'page.html'}.\n"
     page, best = (tmp_path / "page.html").read_text("utf-8"), standings_of(Folder(stored_sweep)).ranked[0]
     assert re.search(rf"<h1>[^<]*{best.name}[^<]*F1 {best.test.f1:.3f}", page)
     sections = ["leaderboard", "cost", "findings", "curves", "categories", "instructions", "errors", "terms"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
-    assert "rows without a bad reply" in page
+    assert "rows without a bad reply" in page and "each is ranked on its own development rows" in page
+    assert "<code>ise " in page and "&lt;code" not in page
     assert "http" not in page.replace("http-equiv", "")
 
 
@@ -94,17 +80,11 @@ def test_a_rewritten_instruction_shows_what_went_and_what_came(edited, tmp_path)
     assert "Decide. <ins>深夜不要打扰。</ins>" in page
 
 
-def test_equal_cells_share_a_label_on_the_cost_plot(edited, tmp_path):
-    folder = edited(lambda manifest: manifest["cells"].append(manifest["cells"][0] | {"name": "孪生"}))
-    page = ise.report(folder, tmp_path / "page.html").read_text("utf-8")
-    assert re.findall(r"font-weight: 700[^>]*>([^<]*)</text>", page) == ["1, 2", "3"]
-    assert "each is ranked on its own development rows" in page
-
-
-def test_a_page_says_what_it_left_out(stored_sweep, tmp_path, monkeypatch):
-    monkeypatch.setattr(details, "MOST_ERRORS", 1)
-    page = ise.report(stored_sweep, tmp_path / "page.html").read_text("utf-8")
-    assert page.count('<details class="error"') == page.count("it holds 1 of these") == 2
+def test_a_replay_refuses_another_kind_of_file_before_any_call(serve, tmp_path):
+    server = serve()
+    with pytest.raises(ise.InputError, match=r"end .* in \.html"):
+        ise.replay("direct", [{"user": "a", "time": 1, "scenario": "x"}], out=tmp_path / "a.csv", **server.options)
+    assert server.count == 0
 
 
 def test_a_program_is_reported_with_no_call_and_its_errors_come_with_its_data(serve, sim_file, ise_cli, tmp_path):

@@ -1,60 +1,11 @@
-"""The page's charts. They hold none of the user's words."""
-
-from collections.abc import Iterator, Sequence
+"""The charts of one program's operating points. They hold none of the user's words."""
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
 
 from ise_dspy.fitting.figures import Histogram
-from ise_dspy.reporting.leaderboard import cost_column
 from ise_dspy.reporting.page.curves import Choices, Curves, reliability_of
 from ise_dspy.reporting.page.svg import BLUE, CURSOR, GREEN, INK, ORANGE, PAPER, SOFT, chart
-from ise_dspy.reporting.subjects import Subject
-from ise_dspy.sweeps.standings import Standing, cost_measure, priced
-
-LINEAR_RANGE = 30  # Costs that differ by more than this many times get a log scale.
-LABEL_ROOM = (26, 12)  # Points across and up. Dots that are nearer than this share a label.
-MOST_NAMED = 4
-_DASHED = (0, (4, 3))
-
-
-def frontier(ranked: Sequence[Standing]) -> Iterator[Standing]:
-    """Those that nothing as cheap matches, cheapest first."""
-    cost, best = cost_measure(ranked), -1.0
-    for one in sorted(ranked, key=lambda one: (cost(one), -_f1(one))):
-        if _f1(one) > best:
-            best = _f1(one)
-            yield one
-
-
-@chart(4, 2.9)
-def cost_chart(axes: Axes, subject: Subject) -> None:
-    """Test F1 against cost, with the frontier."""
-    ranked, edge, (_, cost, _) = subject.ranked, list(frontier(subject.ranked)), cost_column(subject)
-    paid = [cost(one) for one in ranked if cost(one)] or [1.0]
-    logarithmic = max(paid) / min(paid) > LINEAR_RANGE
-    right = max(paid) * (2.5 if logarithmic else 1.2)
-    if logarithmic:
-        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(min(paid))), linscale=0.5)
-    axes.step([*map(cost, edge), right], [*map(_f1, edge), _f1(edge[-1])], where="post", color=BLUE, linewidth=1.2)
-    for one, side in zip(sorted(subject.baselines, key=_f1), ("top", "bottom"), strict=True):
-        axes.axhline(_f1(one), color=SOFT, linewidth=0.9, linestyle=_DASHED)
-        shift = {"xytext": (0, -2 if side == "top" else 1), "textcoords": "offset points"}
-        axes.annotate(one.name, (right, _f1(one)), ha="right", va=side, **shift)  # type: ignore[arg-type]
-    for one in reversed(ranked):
-        assert one.test is not None
-        colour = GREEN if "recommended" in subject.remarks(one) else BLUE if one in edge else SOFT
-        axes.vlines(cost(one), *(one.test.intervals["f1"] or [_f1(one)] * 2), color=colour, alpha=0.3, linewidth=1.2)
-        axes.plot(cost(one), _f1(one), "o", color=colour, markersize=7, mec=PAPER, zorder=3, clip_on=False)
-    unit = "US dollars for 1,000 decisions" if priced(ranked) else "Tokens a decision"
-    axes.margins(y=0.1)
-    axes.set(xlim=(0, right), xlabel=unit + " (log scale)" * logarithmic, ylabel="Test F1")
-    axes.set_ylim(max(axes.get_ylim()[0], -0.08), min(axes.get_ylim()[1], 1.04))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    if not logarithmic:
-        axes.locator_params(nbins=5)
-    _number(axes, [(cost(one), _f1(one)) for one in ranked])
 
 
 @chart(3.3, 2.7)
@@ -96,28 +47,12 @@ def calls_chart(axes: Axes, choices: Choices) -> None:
 def reliability_chart(axes: Axes, histogram: Histogram) -> None:
     """The share of rows that are ACT against the probability that the program gave them."""
     stated, acted, share = reliability_of(histogram)
-    axes.plot([0, 1], [0, 1], color=SOFT, linewidth=0.9, linestyle=_DASHED)
+    axes.plot([0, 1], [0, 1], color=SOFT, linewidth=0.9, linestyle="--")
     axes.plot(stated, acted, color=BLUE, linewidth=1, alpha=0.4)
     axes.scatter(stated, acted, s=14 + 260 * share, color=BLUE, edgecolors=PAPER, zorder=3, clip_on=False)
     _unit_square(axes, "The program's P(ACT)", "Share that are ACT")
 
 
-def _number(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
-    """Label each dot with its place. Those that would hide each other share one label."""
-    spots, crowds = axes.transData.transform(points), dict[int, list[str]]()
-    for place, spot in enumerate(spots):
-        near = (first for first in crowds if (np.abs(spots[first] - spot) < LABEL_ROOM).all())
-        crowds.setdefault(next(near, place), []).append(str(place + 1))
-    for first, places in crowds.items():
-        label = ", ".join(places[:MOST_NAMED]) + f" +{len(places) - MOST_NAMED}" * (len(places) > MOST_NAMED)
-        side = "left" if spots[first][0] < axes.bbox.x0 + 25 else "center"
-        axes.annotate(label, points[first], (0, 5), textcoords="offset points", ha=side, color=INK, weight="bold")
-
-
 def _unit_square(axes: Axes, across: str, up: str) -> None:
     ticks = {name: [0, 0.25, 0.5, 0.75, 1] for name in ("xticks", "yticks")}
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xlabel=across, ylabel=up, **ticks)
-
-
-def _f1(standing: Standing) -> float:
-    return standing.test.f1 if standing.test else 0.0

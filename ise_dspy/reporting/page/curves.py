@@ -6,11 +6,12 @@ import numpy as np
 
 from ise_dspy.fitting.bands import banded_tiers, ladder
 from ise_dspy.fitting.figures import Histogram
-from ise_dspy.fitting.thresholds import Point, counts_at, point_at
+from ise_dspy.fitting.thresholds import Point, between, counts_at, point_at
 from ise_dspy.reporting.details import Detail
 from ise_dspy.stats.rates import Floats, Rate, rate
 
 BINS = 10
+MOST_STOPS = 400
 HUNDREDTHS = np.arange(101) / 100
 
 
@@ -29,12 +30,13 @@ class Curves:
 
 @dataclass(frozen=True)
 class Choices:
-    """A program's other operating points, on the development `rows` that no search saw.
+    """A program's other operating points, on the `rows` that set its threshold: people's, if `by_sample`.
 
     `rungs` are the best at each width of its screen's band, or else of its gate's.
     """
 
     rows: int
+    by_sample: bool
     now: Point
     curves: Curves
     rungs: list[Point]
@@ -51,16 +53,20 @@ class Choices:
 
 
 def choices_of(detail: Detail) -> Choices | None:
-    """Folds leave no one program to move, and release 0.1 kept no scores to move one by."""
+    """`None` where there is no one program to move, as under folds, or no scores to move it by."""
     stored = detail.stored
     if detail.path is None or stored.scores is None:
         return None
     everyone, method = stored.scores.calibration()
-    labels, thresholds = method.usable(everyone, unseen=True), np.union1d(HUNDREDTHS, stored.threshold)
-    counts = counts_at(labels, method.probabilities(stored.bands), thresholds)
+    labels, probabilities = method.usable(everyone, unseen=True), method.probabilities(stored.bands)
+    scores = np.sort(probabilities[labels.weight > 0])
+    # A stop lies between each two scores that occur. Even steps would leap over a crowd of close scores.
+    stops = between(scores[:: len(scores) // MOST_STOPS + 1])
+    thresholds = np.union1d(stops, [0, stored.threshold, 1])
+    curves = Curves(thresholds, counts_at(labels, probabilities, thresholds), [stored.threshold])
     now = point_at(labels, method, stored.bands, stored.threshold, stored.goal)
     rungs = ladder(labels, method, banded_tiers(method)[0], now, stored.goal) if banded_tiers(method) else []
-    return Choices(int(np.count_nonzero(labels.weight)), now, Curves(thresholds, counts, [stored.threshold]), rungs)
+    return Choices(len(scores), stored.scores.by_sample, now, curves, rungs)
 
 
 def curves_of(histogram: Histogram, chosen: list[float]) -> Curves:

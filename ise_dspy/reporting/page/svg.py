@@ -48,7 +48,7 @@ def chart(width: float, height: float) -> Callable[[Callable[[Axes, Any], None]]
             text = io.StringIO()
             with _styling, matplotlib.rc_context(_STYLE):
                 figure = Figure((width, height), dpi=72)
-                figure.subplots_adjust(0.62 / width, 0.5 / height, 1 - 0.15 / width, 1 - 0.12 / height)
+                figure.subplots_adjust(0.62 / width, 0.5 / height, 1 - 0.22 / width, 1 - 0.12 / height)
                 draw(axes := figure.subplots(), about)
                 figure.savefig(text, format="svg", transparent=True)
             unit = axes.bbox.width / (axes.get_xlim()[1] - axes.get_xlim()[0])

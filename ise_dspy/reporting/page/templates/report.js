@@ -25,17 +25,14 @@ function choose(cell) {
 
 function filterErrors() {
   if (!byId("count")) return;
-  const [kind, category, search] = ["kind", "category", "search"].map((id) => byId(id).value);
-  const words = search.toLowerCase().split(/\s+/);
+  const filters = all("[data-filter]").filter((filter) => filter.value);
+  const words = byId("search").value.toLowerCase().split(/\s+/);
   const list = document.querySelector("[data-errors]:not([hidden])");
   const errors = all(".error", list);
   for (const error of errors) {
     const text = all(".words", error).map((part) => part.textContent.toLowerCase()).join("\n");
-    error.hidden = Boolean(
-      (kind && error.dataset.kind !== kind) ||
-        (category && error.dataset.category !== category) ||
-        !words.every((word) => text.includes(word)),
-    );
+    const passes = filters.every((filter) => error.dataset[filter.id] === filter.value);
+    error.hidden = !(passes && words.every((word) => text.includes(word)));
   }
   const shown = errors.filter((error) => !error.hidden).length;
   const total = Number(list.dataset.errors);
@@ -45,9 +42,8 @@ function filterErrors() {
 function slide(mover) {
   const stops = JSON.parse(mover.dataset.stops);
   const slider = mover.querySelector("input");
-  const distance = (stop) => Math.abs(stop.threshold - slider.value);
   const show = () => {
-    const stop = stops.reduce((nearest, other) => (distance(other) < distance(nearest) ? other : nearest));
+    const stop = stops[slider.value];
     for (const part of all("[data-shows]", mover)) part.textContent = stop[part.dataset.shows];
     slider.setAttribute("aria-valuetext", `${stop.threshold}: recall ${stop.recall}, FPR ${stop.fpr}`);
     mover.parentElement.style.setProperty("--threshold", stop.threshold);
@@ -67,6 +63,6 @@ for (const heading of all("th:not(:first-child) button")) {
 }
 for (const button of all(".sortable th button")) button.addEventListener("click", () => sortBy(button.parentElement));
 for (const chooser of all("[data-chooser]")) chooser.addEventListener("change", () => choose(chooser.value));
-for (const filter of all("#kind, #category, #search")) filter.addEventListener("input", filterErrors);
+for (const filter of all("[data-filter], #search")) filter.addEventListener("input", filterErrors);
 // A browser may bring back the last choice when the page is reloaded.
 addEventListener("pageshow", () => choose(document.querySelector("[data-chooser]")?.value));

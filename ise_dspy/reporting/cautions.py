@@ -1,0 +1,47 @@
+"""A report's warnings: one for each cause, however many cells and folds met it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ise_dspy.fitting.figures import BEHIND_TFIDF, NEVER_ABSTAINS, NEVER_ACTS, NOTICEABLE
+from ise_dspy.sweeps.standings import Standing
+
+
+def one_for_each_cause(warned: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a cell's name and a warning. Each keeps the wording and the figures of its first cell."""
+    causes: dict[str, dict[str, str]] = {}
+    for name, warning in warned:
+        causes.setdefault(_cause(warning), {}).setdefault(name, warning)
+    merged = []
+    for cells in causes.values():
+        (name, warning), *others = cells.items()
+        more = f" Likewise {some([other for other, _ in others])}." if others else ""
+        merged.append(f"{name}: {warning}{more}")
+    return merged
+
+
+def about_rates(ours: Standing, tfidf: Standing | None) -> Iterator[str]:
+    """Judged on the leaderboard's own figures, which pool the folds, so that the two cannot disagree."""
+    assert ours.test is not None
+    if not ours.test.fn + ours.test.tn:
+        yield NEVER_ABSTAINS
+    if not ours.test.tp + ours.test.fp:
+        yield NEVER_ACTS
+    if tfidf and not tfidf.breaks and (tfidf.development_merit or 0) - (ours.development_merit or 0) > NOTICEABLE:
+        yield BEHIND_TFIDF
+
+
+def not_about_rates(warnings: Iterable[str]) -> list[str]:
+    """A compile's warnings, less those that `about_rates` judges again."""
+    judged = {*map(_cause, (NEVER_ABSTAINS, NEVER_ACTS, BEHIND_TFIDF))}
+    return [warning for warning in warnings if _cause(warning) not in judged]
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def _cause(warning: str) -> str:
+    """Its opening words. Cells that meet the same trouble differ only in the figures that follow."""
+    return re.split(r"[\d.:]", warning, maxsplit=1)[0]
