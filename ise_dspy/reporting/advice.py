@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ise_dspy.fitting.goal import CAPS
-from ise_dspy.reporting.cautions import some
 from ise_dspy.reporting.details import Detail
-from ise_dspy.reporting.figures import RATES, VERDICTS, difference, dollars, figure, plural, shortened
+from ise_dspy.reporting.figures import RATES, VERDICTS, difference, dollars, figure, plural, shortened, some
 from ise_dspy.reporting.subjects import Subject
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import PerDecision, Score
@@ -148,15 +147,15 @@ def _other_cells(subject: Subject, sweep: SweepResult) -> Iterator[str]:
     cost = cost_measure(subject.ranked)
     cheaper = [one for one in others if cost(one) < cost(best) and {*one.breaks} <= {*best.breaks}]
     if cheaper and subject.beats_rival:
-        pick = max(cheaper, key=lambda one: (one.name == sweep.cheapest_tied, one.test and one.test.f1))
+        pick = max(cheaper, key=lambda one: (one.name == sweep.cheapest_tied, one.f1))
         share = f"{cost(pick) / cost(best):.0%} of the {'cost' if priced(subject.ranked) else 'tokens'}"
-        yield f"{pick.name} scores F1 {figure(pick.test and pick.test.f1)} for {share}, {_near(pick, subject, sweep)}."
+        yield f"{pick.name} scores F1 {figure(pick.f1)} for {share}, {_near(pick, subject, sweep)}."
     if close := sum(one.tied for one in others):
         yield f"These rows cannot tell the best from {plural(close, 'other cell')}."
     if ahead := [one.name for one in others if not one.tied and one.versus and one.versus.delta_f1 > 0]:
         yield f"The best is behind {ahead[0]} on the test rows."
     if sweep.nested_f1 is not None:
-        yield f"Picking a winner flatters it: picking afresh inside each fold scores F1 {figure(sweep.nested_f1)}."
+        yield f"Picking a winner can flatter it: picking afresh inside each fold scores F1 {figure(sweep.nested_f1)}."
 
 
 def _near(cheaper: Standing, subject: Subject, sweep: SweepResult) -> str:

@@ -1,9 +1,10 @@
 """A report's warnings: one for each cause, however many cells and folds met it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ise_dspy.fitting.figures import BEHIND_TFIDF, NEVER_ABSTAINS, NEVER_ACTS, NOTICEABLE
+from ise_dspy.reporting.figures import some
 from ise_dspy.sweeps.standings import Standing
 
 
@@ -35,11 +36,6 @@ def not_about_rates(warnings: Iterable[str]) -> list[str]:
     """A compile's warnings, less those that `about_rates` judges again."""
     judged = {*map(_cause, (NEVER_ABSTAINS, NEVER_ACTS, BEHIND_TFIDF))}
     return [warning for warning in warnings if _cause(warning) not in judged]
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def _cause(warning: str) -> str:

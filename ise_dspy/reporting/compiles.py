@@ -5,7 +5,16 @@ from pathlib import Path
 from ise_dspy.optimise.estimate import Estimate
 from ise_dspy.optimise.result import Result, StageChange
 from ise_dspy.reporting.advice import advice_on
-from ise_dspy.reporting.console import heading, indented, plain, say, shares_a_screen, show_notes, show_table
+from ise_dspy.reporting.console import (
+    heading,
+    indented,
+    plain,
+    say,
+    shares_a_screen,
+    show_notes,
+    show_records,
+    show_table,
+)
 from ise_dspy.reporting.figures import RATES, RATES_EXPLAINED, dollars, figure, rates_of, shortened, usage_line
 from ise_dspy.reporting.scores import show_details
 from ise_dspy.reporting.search import edits, effect_line, finalist_table, search_line
@@ -76,9 +85,8 @@ def _show_methods(subject: Subject) -> None:
 
 def _show_search(result: Result, verbose: bool) -> None:
     say(search_line(result.search))
-    if verbose:
-        headers, *rows = finalist_table(result)
-        show_table(headers, rows, words=2)
+    if verbose and result.finalists:
+        show_records(finalist_table(result), words=2)
         for change in () if result.guide else result.changes:
             _show_change(change)
         say()

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from pydantic_core import to_jsonable_python
@@ -63,6 +63,11 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, word
     for row in rows:
         table.add_row(*map(plain, row), style="bold" if row[0] == bold else "")
     console().print(table)
+
+
+def show_records(records: Sequence[Mapping[str, str]], *, words: int = 1, bold: str = "") -> None:
+    """A table whose headings are the keys."""
+    show_table(list(records[0]), [list(record.values()) for record in records], words=words, bold=bold)
 
 
 def show_notes(warnings: Sequence[str], notices: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """How a figure is written, in a terminal and on a page alike."""
 
 import math
+from collections.abc import Sequence
 
 from ise_dspy.models.meter import Usage
 from ise_dspy.stats.intervals import Gain, Interval
@@ -30,6 +31,11 @@ def is_weighted(counts: Counts) -> bool:
 
 def plural(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def shortened(text: str, width: int) -> str:

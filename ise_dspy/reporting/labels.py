@@ -4,7 +4,7 @@ import shlex
 
 from ise_dspy.labelling.label import Labelling, LabelOptions
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
-from ise_dspy.reporting.figures import figure, usage_line
+from ise_dspy.reporting.figures import figure, shortened, some, usage_line
 
 MOST_SHOWN = 20
 WIDTH = 70
@@ -23,12 +23,13 @@ def show_labelling(result: Labelling, options: LabelOptions) -> None:
         )
     if result.conflicts:
         heading(f"Texts whose copies have both labels: {len(result.conflicts):,}")
-        rows = [[_ids(one.act), _ids(one.abstain), _start(one.scenario)] for one in result.conflicts]
+        rows = [[some(one.act), some(one.abstain), shortened(one.scenario, WIDTH)] for one in result.conflicts]
         _show_first(["ACT", "ABSTAIN", "Scenario"], rows, words=3)
     if result.suspects and not (result.questions or result.answers):
         heading("The labels most likely to be wrong")
         rows = [
-            [one.id, one.label, one.label_source, _start(one.scenario), f"{one.doubt:.2f}"] for one in result.suspects
+            [one.id, one.label, one.label_source, shortened(one.scenario, WIDTH), f"{one.doubt:.2f}"]
+            for one in result.suspects
         ]
         _show_first(["Id", "Label", "By", "Scenario", "Doubt"], rows, words=4)
     show_notes(result.warnings, [])
@@ -63,12 +64,3 @@ def _show_first(headers: list[str], rows: list[list[str]], words: int) -> None:
     show_table(headers, rows[:MOST_SHOWN], words=words)
     if len(rows) > MOST_SHOWN:
         say(f"--json lists {len(rows) - MOST_SHOWN:,} more.")
-
-
-def _ids(ids: list[str]) -> str:
-    return ", ".join(ids[:3]) + (f" and {len(ids) - 3:,} more" if len(ids) > 3 else "")
-
-
-def _start(scenario: str) -> str:
-    text = " ".join(scenario[: 4 * WIDTH].split())
-    return text if len(text) <= WIDTH else f"{text[: WIDTH - 3]}..."

@@ -1,9 +1,9 @@
-"""A replay's summary and tables, which its page shows too. A table is its headings, and then its rows."""
+"""A replay's summary and tables, which its page shows too."""
 
 from collections import Counter
 
 from ise_dspy.evaluation.timeline import Replay, Totals
-from ise_dspy.reporting.console import say, show_notes, show_table
+from ise_dspy.reporting.console import say, show_notes, show_records
 from ise_dspy.reporting.figures import dollars, figure, plural
 from ise_dspy.reporting.monitor import DAYS_SHOWN, counted
 
@@ -15,11 +15,9 @@ def show_replay(result: Replay) -> None:
         say(sentence, "" if place else "bold")
     if result.held:
         say()
-        headers, *rows = hold_table(result)
-        show_table(headers, rows, words=2)
+        show_records(hold_table(result), words=2)
     say()
-    headers, *rows = day_table(result)
-    show_table(headers, rows[-DAYS_SHOWN - 1 :], bold="all")
+    show_records(day_table(result)[-DAYS_SHOWN - 1 :], bold="all")
     say()
     if len(result.days) > DAYS_SHOWN:
         say(f"These are the last {DAYS_SHOWN} of {len(result.days):,} days. --json has them all, and every event.")
@@ -39,7 +37,7 @@ def summary(result: Replay) -> list[str]:
     ]
 
 
-def hold_table(result: Replay) -> list[list[str]]:
+def hold_table(result: Replay) -> list[dict[str, str]]:
     def row(hold: str) -> dict[str, str]:
         events = [event for event in result.timeline if event.held == hold]
         fates = Counter[str](event.fate for event in events)
@@ -49,24 +47,20 @@ def hold_table(result: Replay) -> list[list[str]]:
             counts["Lost, labelled ACT"] = sum(event.label == "ACT" for event in lost)
         return {"Hold": hold, "Limit": _limit(result, hold)} | {title: f"{n:,}" for title, n in counts.items()}
 
-    return _table([row(hold) for hold in result.held])
+    return [row(hold) for hold in result.held]
 
 
-def day_table(result: Replay, *, by_hold: bool = False) -> list[list[str]]:
+def day_table(result: Replay, *, by_hold: bool = False) -> list[dict[str, str]]:
     labelled = any(event.label for event in result.timeline)
 
     def row(name: object, part: Totals) -> dict[str, str]:
         holds = {hold: part.held.get(hold, 0) for hold in result.held} if by_hold else {"Held": part.wanted - part.acts}
-        counts = {"Events": part.events, "No limit": part.wanted, "Told at once": part.acts, **holds}
-        counts |= {"Urgent": part.urgent_passed, "Interruptions": part.interruptions}
+        counts = {"Interruptions": part.interruptions, "Events": part.events, "With no limit": part.wanted}
+        counts |= {"Told at once": part.acts, **holds, "Urgent": part.urgent_passed}
         rates = {"Precision": figure(part.precision), "Recall": figure(part.recall)} if labelled else {}
         return {"Day": str(name)} | {title: f"{count:,}" for title, count in counts.items()} | rates
 
-    return _table([*(row(day.day, day) for day in result.days), row("all", result)])
-
-
-def _table(records: list[dict[str, str]]) -> list[list[str]]:
-    return [list(records[0]), *(list(record.values()) for record in records)]
+    return [*(row(day.day, day) for day in result.days), row("all", result)]
 
 
 def _limit(result: Replay, hold: str) -> str:

@@ -14,20 +14,19 @@ def search_line(search: SearchSummary) -> str:
     return f"{known}Candidates tried: {search.tried:,}. The search ended because {search.ended}."
 
 
-def finalist_table(result: Result) -> list[list[str]]:
-    """Its headings, and then its rows. A recompile can keep the starting program over the finalist that won."""
+def finalist_table(result: Result) -> list[dict[str, str]]:
+    """A recompile can keep the starting program over the finalist that won."""
     won = "best, but not used" if result.kept else "chosen"
-    rows = [
-        [
-            one.name if place else "starting prompt",
-            won if one.chosen else one.lost_because or "",
-            figure(one.f1),
-            f"{one.rows:,}",
-            f"{one.tokens:,.0f}",
-        ]
+    return [
+        {
+            "Finalist": one.name if place else "starting prompt",
+            "Result": won if one.chosen else one.lost_because or "",
+            "F1": figure(one.f1),
+            "Rows not tuned on": f"{one.rows:,}",
+            "Tokens a decision": f"{one.tokens:,.0f}",
+        }
         for place, one in enumerate(result.finalists)
     ]
-    return [["Finalist", "Result", "F1", "Rows not tuned on", "Tokens a decision"], *rows]
 
 
 def effect_line(effect: Effect, screen: bool) -> str:

@@ -19,6 +19,7 @@ from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.reporting import cautions
 from ise_dspy.reporting.details import MOST_DETAILS, Detail, Errors
+from ise_dspy.reporting.figures import some
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
 from ise_dspy.sweeps.folder import Folder
@@ -88,7 +89,7 @@ def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
     details, models = [*map(detail, shown)], list(dict.fromkeys(cell.model for cell in manifest.cells))
     rows = f"rows in {manifest.folds} folds" if manifest.folds else "test rows"
     hidden = any(summary.reads_hidden_state for summary in summaries.values())
-    apart = [RANKED_APART.format(cautions.some(result.ranked_apart))] if result.ranked_apart else []
+    apart = [RANKED_APART.format(some(result.ranked_apart))] if result.ranked_apart else []
     return Subject(
         title=manifest.name,
         facts=[*models, manifest.data, *(f"{one.score.rows:,} {rows}" for one in details[:1])],

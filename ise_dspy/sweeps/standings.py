@@ -36,6 +36,10 @@ class Standing(BaseModel):
     mcnemar: McNemar | None = None
     tied: bool = False
 
+    @property
+    def f1(self) -> float:
+        return self.test.f1 if self.test else 0.0
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def latency(self) -> Latency | None:

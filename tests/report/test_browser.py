@@ -309,7 +309,10 @@ def test_a_replay_shows_the_chosen_users_day_and_what_each_limit_stopped(visit):
     assert timeline() == [f"10:00 told {MARKUP}"] and page.locator("script").count() == 1
     table = page.locator("#days table").first
     first_day = zip(*(table.locator("tr").nth(n).locator("> *").all_inner_texts() for n in (0, 1)), strict=True)
-    assert dict(first_day).items() >= {"No limit": "4", "repeat": "1", "quiet_hours": "1", "Interruptions": "2"}.items()
+    assert (
+        dict(first_day).items()
+        >= {"With no limit": "4", "repeat": "1", "quiet_hours": "1", "Interruptions": "2"}.items()
+    )
     for theme in ("light", "dark"):
         page.emulate_media(color_scheme=theme)
         contrast, culprit = min(page.evaluate(CONTRASTS))

@@ -20,9 +20,9 @@ LETTER, LINE, DOT = 7, 13, 10  # In points: the room for a label's character, fo
 def frontier(standings: Sequence[Standing]) -> Iterator[Standing]:
     """Those that nothing as cheap matches, cheapest first."""
     cost, best = cost_measure(standings), -1.0
-    for one in sorted(standings, key=lambda one: (cost(one), -_f1(one))):
-        if _f1(one) > best:
-            best = _f1(one)
+    for one in sorted(standings, key=lambda one: (cost(one), -one.f1)):
+        if one.f1 > best:
+            best = one.f1
             yield one
 
 
@@ -42,12 +42,12 @@ def cost_chart(axes: Axes, subject: Subject) -> None:
     right = max(paid) * (2.5 if logarithmic else 1.2)
     if logarithmic:
         axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(min(paid))), linscale=0.5)
-    axes.step([*map(cost, edge), right], [*map(_f1, edge), _f1(edge[-1])], where="post", color=BLUE, linewidth=1.2)
+    axes.step([*map(cost, edge), right], [one.f1 for one in (*edge, edge[-1])], where="post", color=BLUE, linewidth=1.2)
     for one in reversed(drawn.values()):
         assert one.test is not None
         colour = GREEN if "recommended" in subject.remarks(one) else BLUE if one in edge else SOFT
-        axes.vlines(cost(one), *(one.test.intervals["f1"] or [_f1(one)] * 2), color=colour, alpha=0.2, linewidth=1.2)
-        axes.plot(cost(one), _f1(one), "o", color=colour, markersize=6, mec=PAPER, mew=0.5, zorder=4, clip_on=False)
+        axes.vlines(cost(one), *(one.test.intervals["f1"] or [one.f1] * 2), color=colour, alpha=0.2, linewidth=1.2)
+        axes.plot(cost(one), one.f1, "o", color=colour, markersize=6, mec=PAPER, mew=0.5, zorder=4, clip_on=False)
     unit = "US dollars for 1,000 decisions" if priced(subject.ranked) else "Tokens a decision"
     axes.margins(y=0.1)
     axes.set(xlim=(0, right), xlabel=f"{unit} (log scale)" if logarithmic else unit, ylabel="Test F1")
@@ -55,7 +55,7 @@ def cost_chart(axes: Axes, subject: Subject) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     if not logarithmic:
         axes.locator_params(nbins=5)
-    _label(axes, {label: (cost(one), _f1(one)) for label, one in drawn.items()})
+    _label(axes, {label: (cost(one), one.f1) for label, one in drawn.items()})
 
 
 def _label(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
@@ -76,7 +76,3 @@ def _label(axes: Axes, points: dict[str, tuple[float, float]]) -> None:
         line = {"arrowstyle": "-", "color": INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0}
         text = {"textcoords": "offset points", "ha": "center", "va": "center", "color": INK, "weight": "bold"}
         axes.annotate(label, point, place - spot, arrowprops=line, bbox={"pad": 0, "alpha": 0}, **text)  # type: ignore[arg-type]
-
-
-def _f1(standing: Standing) -> float:
-    return standing.test.f1 if standing.test else 0.0
