@@ -66,5 +66,5 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
 
     result = result_of(job, development, proposal, choice, tested, warnings.texts, spent)
     roles: dict[Role, Model] = {role: model for role, model in job.roles.items() if role != "teacher"}
-    program = Program(file_of_compile(job, models, tested, result), job.options, roles)
+    program = Program(file_of_compile(job, tested, result), job.options, roles)
     return Compilation(program, result, tested.outcomes, choice.unseen_outcomes(development.rows))

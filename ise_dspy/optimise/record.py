@@ -25,7 +25,7 @@ from ise_dspy.optimise.steps.choose import Choice
 from ise_dspy.optimise.steps.test import Tested
 from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scores_of
-from ise_dspy.programs.roles import Models
+from ise_dspy.programs.roles import records_of
 
 LIBRARIES = ("ise-dspy", "dspy", "pydantic", "scikit-learn")
 EMBEDDED_LIBRARIES = ("torch", "transformers")
@@ -113,7 +113,7 @@ def result_of(
     )
 
 
-def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) -> ProgramFile:
+def file_of_compile(job: Job, tested: Tested, result: Result) -> ProgramFile:
     embedded = any(model.embedded for model in job.roles.values())
     if job.incumbent and tested.recompile and tested.recompile.kept:
         # Its own scores are out of fold on its own rows, so they stay the ones to move its threshold by.
@@ -121,7 +121,7 @@ def file_of_compile(job: Job, models: Models, tested: Tested, result: Result) ->
         scores = old.results[SCORES] if scores_of(old) else tested.book.model_dump(mode="json")
         return old.model_copy(update={"results": result.stored() | {SCORES: scores}})
     return ProgramFile(
-        models=models.records(),
+        models=records_of(job.roles),
         goal=job.options.goal,
         seeds={"seed": job.options.seed, "split_seed": job.options.split_seed},
         versions={name: version(name) for name in LIBRARIES + (EMBEDDED_LIBRARIES if embedded else ())},

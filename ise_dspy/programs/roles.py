@@ -65,17 +65,18 @@ class Models:
         }
         return dspy.context(**ours | settings)
 
-    def records(self) -> dict[Role, ModelRecord]:
-        return {
-            role: ModelRecord(
-                name=model.model,
-                revision=model.revision,
-                settings=Generation(**model.settings),
-                needs_endpoint=_has_endpoint(model),
-                features=FEATURE_VERSION if model.embedded else None,
-            )
-            for role, model in self.roles.items()
-        }
+
+def records_of(roles: Mapping[Role, Model]) -> dict[Role, ModelRecord]:
+    return {
+        role: ModelRecord(
+            name=model.model,
+            revision=model.revision,
+            settings=Generation(**model.settings),
+            needs_endpoint=_has_endpoint(model),
+            features=FEATURE_VERSION if model.embedded else None,
+        )
+        for role, model in roles.items()
+    }
 
 
 def bind(

@@ -19,6 +19,7 @@ from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.teacher import MOST_PARTS, Teacher, record_of
 
 REVIEWED_SHARE = 0.25  # Of the development rows, those on which each round looks for mistakes.
+SAMPLE_SHARE = 0.11
 RUNS_PER_ROW = 1.48  # Unless revisions pay, a light compile stays within 1.5 calls a row, the teacher's included.
 GUIDE_FILL = 0.9  # How much of its limit a large model's guide takes.
 ADOPTED = 0.7  # For a dry run: how often a guide wins.
@@ -82,7 +83,7 @@ class Gepa(Optimiser):
         return Proposal(winners, teacher.answered, ended, finalists=challenge.finalists, calibration_rows=rows)
 
     def _rows_to_review(self, teaching: Sequence[Row], count: int) -> Iterator[list[Row]]:
-        count = min(max(count, self.training_rows), len(teaching))
+        count = min(max(count, self.training_rows if self.patience else 1), len(teaching))
         for start in range(0, self._rounds * count, count):
             yield [teaching[place % len(teaching)] for place in range(start, start + count)]
 
@@ -92,12 +93,13 @@ class Gepa(Optimiser):
         outcomes = development.run(parent, [*search.held_out, *rows], "Looking for mistakes")
         search.state, search.review = parent, Review.of(development, parent, outcomes)
         search.found |= search.review.mistakes
-        sample, further = search.review.sample(development.passed_on(rows), self.training_rows, search.rng)
+        size = self._sample_size(len(development.rows))
+        sample, further = search.review.sample(development.passed_on(rows), size, search.rng)
         if not sample:
             return []
         teacher.further = [record_of(row, mistaken=row.id in search.review.mistakes) for row in further]
         judging = sample + [row for row in rows if row not in sample][: self.validation_rows]
-        batch, until = min(self.reflection_minibatch_size, len(sample)), teacher.asked + self._proposals
+        batch, until = min(self.reflection_minibatch_size, size // 2, len(sample)), teacher.asked + self._proposals
         optimiser = dspy.GEPA(
             metric=search.metric_in_words,
             max_metric_calls=len(judging) + self._proposals * (2 * batch + len(judging)),
@@ -121,6 +123,10 @@ class Gepa(Optimiser):
         )
         return search.best_of((results.candidates[index] for index in order), self.finalists)
 
+    def _sample_size(self, rows: float) -> int:
+        """On little data, a light search tries its revisions on fewer rows, to keep its cost in proportion."""
+        return self.training_rows if self.patience else min(self.training_rows, max(4, int(SAMPLE_SHARE * rows)))
+
     @property
     def _rounds(self) -> int:
         return self.max_metric_calls // (3 * self.training_rows)
@@ -137,7 +143,7 @@ class Gepa(Optimiser):
 
     def work(self, size: Size) -> Work:
         rows, third = size.development, size.development / THIRDS
-        judging = min(self.training_rows + self.validation_rows, rows)
+        judging = min(self._sample_size(rows) + self.validation_rows, rows)
         further = min(self._rounds, self.patience)  # The rounds that it takes whether they pay or not.
         proposals, most = (min(self._rounds, ADOPTED) + further) * self._proposals, self._rounds * self._proposals
         return Work(
@@ -146,7 +152,7 @@ class Gepa(Optimiser):
                 rows + self._rounds * (self.finalists + 1) * rows + 3 * most * judging,
             ),
             proposals=Count(1 + proposals, (1 + most) * 4 * (MOST_PARTS + int(rows).bit_length())),
-            reading=Count((2 * third + proposals * min(self.training_rows, third)) / (1 + proposals), rows),
+            reading=Count((2 * third + proposals * min(judging, third)) / (1 + proposals), rows),
             finalists=Count(ADOPTED * 1.1, 1),
             spared=ADOPTED * 2 * third,
             written=GUIDE_FILL * self.max_instruction_characters,

@@ -25,7 +25,7 @@ from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
 from ise_dspy.programs.moving import scores_of
 from ise_dspy.programs.program import Source, starting_point
-from ise_dspy.programs.roles import bind, connect_beside, connect_roles
+from ise_dspy.programs.roles import connect_beside, connect_roles, records_of
 from ise_dspy.programs.variants import reworded
 
 MEMORY_ROWS = 400
@@ -60,7 +60,7 @@ def split(source: Source, data: Any, options: Options) -> Job:
     memory = _remember(splits.train, splits.validation + splits.test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, stale=False, memory=memory)
     state = state.but(record_fields=facts.record_fields, records_only=facts.records_only)
-    incumbent = incumbent_of(file, state, bind(roles, options).records(), options, given)
+    incumbent = incumbent_of(file, state, records_of(roles), options, given)
     if incumbent and not incumbent.unfit and facts.only_acts:  # Nothing that a search found could be shown to win.
         optimiser = CalibrateOnly()
     job = Job(state, file, splits, optimiser, roles, options, incumbent)
