@@ -76,7 +76,7 @@ def test_no_gain_is_claimed_on_random_labels(serve, ise_cli, sim_file, tmp_path)
     rng = random.Random(0)
     rows = [row | {"label": rng.choice(["ACT", "ABSTAIN"])} for row in scenarios("exception", 200)]
     result = ise_cli("compile", "direct", "--data", sim_file(rows), "--out", tmp_path / "p.json", *serve().flags)
-    assert "The interval includes zero, so no gain is shown." in result.stdout
+    assert "Where the interval includes zero, no gain is shown." in result.stdout
     assert "at chance" in result.stderr
 
 

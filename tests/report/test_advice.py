@@ -97,7 +97,7 @@ def test_a_cheaper_cell_is_named_even_where_the_rows_cannot_vouch_for_it(varied_
         assert line.startswith(f"{other.name} scores F1 1.000") and f"{words} within 0.05 F1" in line
 
 
-def test_under_folds_each_cause_is_one_warning_from_the_pooled_rows(edited):
+def test_each_cause_is_one_warning_and_those_about_rates_are_judged_on_the_pooled_rows(edited):
     folder = edited(lambda manifest: None)
     for number, path in enumerate(folder.glob("cells/*/cell.json")):
         by_fold = [f"Finalist {fold + number} was dropped." for fold in range(5)]

@@ -96,7 +96,7 @@ def test_development_scores_choose_whatever_the_test_rows_say(serve, recipe, tmp
     assert result.recommended == crammer.name == "direct on openai/crammer"
     assert crammer.test.f1 == 0 < plodder.test.f1
     assert not plodder.tied
-    assert "It is behind direct on openai/plodder" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "The best is behind direct on openai/plodder" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("test_rows", "cheapest"), [(20, "dear"), (100, "cheap")])
