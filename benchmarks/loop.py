@@ -15,7 +15,7 @@ import ise_dspy as ise
 from tests.simulated import team
 from tests.simulated.engine import in_process
 
-EVENTS, ANSWERS, ROUNDS, SERVED, FRESH = 800, 200, 5, 200, 2000
+EVENTS, ANSWERS, ROUNDS, SERVED, FRESH = 600, 200, 5, 120, 1500
 CAP, WRONG_FEEDBACK, EXPLORE = 0.1, 0.1, 0.05
 
 

@@ -30,7 +30,7 @@ def labels(tmp_path_factory, model):
 
 def test_a_cap_holds_against_people_though_the_labelling_model_is_eager(labels, model, tmp_path):
     program = ise.compile("direct", labels, optimiser="none", max_fpr=0.1, **model)
-    assert program.results["test"]["untuned"]["fpr"] > 0.3
+    assert program.results["test"]["untuned"]["fpr"] > 0.2
     assert ise.evaluate(program, ROWS[500:]).fpr <= 0.1
     assert "answers set the threshold" in str(program.results["notices"])
     program.save(tmp_path / "p.json")

@@ -7,7 +7,7 @@ import ise_dspy as ise
 from tests.simulated.judge import Judge
 from tests.simulated.world import scenarios
 
-RULE, USERS, ACT_SHARE = "exception", 30, 0.35
+RULE, USERS, ACT_SHARE = "conjunction", 30, 0.35
 
 
 def eager_model(seed: int) -> Judge:
