@@ -12,7 +12,8 @@ from ise_dspy.data.unseen import fitted_keys
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.figures import NOTICEABLE
-from ise_dspy.fitting.goal import CallBudget
+from ise_dspy.fitting.goal import CallBudget, Goal
+from ise_dspy.fitting.thresholds import best_threshold
 from ise_dspy.models.meter import Usage
 from ise_dspy.optimise.development import Development
 from ise_dspy.optimise.estimate import over_cap
@@ -132,11 +133,11 @@ def file_of_compile(job: Job, tested: Tested, result: Result) -> ProgramFile:
 
 
 def _effect(development: Development, choice: Choice) -> Effect:
-    """On the rows that both prompts ran on and no search saw, each at its own operating point."""
+    """On the rows that both prompts ran on and no search saw. Each has its own best threshold, and no screen."""
     labels, right, counted = development.labels, [], np.ones(len(development.rows), bool)
-    for name, method in (("calibrated", choice.start.alone.method), ("compiled", choice.winner.fit.method)):
-        point = choice.points[name]
-        right.append(labels.said(method.probabilities(point.bands), point.threshold) == labels.act)
+    for method in (choice.start.alone.method, choice.winner.alone.method):
+        point = best_threshold(method.usable(labels, unseen=False), method, {}, Goal())
+        right.append(labels.said(method.probabilities({}), point.threshold) == labels.act)
         counted &= method.usable(labels, unseen=True).weight > 0
     mended, broke = (
         [

@@ -103,7 +103,7 @@ def _show_effect(result: Result) -> None:
         heading("The guide that won")
         indented(plain(result.guide))
         say()
-    say(effect_line(effect, result.screen))
+    say(effect_line(effect))
     for verb, examples in (("Mended", effect.mended_examples), ("Broke", effect.broken_examples)):
         for example in examples:
             indented(plain(f"{verb} ({example.label}): {shortened(example.scenario, EXAMPLE_WIDTH)}"))

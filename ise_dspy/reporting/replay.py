@@ -2,17 +2,21 @@
 
 from collections import Counter
 
-from ise_dspy.evaluation.timeline import Replay, Totals
+from ise_dspy.evaluation.timeline import Replay, ReplayedEvent, Totals
 from ise_dspy.reporting.console import say, show_notes, show_records
 from ise_dspy.reporting.figures import dollars, figure, plural
 from ise_dspy.reporting.monitor import DAYS_SHOWN, counted
 
+EVENTS_SHOWN = 30
 _FATES = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
 
 
 def show_replay(result: Replay) -> None:
     for place, sentence in enumerate(summary(result)):
         say(sentence, "" if place else "bold")
+    if result.events <= EVENTS_SHOWN:
+        say()
+        show_records([*map(_event_row, result.timeline)], words=4)
     if result.held:
         say()
         show_records(hold_table(result), words=2)
@@ -35,6 +39,13 @@ def summary(result: Replay) -> list[str]:
         f"The most for one user in a day: {result.most_in_a_day:,}.",
         f"Urgent events that passed a hold: {result.urgent_passed:,}.",
     ]
+
+
+def _event_row(event: ReplayedEvent) -> dict[str, str]:
+    fate = f"told at {event.told_at:%H:%M}" if event.fate == "told_later" else event.fate
+    why = f" ({event.held})" if event.held else f" (urgent, past {event.passed})" if event.passed else ""
+    scenario = " ".join(event.scenario.split())[:200]
+    return {"Time": f"{event.time:%a %H:%M}", "User": event.user, "Fate": fate + why, "Event": scenario}
 
 
 def hold_table(result: Replay) -> list[dict[str, str]]:

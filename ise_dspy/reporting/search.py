@@ -29,11 +29,9 @@ def finalist_table(result: Result) -> list[dict[str, str]]:
     ]
 
 
-def effect_line(effect: Effect, screen: bool) -> str:
-    """The starting prompt is scored with no screen, so a screen shares the credit."""
-    what = "the new prompt and the screen together" if screen else "the new prompt"
+def effect_line(effect: Effect) -> str:
     counts = f"mended {effect.mended:,} and broke {effect.broke:,}"
-    return f"Of {effect.rows:,} development rows that the search never saw, {what} {counts}."
+    return f"Of {effect.rows:,} development rows that the search never saw, the new prompt {counts}."
 
 
 def edits(change: StageChange) -> Iterator[tuple[bool, str, str]]:
