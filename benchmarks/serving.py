@@ -1,4 +1,4 @@
-"""What a service costs, with its log and holds on, and what exploration is worth. The model is simulated."""
+"""What a service costs, with its log, cache and holds on, and what exploration is worth. The model is simulated."""
 
 import asyncio
 import json
@@ -43,7 +43,7 @@ def slow_model(home: Path) -> Iterator[tuple[str, ...]]:
         return ({"scenario": f"{texts[n % len(texts)]} #{n}", "user": user(n)} for n in numbers)
 
     with started("-m", "benchmarks.load", "model", DELAY) as (_, model):
-        flags = "--model", "openai/simulated", "--api-base", f"http://127.0.0.1:{model}/v1", "--no-cache", *HOLDS
+        flags = "--model", "openai/simulated", "--api-base", f"http://127.0.0.1:{model}/v1", *HOLDS
         with (
             serving("direct", *flags, "--log", home / "slow.db") as ours,
             started("-m", "benchmarks.load", "peer", home / "request.json", model) as peer,

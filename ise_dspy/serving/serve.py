@@ -1,6 +1,7 @@
 """Run a service until it is told to stop, and load each new version of its program file."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -98,6 +99,7 @@ def _over_http(program: Source, options: ServeOptions) -> None:
             with _reloading(service, program, stamp), closing(service.log.database):
                 server.run([listener])
 
+        gc.freeze()  # The collector then skips all that was imported, and forked workers go on sharing its pages.
         listener.listen(config.backlog)
         address = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{listener.getsockname()[1]}"
         logger.info(f"Serving program {service.program.id} on {address} (see /docs).")
