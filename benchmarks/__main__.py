@@ -18,7 +18,7 @@ parser.add_argument("--data", default="contextagentbench", help="for Granite and
 parser.add_argument("--huixiangdou", default="huixiangdou", help="huixiangdou:DIR, for a copy in a folder")
 parser.add_argument("--email", default="email-intent", help="email-intent:DIR, likewise")
 parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
-parser.add_argument("--model", help="a real model, for second-question, guide and inner-speech")
+parser.add_argument("--model", help="a real model, for the benchmarks that need one")
 parser.add_argument("--api-base", help="its server")
 parser.add_argument("--teacher", help="a teacher on that server")
 options = parser.parse_args()
@@ -46,10 +46,11 @@ BENCHMARKS = {
     "search": lambda: search.against_raw_dspy(options.seeds),
     "habits": lambda: search.habits(options.seeds),
     "guide": lambda: real.guide(options.data, options.model, options.api_base, options.teacher),
+    "plain-gepa": lambda: real.plain_gepa(options.data, options.model, options.api_base, options.teacher),
     "inner-speech": lambda: real.inner_speech(options.data, options.model, options.api_base),
     "optimisers": lambda: search.among_ours(options.seeds),
 }
-NEED_A_MODEL = ("granite", "second-question", "guide", "inner-speech")
+NEED_A_MODEL = ("granite", "second-question", "guide", "plain-gepa", "inner-speech")
 if unknown := set(options.names) - BENCHMARKS.keys():
     parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
 

@@ -58,7 +58,7 @@ def run_peer(peer: Peer, variant: str, judge: Judge, rows: Mapping[str, Sequence
     lm = ise.connect(dspy.LM("simulated", engine=engine), cache=False)
     with silenced(), dspy.context(lm=lm, adapter=dspy.JSONAdapter(), trace=[], disable_history=True):
         tuned = peer(lm, judge.seed, budget).compile(
-            ise.load(variant).module, trainset=_examples(rows["train"]), valset=_examples(rows["validation"])
+            ise.load(variant).module, trainset=examples(rows["train"]), valset=examples(rows["validation"])
         )
         stated = {row.id: tuned(scenario=row.scenario) for row in rows["validation"]}
         calls = engine.calls
@@ -87,13 +87,13 @@ class _Stating:
 
 def _reanchored(probabilities: Mapping[str, float], rows: Mapping[str, Sequence[Row]]) -> list[bool]:
     """Fitted on the validation rows, whose replies the optimiser has already paid for."""
-    examples = [dspy.Example(row=f"@{row.id}@", act=row.act).with_inputs("row") for row in rows["validation"]]
+    trainset = [dspy.Example(row=f"@{row.id}@", act=row.act).with_inputs("row") for row in rows["validation"]]
     with dspy.context(lm=dspy.LM("stated", engine=_Stating(probabilities), cache=False)):
         anchor = ReAnchor(lambda gold, said: float(said.act.value == gold.act), num_threads=1, require_cache=False)
-        predict = anchor.compile(dspy.Predict(_Acts), trainset=examples)
+        predict = anchor.compile(dspy.Predict(_Acts), trainset=trainset)
     threshold = predict.fields.get("act", {}).get("threshold", 0.5)
     return [probabilities[row.id] >= threshold for row in rows["test"]]
 
 
-def _examples(rows: Sequence[Row]) -> list[dspy.Example]:
+def examples(rows: Sequence[Row]) -> list[dspy.Example]:
     return [dspy.Example(scenario=row.scenario, decision=row.label).with_inputs("scenario") for row in rows]

@@ -4,10 +4,12 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import dspy
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import ise_dspy as ise
+from benchmarks.peers import accuracy, examples
 from ise_dspy.data.load import load_splits
 from ise_dspy.data.rows import Row
 from ise_dspy.evaluation.metrics import gain, score
@@ -21,6 +23,7 @@ from ise_dspy.fitting.thresholds import best_threshold
 from ise_dspy.optimise.compile import run_compile
 from ise_dspy.optimise.estimate import estimate
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.silence import silenced
 from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of, models_of
 from ise_dspy.reporting.figures import difference, figure
@@ -83,6 +86,22 @@ def guide(source: str, model: str, api_base: str | None, teacher: str | None) ->
     for one in result.finalists:
         yield f"- {one.title}: F1 {one.f1:.3f} on {one.rows} rows; {one.lost_because or 'chosen'}."
     yield f"- The guide: {result.guide}"
+
+
+def plain_gepa(source: str, model: str, api_base: str | None, teacher: str | None) -> Iterator[str]:
+    """DSPy's GEPA as it comes, at our budget. Its winner gets our readout and threshold, on its validation rows."""
+    splits, options = drawn(source), settings(source, model, api_base)
+    learning, judging = splits["train"][: 2 * ROWS // 3], splits["train"][2 * ROWS // 3 :]
+    lm, reflection_lm = (ise.connect(name, api_base=api_base, request_timeout=3000) for name in (model, teacher))
+    optimiser = dspy.GEPA(accuracy, max_metric_calls=int(1.5 * ROWS), reflection_lm=reflection_lm, num_threads=100)
+    with silenced(), dspy.context(lm=lm, adapter=dspy.JSONAdapter(), trace=[], disable_history=True):
+        module = ise.load("direct", policy=options["policy"]).module
+        tuned = optimiser.compile(module, trainset=examples(learning), valset=examples(judging))
+    rows = records({"train": judging, "test": splits["test"]})
+    test = ise.compile(tuned, rows, optimiser="none", **options).results["test"]
+    for name, title in (("untuned", "By its own decisions"), ("compiled", "Calibrated")):
+        f1, tokens = figure(test[name]["f1"], test[name]["intervals"]["f1"]), test[name]["per_decision"]["input_tokens"]
+        yield f"- {title}: F1 {f1}, for {tokens:.0f} tokens read a decision."
 
 
 def inner_speech(source: str, model: str, api_base: str | None) -> Iterator[str]:
