@@ -49,7 +49,7 @@ def slow_model(home: Path) -> Iterator[tuple[str, ...]]:
             started("-m", "benchmarks.load", "peer", home / "request.json", model) as peer,
         ):
             everyone, limit = events(lambda n: f"u{n}"), CLIENTS / DELAY
-            (rate, cpu), (_, peer_cpu) = _in_turns([ours, peer], everyone, 20 * CLIENTS)
+            (rate, cpu), (_, peer_cpu) = _in_turns([ours, peer], everyone, 50 * CLIENTS)
             what = f"A model of {DELAY * 1000:.0f} ms, {CLIENTS} clients, {ACT_SHARE:.0%} ACTs that meet no hold"
             yield what, f"{rate:.0f} a second", f"the limit, {limit:.0f}", f"{rate / limit:.0%}", "85% or more"
             figures = f"{cpu:.2f} ms", f"a FastAPI route that forwards, {peer_cpu:.2f} ms", f"{cpu / peer_cpu:.1f}×"

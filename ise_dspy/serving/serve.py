@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,6 +23,7 @@ from ise_dspy.serving.options import ServiceOptions
 from ise_dspy.serving.workers import STOP_SIGNALS, run_workers
 
 WATCH_SECONDS = 0.5
+SWITCH_SECONDS = 0.0005  # After each step of a query, the log's thread waits this long for a busy loop's GIL.
 
 logger = logging.getLogger("ise_dspy.serving")
 
@@ -100,6 +102,7 @@ def _over_http(program: Source, options: ServeOptions) -> None:
                 server.run([listener])
 
         gc.freeze()  # The collector then skips all that was imported, and forked workers go on sharing its pages.
+        sys.setswitchinterval(SWITCH_SECONDS)
         listener.listen(config.backlog)
         address = f"http://{f'[{options.host}]' if ':' in options.host else options.host}:{listener.getsockname()[1]}"
         logger.info(f"Serving program {service.program.id} on {address} (see /docs).")
