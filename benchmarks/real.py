@@ -74,8 +74,7 @@ def guide(source: str, model: str, api_base: str | None, teacher: str | None) ->
         f1, tokens = figure(one.f1, one.intervals["f1"]), one.per_decision.input_tokens
         yield f"| {name} | {f1} | {one.accuracy:.3f} | {tokens:.0f} |"
     own = [Outcome(one.row, one.own_decision) for one in done.test["compiled"]]
-    before_test = usage - result.usage_by_step["test"]
-    calls = before_test.calls + before_test.cached_calls
+    calls = usage.calls - result.usage_by_step["test"].calls
     tokens = foreseen.expected_input_tokens + foreseen.expected_output_tokens
     ratios = foreseen.expected_calls / usage.calls, tokens / (usage.input_tokens + usage.output_tokens)
     yield ""

@@ -22,13 +22,13 @@ class Scorebook(BaseModel):
     """What a program file keeps so that its operating point can move.
 
     `compiled` is left out where it is another method over again. An export format that cannot carry the program
-    has a method under its own name. `taught` has the fingerprints of the rows that any
-    search for these prompts has seen. The test rows only report on a point, unless it is set `by_sample`.
+    has a method under its own name. `taught` has the fingerprints of the rows that any search for these prompts has
+    seen. The test rows only report on a point, unless they are people's `sample`, which then has their fingerprints.
     """
 
     development: Table
     test: Table
-    by_sample: bool = False
+    sample: list[str] = []
     budget: CallBudget = CallBudget()
     taught: list[str] = []
 
@@ -38,6 +38,10 @@ class Scorebook(BaseModel):
         if ours != theirs or not ours.keys() >= {"tfidf", "tfidf" if self.budget.forbids_calls else "calibrated"}:
             raise ValueError("a method is missing from one of its tables")
         return self
+
+    @property
+    def by_sample(self) -> bool:
+        return bool(self.sample)
 
     def method(self, table: Table, name: str) -> Method:
         if name == "always-act":

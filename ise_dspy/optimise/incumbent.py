@@ -1,22 +1,26 @@
 """When a program is compiled again, it stays as it is unless the new one beats it on rows that neither has seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
+from ise_dspy.data.rows import Row
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import IseError
 from ise_dspy.fitting.encoding import NO_ENCODER
 from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal, GoalOptions
-from ise_dspy.fitting.table import Labels
+from ise_dspy.fitting.table import Labels, Method
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Options
 from ise_dspy.programs.file import ModelRecord, ProgramFile, Role
 from ise_dspy.programs.moving import MoveOptions, moved, scores_of
 from ise_dspy.stats.errors import paired_error
 from ise_dspy.stats.intervals import Gain, paired_gain
-from ise_dspy.stats.rates import rate
+from ise_dspy.stats.rates import Floats, rate
 from ise_dspy.stats.score import Tally
 
 ENOUGH_TO_REPLACE = 1.645  # Standard errors: a one-sided test at the 5% level.
@@ -52,6 +56,20 @@ class Incumbent:
 
     file: ProgramFile
     unfit: str | None = None
+
+    def on_test(self, rows: Sequence[Row], method: Method) -> tuple[Any, Floats]:
+        """Each row's tier and threshold. An answer that helped to set its threshold keeps its cross-fitted ones."""
+        cascade, book = self.file.deliberator.calibration, scores_of(self.file)
+        assert cascade is not None
+        exits, thresholds = method.exits(cascade.bands), np.full(len(rows), cascade.threshold)
+        point = book.points(self.file.goal)["compiled"] if book and book.by_sample else None
+        if book and point and point.cross_fitted and point.threshold == cascade.threshold:
+            known = dict(zip(book.sample, zip(*point.cross_fitted, strict=True), strict=True))
+            for place, row in enumerate(rows):
+                exits[place], thresholds[place] = known.get(
+                    fingerprint(row.scenario), (exits[place], thresholds[place])
+                )
+        return exits, thresholds
 
 
 def incumbent_of(

@@ -23,6 +23,7 @@ FIRST_LAP = 60  # Rows. Each lap after it doubles the distance.
 # Leads, in standard errors of the paired difference.
 ENOUGH_TO_ADOPT = 0.95  # One row mended and none broken comes to about 1.
 ENOUGH_TO_DROP = 2.0
+ENOUGH_TO_ADOPT_AGAIN = 2.0  # The same rows have already picked one winner, and another costs as much again.
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Challenge:
         elif trial.lead_over(self._trial) <= -ENOUGH_TO_ADOPT or (lead := trial.brier_lead_over(self._trial)) <= 0:
             lost_because = f"it did no better than {leader.title}"
         else:
-            lost_because = None if lead >= ENOUGH_TO_ADOPT else f"its lead over {leader.title} could be chance"
+            enough = ENOUGH_TO_ADOPT_AGAIN if self.wins else ENOUGH_TO_ADOPT
+            lost_because = None if lead >= enough else f"its lead over {leader.title} could be chance"
         self.finalists.append(trial.as_finalist(name, lost_because))
         if lost_because is None:
             leader.lose(f"{name} did better")

@@ -33,6 +33,9 @@ def test_a_cap_holds_against_people_though_the_labelling_model_is_eager(labels, 
     assert program.results["test"]["untuned"]["fpr"] > 0.2
     assert ise.evaluate(program, ROWS[500:]).fpr <= 0.1
     assert "answers set the threshold" in str(program.results["notices"])
+    again = ise.compile(program, labels, optimiser="none").results
+    assert again["recompile"]["kept"] and again["test"]["compiled"] == program.results["test"]["compiled"]
+    assert "threshold was set on" in str(ise.evaluate(program, labels).warnings)
     program.save(tmp_path / "p.json")
     assert ise.load(tmp_path / "p.json").at(max_fpr=0.1).results["test"] == program.results["test"]
 
@@ -74,7 +77,7 @@ def test_a_good_models_labels_steady_the_threshold_and_the_figures_are_not_flatt
         development, sample = table(rng, 1500, 0.9, by_people=False), table(rng, 50, 0.9, by_people=True)
         for helped in (True, False):
             test = sample if helped else sample.but(labels=sample.labels.but(model_act=None))
-            book = Scorebook(development=development, test=test, by_sample=True)
+            book = Scorebook(development=development, test=test, sample=["a"] * 50)
             point = book._point("compiled", goal)
             lost[helped].append(-true_f1(point))
         flattery.append((goal.merit(book.tally("compiled", point).by_group.sum(axis=0)), point.merit, true_f1(point)))

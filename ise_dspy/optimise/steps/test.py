@@ -1,7 +1,8 @@
 """Step 5: one look at the test rows, for the winner and for everything that it must beat."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
@@ -53,7 +54,8 @@ def test(job: Job, development: Development, choice: Choice) -> Tested:
     methods = {name: method for name, (method, _) in results.items() if name in choice.book.development.methods}
     methods |= {format: run(winner.state, choice.cascade.exported(format))[0] for format in choice.cascade.for_export}
     test = Table(labels=labels, methods=methods)
-    book = choice.book.model_copy(update={"test": test, "by_sample": job.by_sample})
+    sample = [fingerprint(row.scenario) for row in rows] if job.by_sample else []
+    book = choice.book.model_copy(update={"test": test, "sample": sample})
     points = book.chosen(goal) if job.by_sample else choice.points
     state, recompile = winner.state.but(calibration=book.placed(choice.cascade, goal, points["compiled"])), None
 
@@ -64,7 +66,8 @@ def test(job: Job, development: Development, choice: Choice) -> Tested:
         assert old.calibration is not None
         cascade = old.calibration.reachable()
         method, outcomes = run(old.but(calibration=None), cascade)
-        before = method.tally(labels, method.exits(cascade.bands), cascade.threshold)
+        verdicts = job.incumbent.on_test(rows, method)
+        before = method.tally(labels, *verdicts)
         after = book.tally("compiled", points["compiled"])
         recompile = compare(before, after, labels, goal, only_acts=job.data.facts.only_acts)
         if recompile.kept:
@@ -74,9 +77,8 @@ def test(job: Job, development: Development, choice: Choice) -> Tested:
                 exported = cascade.exported(format).reachable()
                 tested, _ = run(old.but(calibration=None), exported)
                 book = book.with_method(format, development.applied(exported, start), tested)
-            points = points | {
-                "compiled": point_at(*book.calibration("compiled"), cascade.bands, cascade.threshold, goal)
-            }
+            point = point_at(*book.calibration("compiled"), cascade.bands, cascade.threshold, goal)
+            points = points | {"compiled": replace(point, cross_fitted=verdicts)}
 
     settled_outcomes = {
         name: settled(found, book.method(book.test, name), points[name], as_stated=name == "untuned")
