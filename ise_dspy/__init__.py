@@ -1,7 +1,7 @@
 """Compile a deliberator that decides whether a proactive assistant should speak up.
 
 >>> import ise_dspy as ise
->>> program = ise.compile("ise-internalized", "pidb-synth", model="openai/gpt-4.1-mini")  # doctest: +SKIP
+>>> program = ise.compile("direct", "pidb-synth", model="openai/gpt-4.1-mini")  # doctest: +SKIP
 >>> program.decide("Interview at 9 tomorrow; no alarm is set.").decision  # doctest: +SKIP
 'ACT'
 """

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ise_dspy.deliberators.variants import DEFAULT_VARIANT
 from ise_dspy.optimise.optimisers.table import OPTIMISERS
 from ise_dspy.optimise.options import Options
 from tests.cli_reference import reference
@@ -21,6 +22,7 @@ def test_help_names_the_real_defaults():
     shown = " ".join(reference().split())
     assert f"{Options().optimiser} (the default)" in shown
     assert f"The default is {Options().effort}." in shown
+    assert f"[default: {DEFAULT_VARIANT}]" in shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

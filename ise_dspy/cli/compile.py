@@ -40,7 +40,7 @@ def compile(
             help="direct (a bare verdict), ise-internalized (inner speech in one call) or ise-full (in four). "
             "Or another of `ise variants`, or a program file to go on from."
         ),
-    ] = "ise-internalized",
+    ] = "direct",
     data: Data = DEFAULT_DATA,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the program.")] = None,
     settings: Annotated[
@@ -54,7 +54,7 @@ def compile(
 ) -> None:
     """Tune and calibrate a deliberator for one model, and show how good it is.
 
-    Example: ise compile ise-internalized --model openai/gpt-4.1-mini --max-fpr 0.15 --out program.json
+    Example: ise compile direct --model openai/gpt-4.1-mini --max-fpr 0.15 --out program.json
     """
     if out is None and not dry_run:
         raise InputError("Say where to write the program, with --out FILE.")

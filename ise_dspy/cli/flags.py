@@ -33,7 +33,7 @@ MODEL = (
         "model",
         str,
         "MODEL",
-        "hf/OWNER/NAME or PROVIDER/NAME. Default: the program's, ISE_MODEL, or a small embedded one.",
+        "hf/OWNER/NAME or PROVIDER/NAME. Default: the program's, ISE_MODEL or, to compile, a small embedded one.",
     ),
     Flag("api_base", str, "URL", "The address of a chat-completions server, with --model openai/NAME."),
     Flag("api_key_env", str, "NAME", "The environment variable that holds the key."),

@@ -36,7 +36,7 @@ def fit_tfidf(texts: Sequence[str], folds: CrossFit) -> tuple[dict[str, Any], Ou
 
     (scale,), shift = _rescaling(folds, logit)
     kept, idf = _vocabulary(counts, labels.group)
-    line = folds.regress(_unit(_weighted(counts, kept, idf)), folds.counted, STRENGTH)
+    line = folds.regress(_unit(_weighted(counts[folds.counted], kept, idf)), folds.counted, STRENGTH)
     weights = (scale * line.weights).round(WEIGHT_DECIMALS)
     least = math.floor(np.quantile(familiarity, OUTLIER_SHARE, method="lower") * 1e4) / 1e4
     fields = {

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from ise_dspy.deliberators.variants import DEFAULT_VARIANT
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.keywords import CompileKeywords
@@ -34,9 +35,7 @@ class Compilation:
     development: list[Outcome]
 
 
-def compile(
-    program: Source = "ise-internalized", data: Any = "pidb-synth", **options: Unpack[CompileKeywords]
-) -> Program:
+def compile(program: Source = DEFAULT_VARIANT, data: Any = "pidb-synth", **options: Unpack[CompileKeywords]) -> Program:
     """Tune and calibrate a variant, or a program from where it left off, for one model on labelled scenarios.
 
     The options are those of `ise compile`, such as `model`, `screen` and `max_fpr`. The evidence is in `.results`.

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from dspy.teleprompt.gepa import InstructionProposer
+from dspy.utils.exceptions import AdapterParseError
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import label_of
@@ -16,7 +17,7 @@ from ise_dspy.optimise.reward import judgement
 
 MOST_BYTES = 240_000  # Of rows for one guide: about 60,000 tokens.
 EMBEDDED_BYTES = 12_000  # In one call to a model on this machine, which reads slowly.
-MOST_PARTS = 8
+MOST_PARTS, MOST_SKIPPED = 8, 2
 BYTES_PER_CHARACTER = {"en": 1, "zh": 3}
 TASK = """\
 An assistant decides for each scenario whether to speak up (ACT) or keep quiet (ABSTAIN). A team has labelled the \
@@ -52,15 +53,18 @@ class Teacher:
     def write(self, guide: str, records: Sequence[Record]) -> str:
         """A teacher whose context is too short for the records reads them in parts, revising the guide after each."""
         self.asked += 1
-        unread, parts = _within(records, MOST_BYTES), 0
+        unread, parts, skipped, size = _within(records, MOST_BYTES), 0, 0, self._part_bytes
         while unread and parts < MOST_PARTS:
-            part = _within(unread, self._part_bytes)
+            part = _within(unread, size)
             try:
                 guide = self._propose({"guide": guide}, {"guide": part}, ["guide"])["guide"]
-            except TooLongError:
-                if len(part) == 1:
+            except (TooLongError, AdapterParseError) as error:
+                # A part that is too long, or that a filter stops, is halved. A lone row that is refused is skipped.
+                if getattr(error, "lm_response", None) or (len(part) == 1 and skipped == MOST_SKIPPED):
                     raise
-                self._part_bytes = sum(map(_size, part)) // 2
+                size = sum(map(_size, part)) // 2
+                if len(part) == 1:
+                    unread, skipped, size = unread[1:], skipped + 1, self._part_bytes
                 continue
             except ValueError:  # It is empty, or too long even after shortening.
                 break

@@ -71,7 +71,7 @@ class Judge:
         return replace(by_screen, decided_by="fallback", rationale=f"{why} {by_screen.rationale}", fault=fault)
 
     async def second_question(self, record: Record, recent: Sequence[str]) -> Answer:
-        """With no model, or if it fails, the screen's sense of danger answers, and nothing reworded is a repeat."""
+        """Likely danger is urgent whatever the model says. With no answer from it, nothing reworded is a repeat."""
         program = record.program
         if program.can_ask and not record.model_failed:
             lines = "\n".join(json.dumps(text, ensure_ascii=False) for text in recent)
@@ -82,7 +82,7 @@ class Judge:
                     )
                 record.extra_calls += 1
                 self._watch_for_false_urgency(said.urgent)
-                return Answer(said.urgent, said.repeat, "model")
+                return Answer(said.urgent or await _is_danger(record), said.repeat, "model")
         return Answer(await _is_danger(record), False, "screen")
 
     async def _ask_program(self, record: Record, route: Route) -> Verdict:

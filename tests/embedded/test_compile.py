@@ -18,13 +18,16 @@ ROWS = [{"scenario": f"{event} at home. Danger!", "label": "ACT"} for event in U
 SMALL = {
     "random-search": {"num_candidate_programs": 1, "max_bootstrapped_demos": 2, "validation_rows": 2, "finalists": 1},
     "mipro": {"num_candidates": 2, "num_trials": 1, "demos_per_label": 1, "validation_rows": 2, "finalists": 1},
-    "gepa": {"max_metric_calls": 5, "training_rows": 4, "finalists": 1},
+    "gepa": {"max_metric_calls": 1, "patience": 1},
 }
 
 
 @pytest.mark.parametrize("optimiser", SMALL)
 def test_a_search_finishes_on_the_real_model(optimiser):
-    program = ise.compile("direct", ROWS, optimiser=optimiser, optimiser_settings=SMALL[optimiser])
+    rows = [
+        row | {"split": ("train", "train", "train", "validation", "test", "test")[n % 6]} for n, row in enumerate(ROWS)
+    ]
+    program = ise.compile("direct", rows, optimiser=optimiser, optimiser_settings=SMALL[optimiser])
     assert program.results["search"]["tried"] > 0
     assert program.results["test"]["compiled"]["bad_replies"] == 0
 

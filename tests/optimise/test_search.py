@@ -149,9 +149,11 @@ def test_a_finalist_that_is_clearly_behind_runs_no_further():
 
 def test_behind_a_screen_the_search_pays_only_for_rows_that_may_reach_the_model():
     rows = scenarios("exception", 240)
-    plain, screened = (ise.compile("direct", rows, screen=on, **in_process(Judge())).results for on in (False, True))
-    assert 0 < screened["search"]["mistakes_found"] < plain["search"]["mistakes_found"]
-    assert screened["test"]["compiled"]["screened"] > 0.2
+    plain, screened = (
+        run_compile(split("direct", rows, Options(screen=on, **in_process(Judge())))).result for on in (False, True)
+    )
+    assert 0 < screened.usage_by_step["search"].calls < plain.usage_by_step["search"].calls
+    assert screened.test["compiled"].screened > 0.2
 
 
 def judged(program, *, unseen):

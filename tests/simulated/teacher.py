@@ -80,9 +80,9 @@ class Teacher:
         if "new_instruction" in outputs:
             records = [
                 (json.dumps(record["Inputs"]), json.dumps(record["Generated Outputs"]), record["Feedback"])
-                for record in json.loads(inputs["examples_with_feedback"])
+                for record in json.loads(inputs.get("examples_with_feedback", "[]"))
             ]
-            return {"new_instruction": self._review(inputs["current_instruction"], records)}
+            return {"new_instruction": self._review(inputs.get("current_instruction", ""), records)}
         if "shortened_instruction" in outputs:
             clauses = stated(inputs["instruction"])
             return {"shortened_instruction": _notes(inputs["instruction"].partition(".")[0] + ".", list(clauses))}

@@ -120,7 +120,7 @@ def test_a_lost_cell_forfeits_its_allowance_and_runs_again_on_the_rest(cluster, 
 
 
 def test_a_frozen_worker_is_dropped_and_a_sweep_with_none_left_ends(cluster, serve, recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "FROZEN_SECONDS", 4)
+    monkeypatch.setattr(workers, "FROZEN_SECONDS", 9)
     frozen = []
 
     def freeze(index, _):

@@ -7,7 +7,7 @@ from .ise import Compressed, Full, FullGrounded, FullScalar, NoChallenge
 from .one_call import ChainOfThought, CognitivePrompting, Direct, Internalized, Minimal
 from .reflection import Reflexion, SelfRefine
 
-DEFAULT_VARIANT = "ise-internalized"
+DEFAULT_VARIANT = "direct"
 
 VARIANTS: dict[str, type[Deliberator]] = {
     "ise-internalized": Internalized,

@@ -14,7 +14,7 @@ from ise_dspy.optimise.guide import guide_of, with_guide
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
 from ise_dspy.optimise.race import Challenge
 from ise_dspy.optimise.review import Review
-from ise_dspy.optimise.rows import THIRDS, demo_groups, outside
+from ise_dspy.optimise.rows import THIRDS, demo_groups, outside, rarer_count
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.teacher import MOST_PARTS, Teacher, record_of
 
@@ -50,6 +50,8 @@ class Gepa(Optimiser):
 
     def propose(self, search: Search) -> Proposal:
         development, start = search.development, search.state
+        if not rarer_count(search.held_out):
+            return Proposal([], 0, "there are too few rows to hold out some of each label")
         if not search.found and not self.patience:
             return Proposal([], 0, "the starting prompt made no mistake on the held-out rows")
         teaching = outside(

@@ -7,7 +7,7 @@ from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.tiers.cascade import Cascade
-from ise_dspy.evaluation.outcomes import Outcome
+from ise_dspy.evaluation.outcomes import Outcome, without_verdict
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Table
@@ -46,6 +46,7 @@ class Choice:
 def choose(
     job: Job, development: Development, start: Candidate, proposal: Proposal, warn: Callable[[str], None]
 ) -> Choice:
+    known = start.outcomes.keys()
     options, narrowed = job.options, replace(development, max_band=proposal.max_band)
     state, finalists = next(iter(proposal.candidates), job.state), list(proposal.finalists)
     if job.roles and not job.optimiser.starts_on_held_out:
@@ -64,6 +65,8 @@ def choose(
     if winner is None and job.roles and job.optimiser.starts_on_held_out:
         start = development.candidate(job.state, development.rows, "Running the starting prompt", job.taught_groups)
     winner = winner or start
+    for warning in without_verdict(outcome for name, outcome in winner.outcomes.items() if name not in known):
+        warn(warning)
 
     methods = {"tfidf": development.words.method.unguarded()}
     if job.roles:

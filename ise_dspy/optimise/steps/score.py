@@ -14,6 +14,7 @@ from ise_dspy.fitting.encoding import Encoded, encode_rows, load_encoder
 from ise_dspy.fitting.screen import bound_by_policy, fit_screen
 from ise_dspy.optimise.development import Candidate, Development, Outcomes
 from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.rows import rarer_count
 from ise_dspy.programs.roles import Models
 
 
@@ -32,7 +33,7 @@ def score(job: Job, models: Models, progress: Progress, warn: Callable[[str], No
         return development, Candidate(job.state, {}, screen, screen)
     # A readout on a hidden state needs every row to be a fair baseline, and so does a screen to learn the policy.
     binds_policy = job.state.policy and options.screen
-    if job.optimiser.starts_on_held_out and not (job.reads_hidden_state or binds_policy):
+    if job.optimiser.starts_on_held_out and rarer_count(job.held_out) and not (job.reads_hidden_state or binds_policy):
         rows = job.held_out
     start = development.candidate(job.state, rows, "Running the starting prompt", job.taught_groups)
     for warning in without_verdict(start.outcomes.values()):

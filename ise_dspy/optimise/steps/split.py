@@ -19,7 +19,7 @@ from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.few_shot import Bootstrap, CalibrateOnly, RandomSearch
 from ise_dspy.optimise.optimisers.table import optimiser_for
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.rows import THIRDS, rarer_count
+from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.programs.checks import check_decision_models, check_gate
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
@@ -65,10 +65,6 @@ def split(source: Source, data: Any, options: Options) -> Job:
         optimiser = CalibrateOnly()
     job = Job(state, file, splits, optimiser, roles, options, incumbent)
     optimiser.check(state, job.searchable)
-    if optimiser.starts_on_held_out and not rarer_count(job.held_out):
-        raise InputError(
-            "A search needs at least three development rows of each label. Add rows, or use --optimiser none."
-        )
     _check_the_caps_can_hold(job)
     return job
 
