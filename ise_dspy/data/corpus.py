@@ -30,7 +30,7 @@ class Corpus:
     prepared: bool = False
 
 
-def read_corpus(data: Any, options: DataOptions) -> Corpus:
+def read_corpus(data: Any, options: DataOptions, record_fields: tuple[str, ...] = ()) -> Corpus:
     sources = [open_source(one, (*options.scenario_column, options.label_column)) for one in each_source(data)]
     whole = joined(sources)
     facts, placed, blind = whole.facts, list[Placed](), outside_exploration(whole.lines)
@@ -40,7 +40,7 @@ def read_corpus(data: Any, options: DataOptions) -> Corpus:
         facts = replace(facts, unexplored=True, only_acts=decisions == {"ACT"})
     own = [_options_for(source, whole, options) for source in sources]
     facts = with_record_fields(
-        facts, [(source.lines, one.scenario_column) for source, one in zip(sources, own, strict=True)]
+        facts, [(source.lines, one.scenario_column) for source, one in zip(sources, own, strict=True)], record_fields
     )
     for number, source in enumerate(sources):
         read, facts = read_rows(source, own[number], facts, blind, sum(len(one.lines) for one in sources[:number]))

@@ -57,13 +57,21 @@ def load_dataset(source: Any = "pidb-synth", **options: Unpack[DataKeywords]) ->
     return dataset_dict(splits.by_name(), splits.facts)
 
 
-def load_splits(source: Any, options: DataOptions | None = None, fitted_on: Collection[str] = ()) -> Splits:
+def load_splits(
+    source: Any,
+    options: DataOptions | None = None,
+    fitted_on: Collection[str] = (),
+    record_fields: tuple[str, ...] = (),
+) -> Splits:
     """Read and split anything that `load_dataset` takes. `Splits` that were loaded already pass through.
 
-    `fitted_on` is a program file's record of its rows, none of which becomes a test row.
+    `fitted_on` is a program file's record of its rows, none of which becomes a test row. Its `record_fields`
+    keep their order, so that the same record is the same text.
     """
     options = options or DataOptions()
-    return source if isinstance(source, Splits) else split_corpus(read_corpus(source, options), options, fitted_on)
+    if isinstance(source, Splits):
+        return source
+    return split_corpus(read_corpus(source, options, record_fields), options, fitted_on)
 
 
 def load_rows(

@@ -23,11 +23,15 @@ def record_fields(lines: Iterable[Line], columns: Sequence[str], known: Sequence
     return tuple(fields.values())
 
 
-def with_record_fields(facts: Facts, sources: Sequence[tuple[Sequence[Line], Sequence[str]]]) -> Facts:
-    """Each source is its lines and its scenario's columns."""
+def with_record_fields(
+    facts: Facts, sources: Sequence[tuple[Sequence[Line], Sequence[str]]], known: Sequence[str] = ()
+) -> Facts:
+    """Each source is its lines and its scenario's columns. Records like a program's keep its `known` fields first."""
     fields = facts.record_fields
     for lines, columns in sources:
         fields = record_fields(lines, columns, fields)
+    if {*map(column_key, known)} & {*map(column_key, fields)}:
+        fields = (*known, *(field for field in fields if column_key(field) not in map(column_key, known)))
     texts = (text_in(line, columns[0]) for lines, columns in sources if fields and len(columns) == 1 for line in lines)
     records_only = bool(fields) and not any(text and is_bare(text, fields) for text in texts)
     return replace(facts, record_fields=fields, records_only=records_only)

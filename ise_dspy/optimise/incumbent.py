@@ -80,13 +80,14 @@ def incumbent_of(
     if cascade is None:
         return None
     encoder = cascade.danger.encoder
-    same_models = _identities(file.models if file.needs_model else {}) == _identities(models)
+    no_model = options.budget.forbids_calls
+    same_models = no_model or _identities(file.models if file.needs_model else {}) == _identities(models)
     reasons = {
         "its readout belongs to another model, or to other settings": not same_models,
         "its readout belongs to other wording": old.stale or _wording(old) != _wording(state),
         "a screen was added or taken away": bool(cascade.screen) != bool(options.screen),
         "another encoder was asked for": given.encoder not in (None, encoder.name if encoder else NO_ENCODER),
-        "it reads a hidden state": cascade.reads_hidden_state and not options.hidden_states,
+        "it reads a hidden state": cascade.reads_hidden_state and not (options.hidden_states or no_model),
         "it has no demos": options.require_demos and not has_demos(old),
     }
     if unfit := next((reason for reason, applies in reasons.items() if applies), None):

@@ -12,7 +12,7 @@ from ise_dspy.models.model import Model
 from ise_dspy.optimise.incumbent import Incumbent
 from ise_dspy.optimise.optimisers.base import Optimiser
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.rows import demo_groups, held_out, outside, rarer_count
+from ise_dspy.optimise.rows import THIRDS, demo_groups, held_out, outside, rarer_count
 from ise_dspy.programs.file import ProgramFile, Role
 from ise_dspy.programs.moving import scores_of
 
@@ -54,8 +54,10 @@ class Job:
 
     @cached_property
     def held_out(self) -> list[Row]:
-        """The third of the development rows that no search sees."""
-        return held_out(self.data.train, self.data.validation, self.options.split_seed)
+        """The third of the development rows that no search sees. Rows that an earlier search saw cannot be in it."""
+        train, validation = (outside(rows, self.taught_groups) for rows in (self.data.train, self.data.validation))
+        every = round(THIRDS * (len(train) + len(validation)) / len(self.data.development))
+        return held_out(train, validation, self.options.split_seed, max(every, 1))
 
     @cached_property
     def searchable(self) -> list[Row]:

@@ -12,8 +12,8 @@ from ise_dspy.deliberators.state import State
 THIRDS = 3
 
 
-def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[Row]:
-    """A random third of the development rows, in whole groups, with the labels' shares of the whole.
+def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int, every: int = THIRDS) -> list[Row]:
+    """One in `every` of the groups, at random, with the labels' shares of the whole.
 
     It follows from the split's seed alone, so the cells of a sweep hold out the same rows. A worked row is there to be
     a demo, and feedback that was not drawn at random cannot judge, so neither is held out while there are others.
@@ -28,7 +28,7 @@ def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list
         if not any(row.worked for row in rows) and (only_feedback or not all(map(_unsampled_feedback, rows))):
             label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
             dealt[label] += 1
-            kept += [] if dealt[label] % THIRDS else rows
+            kept += [] if dealt[label] % every else rows
     return kept
 
 

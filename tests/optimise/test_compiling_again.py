@@ -5,6 +5,8 @@ import json
 import pytest
 
 import ise_dspy as ise
+from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of
 from tests.simulated.engine import in_process
 from tests.simulated.habits import with_noisy_labels
@@ -84,3 +86,28 @@ def test_given_splits_that_share_groups_also_get_figures_without_those_rows():
     results = ise.compile("direct", rows, group_column="group", **TEXT_ALONE).results
     assert (results["test"]["compiled"]["rows"], results["test_unshared"]["rows"]) == (80, 60)
     assert f"F1 {results['test_unshared']['f1']:.3f}" in str(results["warnings"])
+
+
+def test_records_that_lack_a_field_or_have_another_order_are_the_same_wording():
+    def records(rows, *fields):
+        values = {"event": None, "place": "home", "note": "seen"}
+        return [row | {"scenario": {name: values[name] or row["scenario"] for name in fields}} for row in rows]
+
+    screen = ise.compile("direct", records(ROWS[:300], "place", "event", "note"), **TEXT_ALONE)
+    again = ise.compile(screen, records(with_noisy_labels(ROWS[300:360], 0.3, seed=0), "event", "place"))
+    assert again.results["recompile"]["kept"] and file_of(again).deliberator == file_of(screen).deliberator
+
+
+def test_a_cap_on_calls_is_kept_and_a_new_one_moves_the_starting_program(model):
+    gated = ise.compile("ise-gated", ROWS[:40], optimiser="none", max_mean_calls=1.2, **model)
+    assert file_of(ise.compile(gated, ROWS[:40], optimiser="none")).deliberator == file_of(gated).deliberator
+    screened = ise.compile("direct", ROWS[:200], optimiser="none", screen=True, **model)
+    again = ise.compile(screened, with_noisy_labels(ROWS[200:260], 0.3, seed=0), max_mean_calls=0)
+    assert file_of(again).deliberator == file_of(screened.at(max_mean_calls=0)).deliberator
+
+
+def test_a_second_search_holds_out_only_rows_that_the_first_never_saw(model):
+    tuned = ise.compile("direct", ROWS[:200], **model)
+    job = split(tuned, ROWS[:240], Options())
+    assert job.taught_groups and not job.taught_groups & {row.group for row in job.held_out}
+    assert len(job.held_out) >= len(job.data.development) // 3

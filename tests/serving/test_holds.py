@@ -84,6 +84,11 @@ def test_the_question_has_the_policy_the_language_and_a_teams_wording(direct, mo
     assert asked.outputs == {"urgent": {"type": "boolean"}, "repeat": {"type": "boolean"}}
 
 
+def test_danger_passes_a_hold_though_the_model_finds_nothing_urgent(service, serve):
+    served = service("direct", max_per_day=0, **serve(scripted(decision="ACT", urgent=False)).options)
+    assert held(served, RENT, MONOXIDE) == ["daily_limit", None]
+
+
 def test_a_model_that_finds_everything_urgent_is_noticed(service, serve, log, caplog):
     served = service("direct", max_per_day=0, **serve(scripted(decision="ACT", urgent=True)).options)
     for user in range(10):

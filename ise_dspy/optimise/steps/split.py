@@ -53,7 +53,7 @@ def split(source: Source, data: Any, options: Options) -> Job:
             raise InputError(f"{roles['target'].model} cannot write prompts for {options.optimiser}. Name a --teacher.")
         options, optimiser = options.model_copy(update={"optimiser": "none"}), CalibrateOnly()
 
-    splits = load_splits(data, options, file.fitted_on)
+    splits = load_splits(data, options, file.fitted_on, state.record_fields)
     facts = splits.facts
     if facts.only_acts and (options.min_recall, options.max_fpr) != (None, None):
         raise InputError(f"--min-recall and --max-fpr cannot be kept on this data. {ONLY_ACTS}")
@@ -84,13 +84,20 @@ def _check_the_caps_can_hold(job: Job) -> None:
 def _keeping_its_aims(file: ProgramFile, options: Options, *, names_a_model: bool) -> Options:
     """Moving a program to a new model or new data must not drop its goal or its screen in silence."""
     kept: dict[str, Any] = dict(options.goal_after(file.goal))
-    if options.screen is not False and (cascade := file.deliberator.calibration) and cascade.screen:
+    cascade = file.deliberator.calibration
+    if cascade and cascade.screen and options.screen is not False:
         encoder = cascade.danger.encoder
         own = encoder.name if encoder else None if options.screen else NO_ENCODER
         kept |= {"screen": True, "encoder": options.encoder or own}
-        if not options.model_fields_set & CallBudget.model_fields.keys() and (cascade.needs_model or not names_a_model):
-            book = scores_of(file)
-            kept |= dict(book.budget if book else CallBudget(max_mean_calls=None if cascade.needs_model else 0))
+    budgeted = options.model_fields_set & CallBudget.model_fields.keys()
+    if (
+        cascade
+        and ("screen" in kept or not cascade.screen)
+        and not budgeted
+        and (cascade.needs_model or not names_a_model)
+    ):
+        book = scores_of(file)
+        kept |= dict(book.budget if book else CallBudget(max_mean_calls=None if cascade.needs_model else 0))
     options = options.model_copy(update=kept)
     no_search = {"optimiser": "none", "optimiser_settings": {}, "require_demos": False}
     return options.model_copy(update=no_search) if options.budget.forbids_calls else options
