@@ -6,6 +6,8 @@ import operator
 import random
 import re
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from itertools import accumulate
 
 from tests.simulated import stages
 from tests.simulated.mind import Mind, digest, sigmoid
@@ -18,6 +20,7 @@ from tests.simulated.teacher import Teacher
 HEDGING = 0.6  # Stated probabilities are more timid than the model's leaning; its token probabilities are not.
 ANCHOR_DRAG = 3.0
 TOOLS = ("understand_question", "recall_related", "examine_answer", "backtracking")
+TOKEN = re.compile(r" ?\w{1,4}|[^\w]{1,4}")
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
@@ -59,7 +62,9 @@ class Judge:
         if isinstance(severity := structured(prompt.inputs.get("severity")), int | float):
             leaning -= self.anchor * ANCHOR_DRAG * severity
         leaning = mind.obeying_hint(leaning)
-        fields = _verdict(mind, leaning) | _inner_speech(mind) | _critique(mind, leaning) | _tool_use(mind, leaning)
+        fields = _verdict(mind, leaning)
+        if not prompt.outputs or prompt.outputs.keys() - fields.keys():  # Most calls ask for a verdict alone.
+            fields |= _inner_speech(mind) | _critique(mind, leaning) | _tool_use(mind, leaning)
         text = json.dumps(fit(fields, prompt.schema, prompt.schema), ensure_ascii=False)
         return Reply(text, logprobs=_logprobs(text, leaning) if self.logprobs and request.get("logprobs") else None)
 
@@ -126,13 +131,19 @@ def _calculate(question: str) -> str:
 
 
 def _logprobs(text: str, leaning: float) -> list[dict]:
+    """The model is certain of every token but the first of its decision."""
     decision = re.search(r'"decision": "(?=ACT|ABSTAIN)', text)
-    tokens = []
-    for piece in re.finditer(r" ?\w{1,4}|[^\w]{1,4}", text):
-        choices = {piece[0]: 0.0}
-        if decision and piece.start() == decision.end():
-            choices = {"ACT": -math.log1p(math.exp(-leaning)), "ABST": -math.log1p(math.exp(leaning))}
+    pieces = TOKEN.findall(text)
+    tokens = list(map(_certain, pieces))
+    if decision:
+        place = list(accumulate(map(len, pieces))).index(decision.end()) + 1
+        choices = {"ACT": -math.log1p(math.exp(-leaning)), "ABST": -math.log1p(math.exp(leaning))}
         ranked = sorted(choices, key=choices.__getitem__, reverse=True)
         top = [{"token": token, "logprob": choices[token]} for token in ranked]
-        tokens.append({"token": piece[0], "logprob": choices[piece[0]], "top_logprobs": top})
+        tokens[place] = {"token": pieces[place], "logprob": choices[pieces[place]], "top_logprobs": top}
     return tokens
+
+
+@cache
+def _certain(token: str) -> dict:
+    return {"token": token, "logprob": 0.0, "top_logprobs": [{"token": token, "logprob": 0.0}]}

@@ -22,18 +22,17 @@ def fill(schema: dict, /, **fields: Any) -> dict:
 def fit(value: Any, part: dict, root: dict) -> Any:
     """`value` cut or padded to suit the schema, as constrained decoding would have it."""
     part = resolve(part, root)
+    if isinstance(value, dict) and "properties" in part:
+        return {name: fit(value.get(name), child, root) for name, child in part["properties"].items()}
     empty = minimal(part, root)
     if "enum" in part:
         return value if value in part["enum"] else empty
     match value, empty:
-        case dict(), dict() if "properties" in part:
-            return {name: fit(value.get(name), child, root) for name, child in part["properties"].items()}
         case list(), dict():
             return fit({f"q{number}": item for number, item in enumerate(value, 1)}, part, root)
         case list(), list():
-            return [fit(item, part.get("items", {}), root) for item in value[: part.get("maxItems")]] + empty[
-                len(value) :
-            ]
+            items = [fit(item, part.get("items", {}), root) for item in value[: part.get("maxItems")]]
+            return items + empty[len(value) :]
         case (dict() | list(), str()) if value:
             return fit(json.dumps(value, ensure_ascii=False), part, root)
         case str() | float(), str():

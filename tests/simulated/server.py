@@ -82,13 +82,20 @@ class Server:
         self._closed.clear()
         self._http = _Listener(self)
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        self._listening = threading.Thread(target=self._listen, daemon=True)
+        self._listening.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._closed.set()
-        self._http.shutdown()
+        with socket.socket() as caller:  # It wakes the listener, where `serve_forever` would have to poll.
+            caller.connect(self._http.server_address)
+        self._listening.join()
         self._http.server_close()
+
+    def _listen(self) -> None:
+        while not self._closed.is_set():
+            self._http.handle_request()
 
     def _answer(self, path: str, headers: Any, body: dict) -> dict | Fault:
         with self._lock:
@@ -167,7 +174,7 @@ class _Connection(BaseHTTPRequestHandler):
 
     def _send(self, status: int, body: dict | bytes, headers: Mapping[str, str], blanks: int = 0) -> None:
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in {
             "Content-Type": "application/json",
             **headers,
