@@ -25,7 +25,6 @@ from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.model import Model
 from ise_dspy.programs.file import ProgramFile
-from ise_dspy.programs.moving import scores_of
 from ise_dspy.programs.program import Program, ProgramOptions, Source, file_of, models_of, open_program, starting_point
 from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import Score
@@ -147,7 +146,7 @@ def misfits(file: ProgramFile, rows: Sequence[Row], facts: Facts, who: str = "Th
     fitted = set(file.fitted_on)
     if seen := sum(fingerprint(row.scenario) in fitted for row in rows) if fitted else 0:
         yield f"{who} was fitted on {seen:,} of these {len(rows):,} rows. That overlap makes its score too high."
-    sample = set(book.sample) if (book := scores_of(file)) else set()
+    sample = file.sample
     if seen := sum(fingerprint(row.scenario) in sample for row in rows) if sample else 0:
         yield f"{who}'s threshold was set on {seen:,} of these rows, which flatters it. Trust its compile's figures."
     fields = file.deliberator.record_fields

@@ -39,7 +39,7 @@ def replies_of(state: State, outcomes: Sequence[Outcome | None]) -> Replies:
     )
 
 
-def settled(outcomes: Sequence[Outcome], method: Method, point: Point, *, as_stated: bool = False) -> list[Outcome]:
+def outcomes_at(point: Point, method: Method, outcomes: Sequence[Outcome], *, as_stated: bool = False) -> list[Outcome]:
     """Outcomes from every tier, cut short where the method settles them. `as_stated` keeps the model's odds."""
     exits, thresholds = point.on_test(method)
     threshold = np.broadcast_to(thresholds, len(outcomes))

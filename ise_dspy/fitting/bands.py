@@ -11,7 +11,7 @@ from ise_dspy.deliberators.tiers.tier import EVERY_ROW, NO_ROW, Band
 from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal
 from ise_dspy.fitting.table import DECIMALS, Bands, Labels, Method
 from ise_dspy.fitting.thresholds import Point, best_threshold
-from ise_dspy.stats.errors import paired_error
+from ise_dspy.stats.intervals import paired_error
 from ise_dspy.stats.rates import Floats, per_group
 
 RUNGS = 20

@@ -86,7 +86,7 @@ def fit_readouts(labels: Labels, replies: Replies, *, hidden: bool, seed: int) -
     return Fit.of(tiers, faults=replies.faults, left_out=~replies.asked)
 
 
-def applied(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = None) -> Method:
+def score_rows(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = None) -> Method:
     """Every tier's scores on new rows, from the router that decides."""
     routes = [Route(row.scenario, cascade.tiers, every_tier=True) for row in rows]
     faults, spent = (dict(replies.faults), replies.spent) if replies else ({}, {})

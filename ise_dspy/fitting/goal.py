@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -55,6 +55,9 @@ class Goal(Frozen):
     @property
     def bounded(self) -> bool:
         return self.capped and (self.confidence or 0) > 0.5
+
+    def without_confidence(self) -> Self:
+        return self.model_copy(update={"confidence": None})
 
     def merit(self, counts: Floats) -> Floats:
         """F1, or the share of the cost of never acting that is saved. Both are 1 where nothing is wrong."""
@@ -180,6 +183,10 @@ class GoalOptions(Settings):
         if goal.confidence and not goal.capped:
             raise InputError("--confidence needs a cap to be confident of: --max-fpr, --min-recall or --min-precision.")
         return goal
+
+    def budget_after(self, earlier: CallBudget) -> CallBudget:
+        """Each part of a program's own budget stays, unless it is given anew."""
+        return earlier.model_copy(update=self.model_dump(include=set(CallBudget.model_fields), exclude_unset=True))
 
     def _confident(self, goal: Goal) -> Goal:
         confidence = self.confidence or goal.confidence or (DEFAULT_CONFIDENCE if goal.capped else None)

@@ -4,21 +4,21 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, model_validator
+from pydantic import model_validator
 
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.deliberators.tiers.readout import UNTUNED_BAND
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.goal import CallBudget, Goal
 from ise_dspy.fitting.sample import cross_fitted, with_sample
-from ise_dspy.fitting.table import Labels, Method, Scores, Table
+from ise_dspy.fitting.table import Columns, Labels, Method, Scores, Table
 from ise_dspy.fitting.thresholds import Point, point_at, unreachable
 from ise_dspy.stats.score import Tally
 
 METHODS = ("always-act", "tfidf", "untuned", "calibrated", "compiled")
 
 
-class Scorebook(BaseModel):
+class Scorebook(Columns):
     """What a program file keeps so that its operating point can move.
 
     `compiled` is left out where it is another method over again. An export format that cannot carry the program
@@ -53,23 +53,33 @@ class Scorebook(BaseModel):
         return found or table.methods["tfidf"]
 
     def with_method(self, name: str, development: Method, test: Method) -> Self:
-        tables = {"development": (self.development, development), "test": (self.test, test)}
-        changed = {key: one.but(methods=one.methods | {name: method}) for key, (one, method) in tables.items()}
-        return self.model_copy(update=changed)
+        return self.but(
+            development=self.development.but(methods=self.development.methods | {name: development}),
+            test=self.test.but(methods=self.test.methods | {name: test}),
+        )
 
     def calibration(self, name: str = "compiled") -> tuple[Labels, Method]:
         """The rows that set a method's operating point, and its scores on them."""
         development = self.development.labels, self.method(self.development, name)
-        return (
-            with_sample(*development, self.test.labels, self.method(self.test, name)) if self.by_sample else development
-        )
+        if self.by_sample:
+            return with_sample(*development, self.test.labels, self.method(self.test, name))
+        return development
+
+    def point(self, name: str, goal: Goal) -> Point:
+        """A method at its best under the goal. The two baselines with no threshold to choose are taken as they are."""
+        labels, method = self.calibration(name)
+        if name in ("always-act", "untuned"):
+            return point_at(method.usable(labels, unseen=False), method, {"gate": UNTUNED_BAND}, 0.5, goal)
+        unscreened = name == "calibrated" and self.method(self.development, "compiled").screen
+        budget = CallBudget(gate_tolerance=self.budget.gate_tolerance) if unscreened else self.budget
+        choose = partial(best_point, method=method, goal=goal, budget=budget)
+        return cross_fitted(labels, method, choose) if self.by_sample else choose(labels)
 
     def points(self, goal: Goal) -> dict[str, Point]:
-        """Each method at its best under the goal."""
         names = {*self.development.methods, "always-act", "compiled"}
-        return {name: self._point(name, goal) for name in METHODS if name in names}
+        return {name: self.point(name, goal) for name in METHODS if name in names}
 
-    def chosen(self, goal: Goal) -> dict[str, Point]:
+    def checked_points(self, goal: Goal) -> dict[str, Point]:
         """`points`, or an error that says why the program cannot meet the goal."""
         labels, method = self.calibration()
         usable = method.usable(labels, unseen=goal.capped)
@@ -85,17 +95,7 @@ class Scorebook(BaseModel):
         method = self.method(self.test, name)
         return method.tally(self.test.labels, *point.on_test(method))
 
-    def placed(self, cascade: Cascade, goal: Goal, point: Point) -> Cascade:
-        """The cascade at a point. For when it must decide alone, its screen gets a threshold of its own."""
-        return cascade.at(
-            point.bands, threshold=point.threshold, fallback_threshold=self._point("screen", goal).threshold
-        )
-
-    def _point(self, name: str, goal: Goal) -> Point:
-        labels, method = self.calibration(name)
-        if name in ("always-act", "untuned"):
-            return point_at(method.usable(labels, unseen=False), method, {"gate": UNTUNED_BAND}, 0.5, goal)
-        unscreened = name == "calibrated" and self.method(self.development, "compiled").screen
-        budget = CallBudget(gate_tolerance=self.budget.gate_tolerance) if unscreened else self.budget
-        choose = partial(best_point, method=method, goal=goal, budget=budget)
-        return cross_fitted(labels, method, choose) if self.by_sample else choose(labels)
+    def cascade_at(self, point: Point, cascade: Cascade, goal: Goal) -> Cascade:
+        """The cascade at a point. Its screen also gets a threshold of its own, for when it must decide alone."""
+        alone = best_point(*self.calibration("screen"), goal, self.budget)
+        return cascade.at(point.bands, threshold=point.threshold, fallback_threshold=alone.threshold)

@@ -10,29 +10,27 @@ from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.keywords import CompileKeywords
 from ise_dspy.models.meter import Meter, Usage
-from ise_dspy.models.model import Model
+from ise_dspy.optimise.estimate import over_cap
 from ise_dspy.optimise.job import Job
+from ise_dspy.optimise.notes import opening_warnings
 from ise_dspy.optimise.options import Options
-from ise_dspy.optimise.record import Warnings, file_of_compile, result_of
+from ise_dspy.optimise.record import program_of, result_of
 from ise_dspy.optimise.result import Result
 from ise_dspy.optimise.steps.choose import choose
 from ise_dspy.optimise.steps.score import score
 from ise_dspy.optimise.steps.search import search
 from ise_dspy.optimise.steps.split import split
 from ise_dspy.optimise.steps.test import test
-from ise_dspy.programs.file import Role
 from ise_dspy.programs.program import Program, Source
 from ise_dspy.programs.roles import bind
 
 
 @dataclass(frozen=True)
 class Compilation:
-    """The outcomes on the test rows, by method, and the winner's on the development rows that no search saw."""
-
     program: Program
     result: Result
-    test: dict[str, list[Outcome]]
-    development: list[Outcome]
+    test: dict[str, list[Outcome]]  # By method.
+    development: list[Outcome]  # The winner's, on the rows that no search saw.
 
 
 def compile(program: Source = DEFAULT_VARIANT, data: Any = "pidb-synth", **options: Unpack[CompileKeywords]) -> Program:
@@ -44,26 +42,33 @@ def compile(program: Source = DEFAULT_VARIANT, data: Any = "pidb-synth", **optio
 
 
 def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None) -> Compilation:
-    """The steps after `split`, which is apart because it costs nothing: a dry run needs no other."""
-    models, warnings = bind(job.roles, job.options, meter), Warnings.about(job, progress)
-    spent = dict.fromkeys(("calibrate", "search", "test"), Usage())
+    """The steps that follow `split`. That one is separate because it makes no call, and is all that a dry run needs."""
+    models, warnings = bind(job.roles, job.options, meter), list[str]()
+    usage = dict.fromkeys(("calibrate", "search", "test"), Usage())
+
+    def warn(text: str) -> None:
+        warnings.append(text)
+        progress.note(text)  # At once, while the user can still stop the run.
 
     @contextmanager
-    def paid_as(purpose: str) -> Iterator[None]:
+    def billed_to(step: str) -> Iterator[None]:
         before = models.meter.usage
         yield
-        spent[purpose] += models.meter.usage - before
+        usage[step] += models.meter.usage - before
 
-    with paid_as("calibrate"):
-        development, start = score(job, models, progress, warnings.add)
-    with paid_as("search"):
-        proposal = search(job, development, start, warnings.add)
-    with paid_as("calibrate"):
-        choice = choose(job, development, start, proposal, warnings.add)
-    with paid_as("test"):
+    if advice := over_cap(job):
+        progress.note(advice)
+    for warning in opening_warnings(job):
+        warn(warning)
+
+    with billed_to("calibrate"):
+        development, start = score(job, models, progress, warn)
+    with billed_to("search"):
+        proposal = search(job, development, start)
+    with billed_to("calibrate"):
+        choice = choose(job, development, start, proposal)
+    with billed_to("test"):
         tested = test(job, development, choice)
 
-    result = result_of(job, development, proposal, choice, tested, warnings.texts, spent)
-    roles: dict[Role, Model] = {role: model for role, model in job.roles.items() if role != "teacher"}
-    program = Program(file_of_compile(job, tested, result), job.options, roles)
-    return Compilation(program, result, tested.outcomes, choice.unseen_outcomes(development.rows))
+    result = result_of(job, development, proposal, choice, tested, warnings, usage)
+    return Compilation(program_of(job, tested, result), result, tested.verdicts(), choice.verdicts(development.rows))

@@ -57,7 +57,7 @@ class Pool:
         return chosen
 
 
-class Ledger:
+class TraceLog:
     """Every call that is fit to be a demo, with its row.
 
     DSPy's demos do not say where they came from, and some optimisers keep wrong ones. A demo that is not found here is
@@ -112,13 +112,13 @@ def with_demos(state: State, demos: Demos) -> State:
 
 
 def worked_pool(state: State, rows: Sequence[Row], per_label: int) -> Pool:
-    """Demos that cost no call. The variant is played with a row's own words, so each stage sees just what it should."""
+    """Demos that cost no call. The variant runs with a row's own words as its replies, so each stage has its inputs."""
     pool, module, lacking = Pool(), through_every_tier(state.but(calibration=None)), set()
-    bare_rows_serve = True
+    labels_suffice = True
     for row in sorted(rows, key=lambda row: row.worked is None):
-        if pool.count(row.label) >= per_label or not (row.worked or bare_rows_serve):
+        if pool.count(row.label) >= per_label or not (row.worked or labels_suffice):
             continue
-        script = _Script(row)
+        script = _ScriptedEngine(row)
         lm = dspy.LM("worked", engine=script, cache=False, num_retries=0)
         with dspy.context(lm=lm, gate_lm=None, trace=None, disable_history=True), logged_calls() as calls:
             try:
@@ -130,7 +130,7 @@ def worked_pool(state: State, rows: Sequence[Row], per_label: int) -> Pool:
         found = demos_in(row, calls)
         if row.worked and not found and not script.lacking:
             raise InputError(f"Row {row.id}: the decision in `worked` is not its label, {row.label}. Mend it.")
-        bare_rows_serve &= bool(found or row.worked)
+        labels_suffice &= bool(found or row.worked)
         for stage, demo in found:
             pool.add(stage, demo)
     if not all(map(pool.count, LABELS)):
@@ -142,29 +142,29 @@ def worked_pool(state: State, rows: Sequence[Row], per_label: int) -> Pool:
     return pool
 
 
-class _Script:
+class _ScriptedEngine:
     """A DSPy engine that answers every stage from one row."""
 
     def __init__(self, row: Row) -> None:
         confidence = LABELLED_CONFIDENCE if row.act else round(1 - LABELLED_CONFIDENCE, 2)
-        self.lines = {"decision": row.label, "probability": confidence, **(row.worked or {})}
-        if isinstance(self.lines.get("arguments"), list):
-            self.lines.setdefault("answers", numbered(self.lines["arguments"]))
-        if "rationale" in self.lines:
-            self.lines.setdefault("reasoning", self.lines["rationale"])
+        self.fields = {"decision": row.label, "probability": confidence, **(row.worked or {})}
+        if isinstance(self.fields.get("arguments"), list):
+            self.fields.setdefault("answers", numbered(self.fields["arguments"]))
+        if "rationale" in self.fields:
+            self.fields.setdefault("reasoning", self.fields["rationale"])
         self.lacking: set[str] = set()
 
     def complete(self, request: Request) -> Response:
         asked = request.config.response_format["schema"]["properties"]
         if asked.get("decision", {}).get("type") == "boolean":
-            self.lines["decision"] = as_label(self.lines["decision"]) == "ACT"
-        self.lacking |= {name for name in asked if self.lines.get(name) is None}
-        reply = Message.assistant(json.dumps({name: self.lines.get(name) for name in asked}))
+            self.fields["decision"] = as_label(self.fields["decision"]) == "ACT"
+        self.lacking |= {name for name in asked if self.fields.get(name) is None}
+        reply = Message.assistant(json.dumps({name: self.fields.get(name) for name in asked}))
         return Response(id=None, model=request.model, message=reply, finish_reason="stop", usage=Usage())
 
 
 def _mentions_hint(demo: Demo, row: Row) -> bool:
-    """In the model's words. A later stage's inputs hold what the earlier ones said."""
+    """Whether the model's words do. Inputs count too, since a later stage reads what the earlier ones said."""
     words = {name: value for name, value in demo.fields.items() if value != row.scenario}
     return bool(_GIVES_HINT_AWAY.search(_key(words)))
 

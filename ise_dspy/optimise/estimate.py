@@ -64,7 +64,7 @@ class _CallSize:
     longest: float
 
     def prompt(self, demos: int, written: float = 0, most_written: float = 0) -> Count:
-        """With so many demos, and so many tokens that a teacher has added to the instructions."""
+        """The tokens in a prompt with these demos, and with the tokens that a teacher has `written` into it."""
         return Count(
             self.system + written + self.inputs + demos * (self.inputs + self.reply),
             self.system + (2 * demos + 1) * self.longest + most_written,
@@ -100,7 +100,7 @@ def estimate_stage(program: Program, stage: Stage, scenarios: Sequence[str], sha
 def search_calls(job: Job) -> int:
     """About how many replies, cached or not, the search will ask for."""
     work = job.optimiser.work(_size(job, 1.0))
-    runs = work.runs.expected + work.taught.expected + work.spared
+    runs = work.runs.expected + work.teacher_runs.expected + work.skipped_rows
     return round(runs * _calls(job).expected + work.proposals.expected)
 
 
@@ -119,9 +119,11 @@ def over_cap(job: Job) -> str | None:
 def _cheaper(job: Job) -> Iterator[str]:
     rows, options = len(job.data.development) + len(job.data.test), job.options
     light = options.model_copy(update={"effort": "light"})
-    bare = options.model_copy(update={"optimiser": "none", "optimiser_settings": {}, "require_demos": False})
-    steps = [("--effort light " if options.effort != "light" else "", light), ("--optimiser none ", bare)]
-    for flags, cheaper in steps:
+    steps = {
+        "--effort light " if options.effort != "light" else "": light,
+        "--optimiser none ": options.without_search(),
+    }
+    for flags, cheaper in steps.items():
         smaller = replace(job, optimiser=optimiser_for(cheaper))
         limit = rows
         while limit >= 20:
@@ -134,9 +136,9 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     work, calls = job.optimiser.work(_size(job, share)), _calls(job)
     size = _call_size(job.state, [row.scenario for row in job.data.development + job.data.test])
     development, test = len(job.data.development) * share, len(job.data.test) * share
-    target, spared = job.roles["target"], 0 if job.reads_hidden_state else work.spared
+    target, skipped = job.roles["target"], 0 if job.reads_hidden_state else work.skipped_rows
     teacher = job.roles.get("teacher", target)
-    demos, written = _most_demos(job.state), work.written / BYTES_PER_TOKEN
+    demos, written = _most_demos(job.state), work.added_characters / BYTES_PER_TOKEN
     proposal = max(written, PROPOSAL_TOKENS)
     most_written = 4 * proposal if work.proposals.most else 0
     incoming, tuned = size.prompt(demos, 0, most_written), size.prompt(max(demos, work.demos), written, most_written)
@@ -144,18 +146,18 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
     def decisions(model: Model, count: Count, prompt: Count) -> Iterator[Estimate]:
         return _decisions(model, job.roles.get("gate"), count, calls, prompt, size.reply)
 
-    yield from decisions(target, Count(development + test - spared, development + test), incoming)
+    yield from decisions(target, Count(development + test - skipped, development + test), incoming)
     finalists = work.finalists
     confirming = Count(min(finalists.expected, 1) * test * 0.7, min(finalists.most, 1) * test)
     raced = finalists.expected * (SCREENED_SHARE if job.options.screen else 1)
     yield from decisions(target, Count(raced * development, finalists.most * development), tuned)
     yield from decisions(target, confirming, tuned)
     yield from decisions(target, work.runs, tuned)
-    yield from decisions(teacher, work.taught, incoming)
+    yield from decisions(teacher, work.teacher_runs, incoming)
     examples, page = ROWS_IN_A_PROPOSAL * (size.inputs + size.reply), MOST_BYTES / BYTES_PER_TOKEN
     read = Count(
-        size.system + examples + min(work.reading.expected * (size.inputs + RECORD_TOKENS), page),
-        4 * ROWS_IN_A_PROPOSAL * size.longest + min(work.reading.most * size.longest, 2 * page),
+        size.system + examples + min(work.rows_read.expected * (size.inputs + RECORD_TOKENS), page),
+        4 * ROWS_IN_A_PROPOSAL * size.longest + min(work.rows_read.most * size.longest, 2 * page),
     )
     yield _requests(teacher, work.proposals, read, proposal)
     yield Estimate(max_calls=REFUSALS * sum(not model.embedded for model in job.roles.values()))
@@ -164,7 +166,7 @@ def _parts(job: Job, share: float) -> Iterator[Estimate]:
 def _decisions(
     model: Model, gate: Model | None, count: Count, calls: Count, prompt: Count, reply: float
 ) -> Iterator[Estimate]:
-    """`count` decisions of so many `calls` each. A `gate` model takes the first, and any call may need a repair."""
+    """`count` decisions that take `calls` each. A `gate` model takes the first, and any call may need a repair."""
     at_gate = gate is not None
     own = Count(count.expected * (calls.expected - at_gate), 2 * count.most * (calls.most - at_gate))
     yield _requests(model, own, prompt, reply)
@@ -188,13 +190,12 @@ def _requests(model: Model, count: Count, prompt: Count, reply: float) -> Estima
 
 
 def _size(job: Job, share: float) -> Size:
-    return Size(
-        len(job.state.stages), math.ceil(rarer_count(job.searchable) * share), len(job.data.development) * share
-    )
+    rarer = math.ceil(rarer_count(job.searchable) * share)
+    return Size(len(job.state.stages), rarer, len(job.data.development) * share)
 
 
 def _calls(job: Job) -> Count:
-    """In one decision. A compile sends every row through a gate, and otherwise the geometric mean is never far out."""
+    """The calls of one decision. A compile sends every row past a gate; otherwise the geometric mean is close."""
     module = job.state.build()
     fewest, most = module.call_range()
     return Count(most - 1 if module.gate else math.sqrt(fewest * most), most)

@@ -9,7 +9,7 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.terms import words
 
 HEADINGS = {"en": "\nWhere this team draws the line:\n", "zh": "\n这个团队的判断标准：\n"}
-QUOTE_WORDS, SHORTEST_ROW = 8, 4  # A run of so many words is a quotation, and so is the whole of a shorter row.
+QUOTE_WORDS, SHORTEST_ROW = 8, 4  # A run of eight words is a quotation, and so is the whole of a shorter row.
 STOCK_PHRASE = 3  # A run that is in this many groups belongs to no one row.
 _SENTENCE = re.compile(r"(?<=[.!?;]\s)|(?<=[。！？；\n])")
 

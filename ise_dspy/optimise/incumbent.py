@@ -1,25 +1,26 @@
 """When a program is compiled again, it stays as it is unless the new one beats it on rows that neither has seen."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 from ise_dspy.errors import IseError
 from ise_dspy.fitting.encoding import NO_ENCODER
-from ise_dspy.fitting.goal import EPSILON, CallBudget, Goal, GoalOptions
+from ise_dspy.fitting.goal import EPSILON, Goal
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Labels, Method
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.result import Recompile
 from ise_dspy.programs.file import ModelRecord, ProgramFile, Role
-from ise_dspy.programs.moving import MoveOptions, moved, scores_of
-from ise_dspy.stats.errors import paired_error
-from ise_dspy.stats.intervals import Gain, paired_gain
+from ise_dspy.programs.moving import placed_anew
+from ise_dspy.stats.intervals import paired_error, paired_gain
 from ise_dspy.stats.rates import Floats, rate
 from ise_dspy.stats.score import Tally
 
@@ -30,52 +31,37 @@ ONLY_ACTS = (
 )
 
 
-class Recompile(BaseModel):
-    """Whether the starting program was `kept`, and why. The F1s and the `gain` are on the test rows."""
-
-    kept: bool
-    reason: str
-    starting_f1: float | None = None
-    new_f1: float | None = None
-    gain: Gain | None = None
-
-    def __str__(self) -> str:
-        what = (
-            "The starting program was kept, with its own threshold"
-            if self.kept
-            else "The starting program was replaced"
-        )
-        if self.starting_f1 is None:
-            return f"{what}: {self.reason}."
-        return f"{what}: {self.reason}. Its test F1 is {self.starting_f1:.3f}, and the new one's is {self.new_f1:.3f}."
-
-
 @dataclass(frozen=True)
 class Incumbent:
-    """The starting program, at the goal that was asked for. If it cannot be a candidate, `unfit` says why."""
+    """The starting program and its scores, at the goal that was asked for. If it cannot compete, `unfit` says why."""
 
     file: ProgramFile
+    book: Scorebook | None = None
     unfit: str | None = None
 
     def on_test(self, rows: Sequence[Row], method: Method) -> tuple[Any, Floats]:
         """Each row's tier and threshold. An answer that helped to set its threshold keeps its cross-fitted ones."""
-        cascade, book = self.file.deliberator.calibration, scores_of(self.file)
+        cascade, book = self.file.deliberator.calibration, self.book
         assert cascade is not None
         exits, thresholds = method.exits(cascade.bands), np.full(len(rows), cascade.threshold)
-        point = book.points(self.file.goal)["compiled"] if book and book.by_sample else None
+        point = book.point("compiled", self.file.goal) if book and book.by_sample else None
         if book and point and point.cross_fitted and point.threshold == cascade.threshold:
             known = dict(zip(book.sample, zip(*point.cross_fitted, strict=True), strict=True))
             for place, row in enumerate(rows):
-                exits[place], thresholds[place] = known.get(
-                    fingerprint(row.scenario), (exits[place], thresholds[place])
-                )
+                if found := known.get(fingerprint(row.scenario)):
+                    exits[place], thresholds[place] = found
         return exits, thresholds
 
 
 def incumbent_of(
-    file: ProgramFile, state: State, models: Mapping[Role, ModelRecord], options: Options, given: Options
+    file: ProgramFile,
+    book: Scorebook | None,
+    state: State,
+    models: Mapping[Role, ModelRecord],
+    options: Options,
+    given: Options,
 ) -> Incumbent | None:
-    """`state` is what the compile starts from. `given` are the options before they took in the program's own."""
+    """`state` is what the compile starts from. `given` are the user's options, without the program's own."""
     old, cascade = file.deliberator, file.deliberator.calibration
     if cascade is None:
         return None
@@ -91,16 +77,14 @@ def incumbent_of(
         "it has no demos": options.require_demos and not has_demos(old),
     }
     if unfit := next((reason for reason, applies in reasons.items() if applies), None):
-        return Incumbent(file, unfit)
-    book = scores_of(file)
+        return Incumbent(file, unfit=unfit)
     same_goal = options.goal == file.goal or not given.model_fields_set & Goal.model_fields.keys()
-    if same_goal and options.budget == (book.budget if book else options.budget):
-        return Incumbent(file)
-    aims = set(GoalOptions.model_fields) - (set() if len(cascade.tiers) > 1 else set(CallBudget.model_fields))
-    try:
-        return Incumbent(moved(file, MoveOptions.of(options.model_dump(include=aims))))
-    except IseError:
-        return Incumbent(file, "its own scores cannot take it to the new goal")
+    if same_goal and (book is None or options.budget == book.budget):
+        return Incumbent(file, book)
+    with suppress(IseError):
+        if book := book and book.but(budget=options.budget):
+            return Incumbent(placed_anew(file, book, options.goal, None), book)
+    return Incumbent(file, unfit="its own scores cannot take it to the new goal")
 
 
 def compare(old: Tally, new: Tally, labels: Labels, goal: Goal, *, only_acts: bool) -> Recompile:

@@ -1,7 +1,7 @@
 """The options of a compile. The command line, a recipe and Python all build this one object."""
 
 import os
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import dspy
 from pydantic import Field, field_validator
@@ -32,6 +32,9 @@ class Options(ProgramOptions, DataOptions, GoalOptions):
     @property
     def optimiser_name(self) -> str:
         return self.optimiser if isinstance(self.optimiser, str) else type(self.optimiser).__name__
+
+    def without_search(self) -> Self:
+        return self.model_copy(update={"optimiser": "none", "optimiser_settings": {}, "require_demos": False})
 
     @field_validator("encoder", mode="before")
     @classmethod

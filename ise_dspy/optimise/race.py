@@ -1,7 +1,7 @@
-"""Set prompts against each other on rows that no search has seen."""
+"""Compare prompts on rows that no search has seen: one at a time against the best so far, or all at once."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,10 +16,10 @@ from ise_dspy.fitting.thresholds import Point
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.development import Development
 from ise_dspy.optimise.result import Finalist
-from ise_dspy.stats.errors import paired_error
+from ise_dspy.stats.intervals import paired_error
 from ise_dspy.stats.rates import Floats, per_group
 
-FIRST_LAP = 60  # Rows. Each lap after it doubles the distance.
+FIRST_ROUND = 60  # Rows. Each later round has twice as many.
 # Leads, in standard errors of the paired difference.
 ENOUGH_TO_ADOPT = 0.95  # One row mended and none broken comes to about 1.
 ENOUGH_TO_DROP = 2.0
@@ -28,14 +28,11 @@ ENOUGH_TO_ADOPT_AGAIN = 2.0  # The same rows have already picked one winner, and
 
 @dataclass(frozen=True)
 class Trial:
-    """A prompt on `rows` rows, with a readout and threshold fitted to those alone, so that no side has had more.
-
-    `losses` has each group's squared error and weight, for the Brier score.
-    """
+    """A prompt on some rows, with a readout and threshold fitted to those alone, so that rivals have the same data."""
 
     point: Point
-    by_group: Floats
-    losses: Floats
+    by_group: Floats  # Each group's counts.
+    losses: Floats  # Each group's squared error and weight, for the Brier score.
     rows: int
     tokens: float
     goal: Goal
@@ -43,20 +40,23 @@ class Trial:
     @classmethod
     def of(cls, development: Development, state: State, rows: Sequence[Row], title: str) -> Self:
         candidate, options = development.candidate(state, rows, title), development.options
-        # So few rows may earn no confidence, and calls are saved later, for the winner alone.
-        goal, method = options.goal.model_copy(update={"confidence": None}), candidate.fit.method
+        # These rows may be too few for a confidence bound. Calls are traded for merit later, for the winner alone.
+        goal, method = options.goal.without_confidence(), candidate.fit.method
         point = best_point(development.labels, method, goal, options.budget.model_copy(update={"gate_tolerance": 0.0}))
         labels = method.usable(development.labels, unseen=False)
         errors = np.nan_to_num(method.probabilities({method.screen or "": method.max_band}) - labels.act, nan=1)
         counted = labels.weight > 0
         losses = per_group(np.column_stack([errors**2 * labels.weight, labels.weight])[counted], labels.group[counted])
         tokens = [one.spend.input_tokens + one.spend.output_tokens for one in candidate.outcomes.values()]
-        return cls(
-            point, counts_by_group(labels, method, point), losses, len(rows), float(np.mean(tokens or [0])), goal
-        )
+        counts = counts_by_group(labels, method, point)
+        return cls(point, counts, losses, len(rows), float(np.mean(tokens or [0])), goal)
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        return self.point.shortfall, -round(self.point.merit, 9), self.tokens
 
     def lead_over(self, other: Self) -> float:
-        """In the goal's merit, in standard errors. Keeping the goal comes before any merit."""
+        """The lead in the goal's merit, in standard errors. Keeping the caps comes before any merit."""
         if self.point.meets_goal != other.point.meets_goal:
             return ENOUGH_TO_ADOPT if self.point.meets_goal else -ENOUGH_TO_ADOPT
         error = paired_error(self.goal.merit, self.by_group, other.by_group)
@@ -114,19 +114,16 @@ class Challenge:
         return lost_because is None
 
 
-def race(
-    development: Development, states: Sequence[State], rows: Sequence[Row], warn: Callable[[str], None]
-) -> tuple[State, list[Finalist]]:
+def race(development: Development, states: Sequence[State], rows: Sequence[Row]) -> tuple[State, list[Finalist]]:
     """The best of some prompts, of which the first is the starting one. A tie goes to fewer tokens."""
-    entrants = [
-        place for place, state in enumerate(states) if not development.options.require_demos or has_demos(state)
-    ]
-    trials = _in_laps(development, states, entrants, rows, warn)
+    needs_demos = development.options.require_demos
+    entrants = [place for place, state in enumerate(states) if has_demos(state) or not needs_demos]
+    trials = _in_rounds(development, states, entrants, rows)
     if not (finished := [place for place in entrants if place in trials and trials[place].rows == len(rows)]):
         raise IseError(
             "The search made no demos, and --require-demos needs them. Try --optimiser labeled, or a --teacher."
         )
-    best = _leader(trials, finished)
+    best = min(finished, key=lambda place: trials[place].rank)
 
     def lost_because(place: int, trial: Trial) -> str | None:
         reasons = {
@@ -144,39 +141,27 @@ def race(
     ]
 
 
-def _in_laps(
-    development: Development,
-    states: Sequence[State],
-    entrants: Sequence[int],
-    rows: Sequence[Row],
-    warn: Callable[[str], None],
+def _in_rounds(
+    development: Development, states: Sequence[State], entrants: Sequence[int], rows: Sequence[Row]
 ) -> dict[int, Trial]:
-    """Each finalist's last trial. One that is clearly behind after a lap runs no further."""
+    """Each finalist's last trial. One that is clearly behind after a round runs no further."""
     rows = random.Random(development.options.seed).sample(rows, len(rows))
     running, trials = sorted({0, *entrants}), {}
-    distance = FIRST_LAP if len(running) > 1 else len(rows)
+    size = FIRST_ROUND if len(running) > 1 else len(rows)
     while True:
-        lap = rows if 1.5 * distance >= len(rows) else rows[:distance]
+        batch = rows if 1.5 * size >= len(rows) else rows[:size]
         for place in list(running):
             try:
-                trials[place] = Trial.of(development, states[place], lap, f"Running finalist {place}")
+                trials[place] = Trial.of(development, states[place], batch, f"Running finalist {place}")
             except BadReplyError as error:
-                warn(f"Finalist {place} was dropped. {error}")
+                development.warn(f"Finalist {place} was dropped. {error}")
                 running.remove(place)
                 trials.pop(place, None)
-        if len(lap) == len(rows) or not (rivals := [place for place in running if place in entrants]):
+        if len(batch) == len(rows) or not (rivals := [place for place in running if place in entrants]):
             return trials
-        leader = trials[_leader(trials, rivals)]
+        leader = min((trials[place] for place in rivals), key=lambda trial: trial.rank)
         running = [place for place in running if not place or leader.lead_over(trials[place]) < ENOUGH_TO_DROP]
-        distance *= 2
-
-
-def _leader(trials: dict[int, Trial], places: Sequence[int]) -> int:
-    def rank(place: int) -> tuple[float, ...]:
-        trial = trials[place]
-        return trial.point.shortfall, -round(trial.point.merit, 9), trial.tokens
-
-    return min(places, key=rank)
+        size *= 2
 
 
 def _brier(losses: Floats) -> Floats:

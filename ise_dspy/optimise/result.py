@@ -1,15 +1,19 @@
 """What a compile found. `ise compile --json` prints it, and the program file keeps all but the time and usage."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from ise_dspy.data.rows import Label
 from ise_dspy.deliberators.stage_state import Origin
 from ise_dspy.deliberators.state import State
+from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.fitting.figures import Figures
+from ise_dspy.fitting.scorebook import Scorebook
+from ise_dspy.fitting.table import Bands, Labels, Method
 from ise_dspy.models.meter import Usage
-from ise_dspy.optimise.incumbent import Recompile
+from ise_dspy.stats.intervals import Gain
 
 
 class Finalist(BaseModel):
@@ -63,6 +67,35 @@ class StageChange(BaseModel):
     after: str
     demos: list[Origin]
 
+    @classmethod
+    def between(cls, before: State, after: State) -> list[Self]:
+        return [
+            cls(
+                stage=name,
+                before=before.stages[name].signature.instructions,
+                after=stage.signature.instructions,
+                demos=[demo.origin for demo in stage.demos],
+            )
+            for name, stage in after.stages.items()
+        ]
+
+
+class Recompile(BaseModel):
+    """Whether the starting program was `kept`, and why. The F1s and the `gain` are on the test rows."""
+
+    kept: bool
+    reason: str
+    starting_f1: float | None = None
+    new_f1: float | None = None
+    gain: Gain | None = None
+
+    def __str__(self) -> str:
+        what = "was kept, with its own threshold" if self.kept else "was replaced"
+        said = f"The starting program {what}: {self.reason}."
+        if self.starting_f1 is None:
+            return said
+        return f"{said} Its test F1 is {self.starting_f1:.3f}, and the new one's is {self.new_f1:.3f}."
+
 
 class Result(Figures):
     variant: str
@@ -100,13 +133,36 @@ class Result(Figures):
         return stored
 
 
-def changes_between(before: State, after: State) -> list[StageChange]:
-    return [
-        StageChange(
-            stage=name,
-            before=before.stages[name].signature.instructions,
-            after=stage.signature.instructions,
-            demos=[demo.origin for demo in stage.demos],
-        )
-        for name, stage in after.stages.items()
-    ]
+class Stored(Result):
+    """A result as a program file keeps it. A file of the first format has no `scores`."""
+
+    scores: Scorebook | None = None
+
+    @property
+    def bands(self) -> Bands:
+        screen = self.development()[1].screen if self.scores else None
+        return {tier: band for tier, band in ((screen, self.screen_band), ("gate", self.band)) if tier and band}
+
+    @property
+    def calls_model(self) -> bool:
+        return not (self.scores and self.scores.budget.forbids_calls)
+
+    @property
+    def programs(self) -> list[str]:
+        """The methods that are not baselines. `calibrated` is left out where it is the same as `compiled`."""
+        kept = not self.screen and self.calls_model and all(one.chosen for one in self.finalists[:1])
+        return [name for name in ("compiled", *(() if kept else ["calibrated"]), "untuned") if name in self.test]
+
+    def development(self, name: str = "compiled") -> tuple[Labels, Method]:
+        assert self.scores is not None
+        return self.scores.development.labels, self.scores.method(self.scores.development, name)
+
+
+def what_it_reads(cascade: Cascade) -> Iterator[str]:
+    """A notice of what a program's screen reads, if it has one."""
+    if len(cascade.screen) > 1 and (encoder := cascade.danger.encoder):
+        yield f"The screen reads words and meaning, with the encoder {encoder.name}."
+    elif encoder := cascade.danger.encoder:
+        yield f"The encoder {encoder.name} added nothing to the words out of fold, so it only checks for danger."
+    elif cascade.screen:
+        yield "The screen reads words alone, so it may miss danger that is told in unusual words."

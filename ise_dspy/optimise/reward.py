@@ -1,4 +1,4 @@
-"""The per-row reward whose mean rises with the goal's merit, and the same judgement in words."""
+"""The reward that a search maximises on each row, and the same judgement as feedback in words."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +13,10 @@ RESCUED = 0.25  # What a wrong decision of the model's own still costs, where th
 
 @dataclass(frozen=True)
 class Reward:
-    """F1 is no average, but near a program whose F1 is F it moves as this one does: correct 1, a miss F/2, a false ACT
-    1 - F/2.
+    """A linear approximation of F1, which DSPy can average over rows.
 
-    So F/2, or whatever the goal makes of it, is the `price` of a false ACT. A search sees both labels about equally
-    often, and `act_share` restores their true proportions.
+    Near an F1 of F, a right verdict earns 1, a miss F/2 and a false ACT 1 - F/2. So the `price` of a false ACT is F/2,
+    unless the goal sets another. A search sees both labels equally often, and `act_share` restores their true shares.
     """
 
     cascade: Cascade
@@ -41,7 +40,7 @@ class Reward:
         return f"{judgement(row, mistaken=True)} It went wrong in `{blamed}` ({whose}): {why}."
 
     def _faults(self, row: Row, result: Deliberation) -> dict[str, float]:
-        """Through a threshold fitted beforehand, so the search pays little to remove a bias that is removed free."""
+        """By tier. They go by a fitted threshold, so the search spends little on a bias that calibration removes."""
         readouts, threshold = self.cascade.readouts, self.cascade.threshold
         return {
             tier: 1.0

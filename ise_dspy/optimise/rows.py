@@ -1,4 +1,4 @@
-"""Which development rows may teach a search, and which are kept to judge it."""
+"""Which development rows a search may learn from, and which are held out to judge it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ THIRDS = 3
 
 
 def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int, every: int = THIRDS) -> list[Row]:
-    """One in `every` of the groups, at random, with the labels' shares of the whole.
+    """A random one in `every` of the groups, stratified by label.
 
     It follows from the split's seed alone, so the cells of a sweep hold out the same rows. A worked row is there to be
     a demo, and feedback that was not drawn at random cannot judge, so neither is held out while there are others.
@@ -38,7 +38,11 @@ def _unsampled_feedback(row: Row) -> bool:
 
 def demo_groups(states: Sequence[State], rows: Sequence[Row]) -> set[str]:
     shown = {demo.origin.fingerprint for state in states for stage in state.stages.values() for demo in stage.demos}
-    return {row.group for row in rows if fingerprint(row.scenario) in shown} if shown else set()
+    return groups_with(shown, rows)
+
+
+def groups_with(fingerprints: set[str], rows: Sequence[Row]) -> set[str]:
+    return {row.group for row in rows if fingerprint(row.scenario) in fingerprints} if fingerprints else set()
 
 
 def outside(rows: Sequence[Row], groups: set[str]) -> list[Row]:
@@ -49,11 +53,11 @@ def rarer_count(rows: Sequence[Row]) -> int:
     return min(sum(row.label == label for row in rows) for label in LABELS)
 
 
-def shares(rarer: int, learn_from: int, judge_on: int) -> tuple[int, int]:
-    """The two sizes, scaled down to what the rarer label can fill."""
-    scale = min(1.0, 2 * rarer / (learn_from + judge_on))
-    learning, judging = (2 * max(1, round(size * scale / 2)) if size else 0 for size in (learn_from, judge_on))
-    return learning, judging
+def split_sizes(rarer: int, training: int, validation: int) -> tuple[int, int]:
+    """The sizes of two balanced sets, scaled down to what the rows of the rarer label can fill."""
+    scale = min(1.0, 2 * rarer / (training + validation))
+    training, validation = (2 * max(1, round(size * scale / 2)) if size else 0 for size in (training, validation))
+    return training, validation
 
 
 def short_first(rows: Sequence[Row]) -> list[Row]:

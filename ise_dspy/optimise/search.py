@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import dspy
 
@@ -16,11 +16,11 @@ from ise_dspy.deliberators.stages.speech import Label
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band
 from ise_dspy.evaluation.replies import through_every_tier
-from ise_dspy.optimise.demos import Ledger, Pool
+from ise_dspy.optimise.demos import Pool, TraceLog
 from ise_dspy.optimise.development import Development
+from ise_dspy.optimise.error_analysis import ErrorAnalysis
 from ise_dspy.optimise.result import Finalist
-from ise_dspy.optimise.review import Review
-from ise_dspy.optimise.rows import balanced, demo_groups, outside, rarer_count, shares, short_first
+from ise_dspy.optimise.rows import balanced, demo_groups, outside, rarer_count, short_first, split_sizes
 
 ATTEMPTS_PER_DEMO = 3
 TEACHER_FAILED = "the teacher gave no usable proposal; name a stronger one, or one with more context, with --teacher"
@@ -29,79 +29,57 @@ NO_LIMIT = 10**9  # On failed rows: DSPy would abort a search at the tenth bad r
 
 @dataclass(frozen=True)
 class Proposal:
-    """An optimiser's candidates, best first, the groups that it has `seen`, and the mistakes `found` and `shown`.
-
-    A search that has judged its own `finalists` gives only the winner, if there is one, and the `calibration_rows`.
-    """
+    """An optimiser's candidates, best first, with how many it `tried` and why it `ended`."""
 
     candidates: Sequence[State]
     tried: int
     ended: str
-    seen: set[str] = field(default_factory=set)
-    found: int = 0
-    shown: int = 0
-    rows_read: int = 0
+    # A search that has judged its own finalists gives only the winner, and the rows to calibrate that on.
     finalists: Sequence[Finalist] = ()
     calibration_rows: Sequence[Row] = ()
+    # The search step adds these.
+    seen: set[str] = field(default_factory=set)  # Groups.
     max_band: Band = EVERY_ROW
-
-    def but(self, **changes: Any) -> Self:
-        return replace(self, **changes)
+    mistakes_found: int = 0
+    mistakes_shown: int = 0
+    rows_read: int = 0
 
 
 class Search:
-    """`state` is the prompt to improve, and `review` says how it did. Demos come from `train` alone."""
+    """`state` is the prompt to improve, and `errors` says how it did. Demos come from `train` alone."""
 
     def __init__(
-        self,
-        development: Development,
-        state: State,
-        review: Review,
-        train: Sequence[Row],
-        held_out: Sequence[Row],
+        self, development: Development, state: State, errors: ErrorAnalysis, train: list[Row], held_out: list[Row]
     ) -> None:
-        self.development, self.state, self.review = development, state, review
+        self.development, self.state, self.errors = development, state, errors
         self.models, self.seed = development.models, development.options.seed
         self.rng = random.Random(self.seed)
         passed_on = development.passed_on(train)
         self.train = self.rng.sample(usable := passed_on if rarer_count(passed_on) else train, len(usable))
         self.held_out = outside(held_out, demo_groups([state], development.rows))
-        self.tuned_groups: set[str] = set()
-        self.found, self.shown = (
-            review.mistakes & {row.id for row in development.passed_on(development.rows)},
-            set[str](),
-        )
-        self.runs = 0
-        """How many rows GEPA has had judged."""
+        self.mistakes = errors.mistakes & {row.id for row in development.passed_on(development.rows)}
+        self.shown: set[str] = set()  # The ids of the rows that the optimiser was given to learn from.
+        self.seen_groups: set[str] = set()
+        self.metric_calls = 0  # By GEPA.
         self._rows: dict[str, Row] = {}
-        self._ledger = Ledger()
-
-    def signed(self, proposal: Proposal) -> Proposal:
-        return proposal.but(
-            max_band=self.development.max_band,
-            seen=self.tuned_groups,
-            rows_read=len(self.shown),
-            found=len(self.found),
-            shown=len(self.found & self.shown),
-        )
+        self._traces = TraceLog()
 
     # Rows
 
-    def divide(self, learn_from: int, judge_on: int) -> tuple[list[Row], list[Row]]:
-        """Rows to learn from, and rows of other groups to judge candidates on. Each has both labels equally often.
+    def split_rows(self, training: int, validation: int) -> tuple[list[Row], list[Row]]:
+        """A training set, and a validation set from other groups. Each has both labels equally often.
 
-        They are drawn blindly, so the rows that are left can judge the finalists without favour.
+        They are drawn at random, so the rows that are left can judge the finalists without bias.
         """
-        learn_from, judge_on = shares(rarer_count(self.train), learn_from, judge_on)
-        judging = balanced(self.train, judge_on)
-        taken = {row.group for row in judging}
-        learning = balanced([row for row in self.train if row.group not in taken], learn_from)
-        self.tuned_groups |= {row.group for row in learning + judging}
-        return learning or judging, judging
+        training, validation = split_sizes(rarer_count(self.train), training, validation)
+        valset = balanced(self.train, validation)
+        trainset = balanced(outside(self.train, {row.group for row in valset}), training)
+        self.seen_groups |= {row.group for row in trainset + valset}
+        return trainset or valset, valset
 
     def hardest(self, rows: Sequence[Row], count: int) -> list[Row]:
-        """The incoming program's mistakes, then its nearest calls. Rows that it gets right with ease teach nothing."""
-        hard = balanced(sorted(rows, key=lambda row: self.review.margins.get(row.id, 0.0)), count) or list(rows)
+        """The starting prompt's mistakes, then its closest calls. Rows that it gets right with ease teach nothing."""
+        hard = balanced(sorted(rows, key=lambda row: self.errors.margins.get(row.id, 0.0)), count) or list(rows)
         self.shown |= {row.id for row in hard}
         return self.rng.sample(hard, len(hard))
 
@@ -122,14 +100,14 @@ class Search:
         if not isinstance(result, Deliberation):
             return 0.0
         row = self._rows[example.scenario]
-        self._ledger.record(row, result)
-        return self.review.reward(row, result) if trace is None else float(result.own_decision == example.decision)
+        self._traces.record(row, result)
+        return self.errors.reward(row, result) if trace is None else float(result.own_decision == example.decision)
 
-    def metric_in_words(
+    def metric_with_feedback(
         self, example: dspy.Example, result: Deliberation, trace: Any = None, stage: str | None = None, _: Any = None
     ) -> dspy.Prediction:
-        row, reward = self._rows[example.scenario], self.review.reward
-        self.runs += 1
+        row, reward = self._rows[example.scenario], self.errors.reward
+        self.metric_calls += 1
         return dspy.Prediction(score=reward(row, result), feedback=reward.feedback(row, result, stage))
 
     # Demos
@@ -149,7 +127,7 @@ class Search:
             return
         teacher = self.student()
         teacher.change_calls(hint=hint)
-        taught = dspy.BootstrapFewShot(
+        student = dspy.BootstrapFewShot(
             metric=self.metric,
             metric_threshold=1.0,
             teacher_settings={"lm": self.models.teacher},
@@ -157,9 +135,9 @@ class Search:
             max_labeled_demos=0,
             max_errors=NO_LIMIT,
         ).compile(self.student(), teacher=teacher, trainset=self.examples(rows))
-        for stage, predictor in taught.named_predictors():
+        for stage, predictor in student.named_predictors():
             for example in predictor.demos:
-                if demo := self._ledger.find(self.state, stage, example, label):
+                if demo := self._traces.find(self.state, stage, example, label):
                     pool.add(stage, demo)
 
     @cached_property
@@ -170,7 +148,7 @@ class Search:
         """What an optimiser made, as a state. Its demos are exactly right, complete, and of both labels."""
         stages = {}
         for name, predictor in module.named_predictors():
-            found = (self._ledger.find(self.state, name, example) for example in predictor.demos)
+            found = (self._traces.find(self.state, name, example) for example in predictor.demos)
             demos = list({demo.origin: demo for demo in found if demo}.values())
             signature = self.state.stages[name].signature
             proposed = predictor.signature.instructions
@@ -187,7 +165,7 @@ class Search:
         return (*demos, spare[0]) if spare else ()
 
     def best_of(self, modules: Iterable[dspy.Module], count: int) -> list[State]:
-        """The first `count` that differ from the incoming program and from each other."""
+        """The first `count` that differ from the starting prompt and from each other."""
         states: list[State] = []
         for module in modules:
             if len(states) == count:

@@ -33,7 +33,7 @@ Record = Mapping[str, Any]
 
 
 class Teacher:
-    """It is also GEPA's proposer, and counts its replies, since GEPA swallows failures."""
+    """Writes guides, also as GEPA's proposer. It counts its own replies, since GEPA swallows failures."""
 
     def __init__(self, state: State, rows: Sequence[Row], max_characters: int, *, embedded: bool) -> None:
         self.state, self.rows = state, rows
@@ -47,8 +47,7 @@ class Teacher:
         self._part_bytes = EMBEDDED_BYTES if embedded else MOST_BYTES
         self.asked = self.answered = 0
         self.read: set[str] = set()
-        self.further: list[Record] = []
-        """What it reads beside GEPA's minibatch, at the cost of its own tokens alone."""
+        self.further: list[Record] = []  # It reads these beside GEPA's minibatch, which costs the target no call.
 
     def write(self, guide: str, records: Sequence[Record]) -> str:
         """A teacher whose context is too short for the records reads them in parts, revising the guide after each."""

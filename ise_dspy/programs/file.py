@@ -71,6 +71,14 @@ class ProgramFile(Frozen):
         notices = self.results.get("notices")
         return [*map(str, notices)] if isinstance(notices, list) else []
 
+    @property
+    def sample(self) -> set[str]:
+        """The fingerprints of the test rows that set its threshold, if people's answers did."""
+        match self.results:
+            case {"scores": {"sample": list(sample)}}:
+                return set(map(str, sample))
+        return set()
+
     @classmethod
     def read(cls, path: Path) -> Self:
         fix = "Restore it from a copy, or compile it again."

@@ -53,8 +53,8 @@ def scorebook_of(file: ProgramFile) -> Scorebook:
     raise InputError(f"This program's scores are damaged ({cause}). Make them again with: {again}")
 
 
-def scores_of(file: ProgramFile) -> Scorebook | None:
-    """For a compile, which is the cure for scores that are missing or damaged, and so must not ask for them."""
+def scorebook_or_none(file: ProgramFile) -> Scorebook | None:
+    """For a compile, which mends scores that are missing or damaged, and so must be able to do without them."""
     try:
         return scorebook_of(file)
     except InputError:
@@ -86,10 +86,10 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
     if options.threshold is not None and len(given) > 1:
         raise InputError("Give either --threshold or a goal, such as --max-fpr: a goal chooses the threshold.")
     if given & CallBudget.model_fields.keys():
-        options.budget.check(file.deliberator.variant, screen=bool(cascade.screen), gate="gate" in cascade.readouts)
-        if not (cascade.readouts or options.budget.forbids_calls):
+        book = book.but(budget=options.budget_after(book.budget))
+        book.budget.check(file.deliberator.variant, screen=bool(cascade.screen), gate="gate" in cascade.readouts)
+        if not (cascade.readouts or book.budget.forbids_calls):
             raise InputError("This program has no model to call. Compile it again with --model and --max-mean-calls.")
-        book = book.model_copy(update={"budget": options.budget})
 
     goal = options.goal_after(file.goal) if given - {"threshold"} else Goal()
     return placed_anew(file, book, goal, options.threshold)
@@ -99,14 +99,14 @@ def placed_anew(
     file: ProgramFile, book: Scorebook, goal: Goal, threshold: float | None, *, keep_bands: bool = True
 ) -> ProgramFile:
     """At the goal's point, or else at the very `threshold`."""
-    points, cascade = book.chosen(goal), file.deliberator.calibration
+    points, cascade = book.checked_points(goal), file.deliberator.calibration
     assert cascade is not None
     if threshold is not None:
         bands = cascade.bands if keep_bands else points["compiled"].bands
         labels, method = book.calibration()
         labels = method.usable(labels, unseen=False)
         points["compiled"] = point_at(labels, method, bands, threshold, goal)
-    figures, cascade = figures_of(book, goal, points), book.placed(cascade, goal, points["compiled"])
+    figures, cascade = figures_of(book, goal, points), book.cascade_at(points["compiled"], cascade, goal)
     earlier: Any = file.results
     warnings = [warning for warning in earlier.get("warnings", ()) if warning not in earlier.get("cautions", ())]
     results = earlier | figures.stored() | {"warnings": warnings + figures.cautions, "advice": [], "recompile": None}

@@ -1,10 +1,11 @@
-"""How far a figure could move on other rows: 95% bootstrap intervals that resample whole groups."""
+"""How far a figure could move on other rows: standard errors, and 95% bootstrap intervals over whole groups."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel
-from scipy import stats
+from scipy.special import ndtr, ndtri, stdtr, stdtrit  # These load far sooner than scipy.stats.
 
 from ise_dspy.stats.rates import Floats, Rate, effective_groups, rate
 
@@ -32,9 +33,9 @@ def rate_intervals(groups: Floats) -> dict[str, Interval | None]:
 def unseen_share(name: Rate, groups: Floats) -> float:
     """The share of groups that could be unlike any that were drawn, which no resample can show.
 
-    It is Wilson's upper bound on what never happened in so many tries.
+    It is Wilson's upper bound on what never happened in that many tries.
     """
-    squared = float(stats.norm.isf(TAIL)) ** 2
+    squared = float(ndtri(TAIL)) ** 2
     return squared / (effective_groups(name, groups) + squared)
 
 
@@ -54,14 +55,20 @@ def paired_gain(ours: Floats, theirs: Floats) -> Gain:
         return Gain(delta_f1=delta_f1, interval=(-1.0, 1.0), significant=False, p_value=1.0)
     deltas = difference(resampled_totals(table))
     differing = max(2, int((ours != theirs).any(axis=1).sum()))
-    student = stats.t(differing - 1, scale=math.sqrt(differing / (differing - 1)))
-    low, high = _middle(deltas, tail=stats.norm.cdf(student.ppf(TAIL)))
+    freedom, scale = differing - 1, math.sqrt(differing / (differing - 1))
+    low, high = _middle(deltas, tail=ndtr(stdtrit(freedom, TAIL) * scale))
     return Gain(
         delta_f1=delta_f1,
         interval=(low, high),
         significant=not low <= 0 <= high,
-        p_value=2 * student.sf(_distance_from_zero(deltas)),
+        p_value=2 * stdtr(freedom, -_distance_from_zero(deltas) / scale),
     )
+
+
+def paired_error(measure: Callable[[Floats], Floats], ours: Floats, theirs: Floats) -> float:
+    """The standard error of a difference between two methods on the same groups, by the jackknife."""
+    without = measure(ours.sum(axis=0) - ours) - measure(theirs.sum(axis=0) - theirs)
+    return float(without.std() * np.sqrt(len(without) - 1))
 
 
 def resampled_totals(table: Floats) -> Floats:
@@ -71,14 +78,15 @@ def resampled_totals(table: Floats) -> Floats:
     with the rows. The seed is fixed: the same outcomes always have the same interval.
     """
     kinds, copies = np.unique(table, axis=0, return_counts=True)
-    draws, rng = stats.multinomial(len(table), copies / len(table)), np.random.default_rng(0)
-    return np.vstack([draws.rvs(RESAMPLES // 40, random_state=rng) @ kinds for _ in range(40)])
+    rng, shares = np.random.default_rng(0), copies / len(table)
+    # In batches, since a table of weighted rows can have as many kinds as lines.
+    return np.vstack([rng.multinomial(len(table), shares, RESAMPLES // 40) @ kinds for _ in range(40)])
 
 
 def _distance_from_zero(deltas: Floats) -> float:
-    """As a normal deviate. A count of resamples has a floor, which Holm's correction would lift above any level."""
+    """As a z-score. A p-value from counting resamples has a floor, which Holm's correction would lift too high."""
     crossing = min(np.sum(deltas <= 0), np.sum(deltas >= 0))
-    counted = float(stats.norm.isf(min((crossing + 1) / (RESAMPLES + 1), 0.5)))
+    counted = abs(float(ndtri(min((crossing + 1) / (RESAMPLES + 1), 0.5))))
     return counted if crossing else max(counted, abs(deltas.mean()) / max(deltas.std(), 1e-9))
 
 

@@ -109,5 +109,5 @@ def test_a_cap_on_calls_is_kept_and_a_new_one_moves_the_starting_program(model):
 def test_a_second_search_holds_out_only_rows_that_the_first_never_saw(model):
     tuned = ise.compile("direct", ROWS[:200], **model)
     job = split(tuned, ROWS[:240], Options())
-    assert job.taught_groups and not job.taught_groups & {row.group for row in job.held_out}
+    assert job.tuned_groups and not job.tuned_groups & {row.group for row in job.held_out}
     assert len(job.held_out) >= len(job.data.development) // 3

@@ -78,7 +78,7 @@ def test_a_good_models_labels_steady_the_threshold_and_the_figures_are_not_flatt
         for helped in (True, False):
             test = sample if helped else sample.but(labels=sample.labels.but(model_act=None))
             book = Scorebook(development=development, test=test, sample=["a"] * 50)
-            point = book._point("compiled", goal)
+            point = book.point("compiled", goal)
             lost[helped].append(-true_f1(point))
         flattery.append((goal.merit(book.tally("compiled", point).by_group.sum(axis=0)), point.merit, true_f1(point)))
     assert np.mean(lost[True]) < np.mean(lost[False]) - 0.003

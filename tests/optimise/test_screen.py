@@ -10,6 +10,8 @@ import pytest
 
 import ise_dspy as ise
 from ise_dspy.deliberators.tiers.reasons import STOP_WORDS
+from ise_dspy.optimise.options import Options
+from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of
 from tests.simulated.judge import Judge
 from tests.simulated.replies import scripted
@@ -253,6 +255,13 @@ def test_compiling_again_mends_the_scores(scores, tmp_path):
     del document["results"]["scores"]
     path.write_text(json.dumps(document | {"results": document["results"] | scores}))
     assert ise.compile(path, routine(), optimiser="none").at(max_fpr=0.1).decide(STRANGER).decided_by == "screen"
+
+
+def test_a_new_tolerance_keeps_the_cap_on_calls(screened):
+    capped = screened.at(max_mean_calls=0.2)
+    assert capped.at(gate_tolerance=0).results["test"]["compiled"] == capped.results["test"]["compiled"]
+    job = split(capped, ROWS[:80], Options(optimiser="none", gate_tolerance=0))
+    assert (job.options.max_mean_calls, job.options.gate_tolerance) == (0.2, 0)
 
 
 def test_saying_screen_again_keeps_the_cap_on_calls(screened):

@@ -1,7 +1,6 @@
 """What every optimiser declares."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from ise_dspy.data.rows import LABELS, Row
@@ -9,7 +8,7 @@ from ise_dspy.deliberators.state import State
 from ise_dspy.errors import InputError
 from ise_dspy.optimise.demos import has_demos
 from ise_dspy.optimise.options import Effort
-from ise_dspy.optimise.rows import shares
+from ise_dspy.optimise.rows import split_sizes
 from ise_dspy.optimise.search import ATTEMPTS_PER_DEMO, Proposal, Search
 from ise_dspy.settings import Settings
 
@@ -22,33 +21,27 @@ class Count(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A search's size, for a dry run. `runs` and `taught` are whole decisions, by the target and by the teacher.
+    """A search's size, for a dry run."""
 
-    `reading` is the rows that a proposal is given beside its examples. `written` is the characters that a rewrite
-    adds to the instructions, and so to every call that tries it. `spared` is the rows that the starting prompt is
-    never run on.
-    """
-
-    runs: Count = Count()
-    taught: Count = Count()
+    runs: Count = Count()  # Whole decisions by the target.
+    teacher_runs: Count = Count()
     proposals: Count = Count()
     finalists: Count = Count()
     demos: int = 0
-    reading: Count = Count()
-    written: float = 0
-    spared: float = 0
+    rows_read: Count = Count()  # By each proposal, beside its examples.
+    added_characters: float = 0  # To the instructions, and so to every call that tries them.
+    skipped_rows: float = 0  # The starting prompt is never run on these.
 
 
-@dataclass(frozen=True)
-class Size:
-    """`rarer` is how many of the training rows that may be searched have the rarer label."""
+class Size(NamedTuple):
+    """What a search has to work on."""
 
     stages: int
-    rarer: int
+    rarer: int  # The training rows that may be searched and have the rarer label.
     development: float
 
-    def divide(self, learn_from: int, judge_on: int) -> tuple[int, int]:
-        return shares(self.rarer, learn_from, judge_on)
+    def split_rows(self, training: int, validation: int) -> tuple[int, int]:
+        return split_sizes(self.rarer, training, validation)
 
 
 class Optimiser(Settings):
@@ -57,10 +50,8 @@ class Optimiser(Settings):
     efforts: ClassVar[Mapping[Effort, Mapping[str, Any]]] = {}
     makes_demos: ClassVar[bool] = False
     asks_a_teacher: ClassVar[bool] = True
-    starts_on_held_out: ClassVar[bool] = False
-    """Whether it needs the starting prompt's replies on the held-out rows alone."""
-    trusts_the_model: ClassVar[bool] = True
-    """Whether it goes by the model's own answers, and so is wasted on a model that answers at chance."""
+    starts_on_held_out: ClassVar[bool] = False  # It needs the starting prompt's replies on the held-out rows alone.
+    trusts_the_model: ClassVar[bool] = True  # It learns from the model's answers, so is wasted if they are at chance.
 
     def check(self, state: State, train: Sequence[Row]) -> None:
         """Refuse, before any call, what it cannot work on."""

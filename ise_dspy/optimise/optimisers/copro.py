@@ -20,7 +20,7 @@ class Copro(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        _, judging = search.divide(0, self.validation_rows)
+        _, valset = search.split_rows(0, self.validation_rows)
         best = dspy.COPRO(
             metric=search.metric,
             prompt_model=search.models.teacher,
@@ -29,17 +29,17 @@ class Copro(Optimiser):
             init_temperature=self.init_temperature,
         ).compile(
             search.student(),
-            trainset=search.examples(judging),
+            trainset=search.examples(valset),
             eval_kwargs={"num_threads": search.models.threads},
         )
         ranked = [entry["program"] for entry in best.candidate_programs]
         return Proposal(search.best_of(ranked, self.finalists), best.total_calls, "it had reached its depth")
 
     def work(self, size: Size) -> Work:
-        _, judging = size.divide(0, self.validation_rows)
+        _, valset = size.split_rows(0, self.validation_rows)
         # With several stages, DSPy judges all the earlier candidates again at each depth.
         passes = self.depth if size.stages == 1 else self.depth * (self.depth + 1) // 2
-        most, proposals = passes * self.breadth * size.stages * judging, self.depth * self.breadth * size.stages
+        most, proposals = passes * self.breadth * size.stages * valset, self.depth * self.breadth * size.stages
         return Work(
             runs=Count(most * (0.75 if size.stages == 1 else 0.45), most),
             proposals=Count(proposals, proposals),

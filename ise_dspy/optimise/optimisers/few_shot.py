@@ -64,8 +64,8 @@ class Bootstrap(_DemoSets):
         return self._proposal(search, search.bootstrap(search.train, self.sets * self.demos_per_label))
 
     def work(self, size: Size) -> Work:
-        taught = bootstrap_runs(self.sets * self.demos_per_label)
-        return Work(taught=taught, finalists=Count(self.sets, self.sets), demos=2 * self.demos_per_label)
+        teacher_runs = bootstrap_runs(self.sets * self.demos_per_label)
+        return Work(teacher_runs=teacher_runs, finalists=Count(self.sets, self.sets), demos=2 * self.demos_per_label)
 
 
 class RandomSearch(Optimiser):
@@ -82,7 +82,7 @@ class RandomSearch(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        learning, judging = search.divide(2 * self.training_rows, self.validation_rows)
+        trainset, valset = search.split_rows(2 * self.training_rows, self.validation_rows)
         best = dspy.BootstrapFewShotWithRandomSearch(
             metric=search.metric,
             metric_threshold=1.0,
@@ -94,19 +94,21 @@ class RandomSearch(Optimiser):
             max_errors=NO_LIMIT,
         ).compile(
             search.student(),
-            trainset=search.examples(search.hardest(learning, self.training_rows)),
-            valset=search.examples(judging),
+            trainset=search.examples(search.hardest(trainset, self.training_rows)),
+            valset=search.examples(valset),
             restrict=range(-1, self.num_candidate_programs),  # Below these are DSPy's baselines, which have no demos.
         )
         ranked = [entry["program"] for entry in best.candidate_programs]
         return Proposal(search.best_of(ranked, self.finalists), len(ranked), "it had tried every candidate")
 
     def work(self, size: Size) -> Work:
-        learning, judging = size.divide(2 * self.training_rows, self.validation_rows)
-        tried, learning = self.num_candidate_programs + 1, min(learning, self.training_rows)
+        trainset, valset = size.split_rows(2 * self.training_rows, self.validation_rows)
+        tried, trainset = self.num_candidate_programs + 1, min(trainset, self.training_rows)
         return Work(
-            runs=Count(tried * judging, tried * judging),
-            taught=Count(min(learning, tried * self.max_bootstrapped_demos), tried * learning + bootstrap_runs(1).most),
+            runs=Count(tried * valset, tried * valset),
+            teacher_runs=Count(
+                min(trainset, tried * self.max_bootstrapped_demos), tried * trainset + bootstrap_runs(1).most
+            ),
             finalists=Count(self.finalists, self.finalists),
             demos=self.max_bootstrapped_demos * 2 // 3,
         )

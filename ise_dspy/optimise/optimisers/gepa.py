@@ -10,10 +10,10 @@ from pydantic import Field
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.state import State
+from ise_dspy.optimise.error_analysis import ErrorAnalysis
 from ise_dspy.optimise.guide import guide_of, with_guide
 from ise_dspy.optimise.optimisers.base import Count, Optimiser, Size, Work
 from ise_dspy.optimise.race import Challenge
-from ise_dspy.optimise.review import Review
 from ise_dspy.optimise.rows import THIRDS, demo_groups, outside, rarer_count
 from ise_dspy.optimise.search import TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.teacher import MOST_PARTS, Teacher, record_of
@@ -52,32 +52,34 @@ class Gepa(Optimiser):
         development, start = search.development, search.state
         if not rarer_count(search.held_out):
             return Proposal([], 0, "there are too few rows to hold out some of each label")
-        if not search.found and not self.patience:
+        if not search.mistakes and not self.patience:
             return Proposal([], 0, "the starting prompt made no mistake on the held-out rows")
-        teaching = outside(
-            development.rows, {row.group for row in search.held_out} | demo_groups([start], development.rows)
-        )
+        barred = {row.group for row in search.held_out} | demo_groups([start], development.rows)
+        teaching = outside(development.rows, barred)
         teaching = search.rng.sample(teaching, len(teaching))
-        search.tuned_groups |= {row.group for row in teaching}
+        search.seen_groups |= {row.group for row in teaching}
         teacher = Teacher(start, teaching, self.max_instruction_characters, embedded=search.models.teacher.embedded)
         challenge = Challenge(development, start, search.held_out)
 
         with dspy.context(lm=search.models.teacher):
             guide = teacher.write(guide_of(start), [record_of(row) for row in teaching])
-        losses, ended = int(not challenge.enter(with_guide(start, guide), "guide")), self._spent
+        losses = int(not challenge.enter(with_guide(start, guide), "guide"))
         for reviewed in self._rows_to_review(teaching, round(REVIEWED_SHARE * len(development.rows))):
             if losses > self.patience:
                 break
             revisions = self._revise(search, teacher, challenge.best, reviewed)
             losses += not sum(challenge.enter(state, "revision") for state in revisions)
-        if losses > self.patience:
-            ended = f"no {'guide' if challenge.best == start else 'revision'} did better on rows that it had not seen"
         if not teacher.answered:
             ended = TEACHER_FAILED
+        elif losses > self.patience:
+            ended = f"no {'guide' if challenge.best == start else 'revision'} did better on rows that it had not seen"
+        else:
+            ended = f"its budget of {self.max_metric_calls:,} judged rows was spent"
 
-        search.found -= {row.id for row in search.held_out}
+        search.mistakes -= {row.id for row in search.held_out}
         search.shown |= {row.id for row in teaching if row.scenario in teacher.read}
-        spare = int(RUNS_PER_ROW * len(development.rows)) - development.runs - search.runs
+        # The winner is also calibrated on teaching rows, as far as the budget of runs goes.
+        spare = int(RUNS_PER_ROW * len(development.rows)) - development.runs - search.metric_calls
         if self.patience or challenge.wins > 1:
             spare = len(teaching)
         rows = search.held_out + development.affordable(challenge.best, teaching, spare)
@@ -93,18 +95,18 @@ class Gepa(Optimiser):
         """GEPA's revisions that beat their parent on a sample of its mistakes and of typical rows, best first."""
         development = search.development
         outcomes = development.run(parent, [*search.held_out, *rows], "Looking for mistakes")
-        search.state, search.review = parent, Review.of(development, parent, outcomes)
-        search.found |= search.review.mistakes
+        search.state, search.errors = parent, ErrorAnalysis.of(development, parent, outcomes)
+        search.mistakes |= search.errors.mistakes
         size = self._sample_size(len(development.rows))
-        sample, further = search.review.sample(development.passed_on(rows), size, search.rng)
+        sample, further = search.errors.sample(development.passed_on(rows), size, search.rng)
         if not sample:
             return []
-        teacher.further = [record_of(row, mistaken=row.id in search.review.mistakes) for row in further]
-        judging = sample + [row for row in rows if row not in sample][: self.validation_rows]
+        teacher.further = [record_of(row, mistaken=row.id in search.errors.mistakes) for row in further]
+        valset = sample + [row for row in rows if row not in sample][: self.validation_rows]
         batch, until = min(self.reflection_minibatch_size, size // 2, len(sample)), teacher.asked + self._proposals
         optimiser = dspy.GEPA(
-            metric=search.metric_in_words,
-            max_metric_calls=len(judging) + self._proposals * (2 * batch + len(judging)),
+            metric=search.metric_with_feedback,
+            max_metric_calls=len(valset) + self._proposals * (2 * batch + len(valset)),
             reflection_minibatch_size=batch,
             reflection_lm=search.models.teacher,
             instruction_proposer=teacher,
@@ -116,13 +118,12 @@ class Gepa(Optimiser):
             seed=search.seed,
             gepa_kwargs={"stop_callbacks": [lambda _: teacher.asked >= until]},
         )
-        sets = {"trainset": search.examples(sample), "valset": search.examples(judging)}
+        sets = {"trainset": search.examples(sample), "valset": search.examples(valset)}
         results = optimiser.compile(search.student(), **sets).detailed_results
         scores = results.val_aggregate_scores
         # On a tie the later one goes first: it has also passed more minibatches.
-        order = sorted(
-            (index for index, score in enumerate(scores) if score > scores[0]), key=lambda i: (-scores[i], -i)
-        )
+        better = [index for index, score in enumerate(scores) if score > scores[0]]
+        order = sorted(better, key=lambda index: (-scores[index], -index))
         return search.best_of((results.candidates[index] for index in order), self.finalists)
 
     def _sample_size(self, rows: float) -> int:
@@ -135,27 +136,23 @@ class Gepa(Optimiser):
 
     @property
     def _proposals(self) -> int:
-        """In each round."""
+        """How many the teacher makes in each round."""
         each = 2 * self.reflection_minibatch_size + self.validation_rows / 2
         return max(1, int((self.max_metric_calls / max(self._rounds, 1) - self.training_rows) / each))
 
-    @property
-    def _spent(self) -> str:
-        return f"its budget of {self.max_metric_calls:,} judged rows was spent"
-
     def work(self, size: Size) -> Work:
         rows, third = size.development, size.development / THIRDS
-        judging = min(self._sample_size(rows) + self.validation_rows, rows)
+        valset = min(self._sample_size(rows) + self.validation_rows, rows)
         further = min(self._rounds, self.patience)  # The rounds that it takes whether they pay or not.
         proposals, most = (min(self._rounds, ADOPTED) + further) * self._proposals, self._rounds * self._proposals
         return Work(
             runs=Count(
-                (1 - ADOPTED) * third + further * (REVIEWED_SHARE * rows + third + judging),
-                rows + self._rounds * (self.finalists + 1) * rows + 3 * most * judging,
+                (1 - ADOPTED) * third + further * (REVIEWED_SHARE * rows + third + valset),
+                rows + self._rounds * (self.finalists + 1) * rows + 3 * most * valset,
             ),
             proposals=Count(1 + proposals, (1 + most) * 4 * (MOST_PARTS + int(rows).bit_length())),
-            reading=Count((2 * third + proposals * min(judging, third)) / (1 + proposals), rows),
+            rows_read=Count((2 * third + proposals * min(valset, third)) / (1 + proposals), rows),
             finalists=Count(ADOPTED * 1.1, 1),
-            spared=ADOPTED * 2 * third,
-            written=GUIDE_FILL * self.max_instruction_characters,
+            skipped_rows=ADOPTED * 2 * third,
+            added_characters=GUIDE_FILL * self.max_instruction_characters,
         )

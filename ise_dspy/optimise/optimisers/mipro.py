@@ -28,8 +28,8 @@ class Mipro(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        learning, judging = search.divide(2 * self.training_rows, self.validation_rows)
-        hard = search.hardest(learning, self.training_rows)
+        trainset, valset = search.split_rows(2 * self.training_rows, self.validation_rows)
+        hard = search.hardest(trainset, self.training_rows)
         pool = search.bootstrap(hard, self._demos_per_label_in_all)
         optimiser = _WithOurDemos(
             metric=search.metric,
@@ -47,7 +47,7 @@ class Mipro(Optimiser):
         best = optimiser.compile(
             search.student(),
             trainset=search.examples(hard),
-            valset=search.examples(judging),
+            valset=search.examples(valset),
             num_trials=self.num_trials,
             minibatch=False,
             program_aware_proposer=False,  # The source says nothing that the instructions do not, at triple the calls.
@@ -56,12 +56,12 @@ class Mipro(Optimiser):
         return Proposal(search.best_of(ranked, self.finalists), self.num_trials, "it had run every trial")
 
     def work(self, size: Size) -> Work:
-        learning, judging = size.divide(2 * self.training_rows, self.validation_rows)
-        proposals, taught = self.num_candidates * size.stages, bootstrap_runs(self._demos_per_label_in_all)
+        trainset, valset = size.split_rows(2 * self.training_rows, self.validation_rows)
+        proposals, teacher_runs = self.num_candidates * size.stages, bootstrap_runs(self._demos_per_label_in_all)
         return Work(
-            runs=Count(0.8 * self.num_trials * judging, (self.num_trials + 1) * judging),
-            taught=Count(taught.expected, taught.most + bootstrap_runs(1).most),
-            proposals=Count(proposals + min(learning, self.training_rows) / 10 + 1, proposals + SUMMARY_CALLS),
+            runs=Count(0.8 * self.num_trials * valset, (self.num_trials + 1) * valset),
+            teacher_runs=Count(teacher_runs.expected, teacher_runs.most + bootstrap_runs(1).most),
+            proposals=Count(proposals + min(trainset, self.training_rows) / 10 + 1, proposals + SUMMARY_CALLS),
             finalists=Count(self.finalists, self.finalists),
             demos=2 * self.demos_per_label,
         )

@@ -31,9 +31,9 @@ class Own(Optimiser):
 
     def propose(self, search: Search) -> Proposal:
         validates = "valset" in inspect.signature(self.optimiser.compile).parameters
-        learning, judging = search.divide(self.training_rows, self.validation_rows * validates)
-        search.shown |= {row.id for row in learning}
-        given = {"trainset": learning} | ({"valset": judging} if validates else {})
+        trainset, valset = search.split_rows(self.training_rows, self.validation_rows * validates)
+        search.shown |= {row.id for row in trainset}
+        given = {"trainset": trainset} | ({"valset": valset} if validates else {})
         sets = {
             name: [one.copy(label=one.decision).with_inputs("scenario") for one in search.examples(rows)]
             for name, rows in given.items()
@@ -48,5 +48,5 @@ class Own(Optimiser):
         return Proposal([state], 1, "your optimiser had finished")
 
     def work(self, size: Size) -> Work:
-        rows = sum(size.divide(self.training_rows, self.validation_rows))
+        rows = sum(size.split_rows(self.training_rows, self.validation_rows))
         return Work(runs=Count(PASSES.expected * rows, PASSES.most * rows), finalists=Count(1, 1), demos=4)

@@ -22,8 +22,8 @@ class Simba(Optimiser):
     finalists: int = Field(2, ge=1, le=100)
 
     def propose(self, search: Search) -> Proposal:
-        learning, _ = search.divide(2 * self.training_rows, 0)
-        hard = search.hardest(learning, self.training_rows)
+        trainset, _ = search.split_rows(2 * self.training_rows, 0)
+        hard = search.hardest(trainset, self.training_rows)
         models = search.models
         best = dspy.SIMBA(
             metric=search.metric,
@@ -40,13 +40,13 @@ class Simba(Optimiser):
         return Proposal(search.best_of(ranked, self.finalists), tried, "it had taken every step")
 
     def work(self, size: Size) -> Work:
-        rows = min(size.divide(2 * self.training_rows, 0)[0], self.training_rows)
+        rows = min(size.split_rows(2 * self.training_rows, 0)[0], self.training_rows)
         batch, candidates = min(self.bsize, rows), self.num_candidates + 1
-        taught = self.max_steps * batch  # The teacher gives one of each row's samples.
-        most = taught * (self.num_candidates - 1 + candidates) + candidates * rows
+        teacher_runs = self.max_steps * batch  # The teacher gives one of each row's samples.
+        most = teacher_runs * (self.num_candidates - 1 + candidates) + candidates * rows
         return Work(
             runs=Count(0.65 * most, most),
-            taught=Count(0.65 * taught, taught + bootstrap_runs(1).most),
+            teacher_runs=Count(0.65 * teacher_runs, teacher_runs + bootstrap_runs(1).most),
             proposals=Count(self.max_steps * candidates / 3, self.max_steps * batch),
             finalists=Count(self.finalists / 2, self.finalists),
             demos=self.max_demos // 2,

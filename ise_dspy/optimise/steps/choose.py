@@ -1,6 +1,6 @@
 """Step 4: choose the prompt and its operating point, by the development rows alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ise_dspy.data.rows import Row
@@ -22,17 +22,17 @@ from ise_dspy.optimise.search import Proposal
 
 @dataclass(frozen=True)
 class Choice:
-    """The `winner` may be the `start`. `points` has each method's operating point. `book` has no test scores."""
+    """The chosen prompt, which may be the starting one, and each method's operating point."""
 
     start: Candidate
     winner: Candidate
     cascade: Cascade
     finalists: list[Finalist]
-    book: Scorebook
+    book: Scorebook  # It has no test scores yet.
     points: dict[str, Point]
 
-    def unseen_outcomes(self, rows: Sequence[Row]) -> list[Outcome]:
-        """The winner's out-of-fold verdicts, weighted until each label is as common as it really is."""
+    def verdicts(self, rows: Sequence[Row]) -> list[Outcome]:
+        """The winner's out-of-fold verdicts on the rows that no search saw, reweighted to the labels' true shares."""
         method, point = self.winner.fit.method, self.points["compiled"]
         labels = method.usable(self.book.development.labels, unseen=True)
         said = labels.said(method.probabilities(point.bands), point.threshold)
@@ -43,30 +43,18 @@ class Choice:
         ]
 
 
-def choose(
-    job: Job, development: Development, start: Candidate, proposal: Proposal, warn: Callable[[str], None]
-) -> Choice:
-    known = start.outcomes.keys()
-    options, narrowed = job.options, replace(development, max_band=proposal.max_band)
-    state, finalists = next(iter(proposal.candidates), job.state), list(proposal.finalists)
-    if job.roles and not job.optimiser.starts_on_held_out:
-        states = [job.state, *proposal.candidates]
-        unseen = outside(development.rows, proposal.seen | demo_groups(states, development.rows))
-        state, finalists = race(narrowed, states, unseen or development.rows, warn)
-
-    seen, winner = _seen(job, proposal), None
-    if state != job.state:
-        rows = development.rows if job.reads_hidden_state else proposal.calibration_rows or development.rows
-        winner = narrowed.candidate(state, rows, "Running the winner", seen | job.taught_groups)
-        if not options.require_demos and _shortfall(development, winner) > _shortfall(development, start):
-            winner = None
-            next(one for one in finalists if one.chosen).lose("it misses the goal once it is calibrated")
-            finalists[0].chosen, finalists[0].lost_because = True, None
-    if winner is None and job.roles and job.optimiser.starts_on_held_out:
-        start = development.candidate(job.state, development.rows, "Running the starting prompt", job.taught_groups)
-    winner = winner or start
-    for warning in without_verdict(outcome for name, outcome in winner.outcomes.items() if name not in known):
-        warn(warning)
+def choose(job: Job, development: Development, start: Candidate, proposal: Proposal) -> Choice:
+    options, already_run = job.options, start.outcomes.keys()
+    seen = proposal.seen
+    if seen and options.screen:  # The search drew only hard rows, so the training rows that it left are too easy.
+        seen = seen | {row.group for row in job.searchable}
+    winner, finalists = _winner(job, replace(development, max_band=proposal.max_band), start, proposal, seen)
+    if winner is None:
+        if job.roles and job.optimiser.starts_on_held_out:
+            start = development.candidate(job.state, development.rows, "Running the starting prompt", job.tuned_groups)
+        winner, seen = start, set()
+    for warning in without_verdict(outcome for name, outcome in winner.outcomes.items() if name not in already_run):
+        development.warn(warning)
 
     methods = {"tfidf": development.words.method.unguarded()}
     if job.roles:
@@ -78,18 +66,32 @@ def choose(
     methods |= {format: fit.method for format, fit in exports.items()}
     readouts = {format: tuple(fit.cascade.readouts.values()) for format, fit in exports.items()}
     cascade = winner.fit.cascade.model_copy(update={"for_export": readouts})
-    seen = set() if winner is start else seen
-    taught = {*job.taught, *(fingerprint(row.scenario) for row in development.rows if row.group in seen)}
+
+    tuned_on = job.tuned_on | {fingerprint(row.scenario) for row in development.rows if row.group in seen}
     table = Table(labels=development.labels, methods=methods)
-    book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(taught))
-    points = book.points(options.goal) if job.by_sample else book.chosen(options.goal)
+    book = Scorebook(development=table, test=table, budget=options.budget, taught=sorted(tuned_on))
+    points = book.points(options.goal) if job.by_sample else book.checked_points(options.goal)
     return Choice(start, winner, cascade, finalists, book, points)
 
 
-def _seen(job: Job, proposal: Proposal) -> set[str]:
-    """Behind a screen a search draws only hard rows, so the training rows that it leaves are too easy to judge."""
-    seen = proposal.seen
-    return seen | {row.group for row in job.searchable} if seen and job.options.screen else seen
+def _winner(
+    job: Job, development: Development, start: Candidate, proposal: Proposal, seen: set[str]
+) -> tuple[Candidate | None, list[Finalist]]:
+    """The new prompt that won, calibrated, or `None` if the starting one stays."""
+    state, finalists = next(iter(proposal.candidates), job.state), list(proposal.finalists)
+    if job.roles and not job.optimiser.starts_on_held_out:
+        states = [job.state, *proposal.candidates]
+        unseen = outside(development.rows, proposal.seen | demo_groups(states, development.rows))
+        state, finalists = race(development, states, unseen or development.rows)
+    if state == job.state:
+        return None, finalists
+    rows = development.rows if job.reads_hidden_state else proposal.calibration_rows or development.rows
+    winner = development.candidate(state, rows, "Running the winner", seen | job.tuned_groups)
+    if job.options.require_demos or _shortfall(development, winner) <= _shortfall(development, start):
+        return winner, finalists
+    next(one for one in finalists if one.chosen).lose("it misses the goal once it is calibrated")
+    finalists[0].chosen, finalists[0].lost_because = True, None
+    return None, finalists
 
 
 def _shortfall(development: Development, candidate: Candidate) -> float:

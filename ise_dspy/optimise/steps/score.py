@@ -21,26 +21,26 @@ from ise_dspy.programs.roles import Models
 def score(job: Job, models: Models, progress: Progress, warn: Callable[[str], None]) -> tuple[Development, Candidate]:
     """A screen is free, so it also learns from the rows that `--limit` keeps from the model."""
     rows, options = job.data.development, job.options
-    taught = rejoined(rows, job.data.spare)
-    texts, encoded = [row.scenario for row in taught], None
+    every_row = rejoined(rows, job.data.spare)
+    texts, encoded = [row.scenario for row in every_row], None
     if options.screen and (encoder := load_encoder(options.encoder, texts)):
         with progress.task("Encoding the rows", len(texts)) as advance:
             encoded = encode_rows(encoder, texts, advance)
     with progress.task("Fitting the screen", None) if options.screen else nullcontext():
-        words, screen = fit_screen(taught, options.seed, len(rows), encoded)
-    development = Development(rows, words, screen, models, options, progress)
+        words, screen = fit_screen(every_row, options.seed, len(rows), encoded)
+    development = Development(rows, words, screen, models, options, progress, warn)
     if not job.roles:
         return development, Candidate(job.state, {}, screen, screen)
-    # A readout on a hidden state needs every row to be a fair baseline, and so does a screen to learn the policy.
+    # The held-out rows are enough for now, unless a hidden state must be fitted, or the screen must learn the policy.
     binds_policy = job.state.policy and options.screen
     if job.optimiser.starts_on_held_out and rarer_count(job.held_out) and not (job.reads_hidden_state or binds_policy):
         rows = job.held_out
-    start = development.candidate(job.state, rows, "Running the starting prompt", job.taught_groups)
+    start = development.candidate(job.state, rows, "Running the starting prompt", job.tuned_groups)
     for warning in without_verdict(start.outcomes.values()):
         warn(warning)
     if binds_policy:
         development = _bound_by_policy(development, start.outcomes, encoded)
-        start = development.candidate(job.state, rows, "Running the starting prompt", job.taught_groups)
+        start = development.candidate(job.state, rows, "Running the starting prompt", job.tuned_groups)
     return development, start
 
 

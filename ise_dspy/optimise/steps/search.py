@@ -1,7 +1,6 @@
 """Step 3: let the optimiser search for better prompts."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 
 import dspy
@@ -13,10 +12,10 @@ from ise_dspy.fitting.bands import best_point, doubtful_band
 from ise_dspy.fitting.cascade import Fit
 from ise_dspy.models.connect import DEFAULT_MODEL, TOO_SMALL
 from ise_dspy.optimise.development import Candidate, Development
+from ise_dspy.optimise.error_analysis import ErrorAnalysis, at_chance
 from ise_dspy.optimise.estimate import search_calls
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.optimisers.few_shot import CalibrateOnly
-from ise_dspy.optimise.review import Review, at_chance
 from ise_dspy.optimise.search import NO_LIMIT, TEACHER_FAILED, Proposal, Search
 from ise_dspy.optimise.silence import silenced
 
@@ -29,22 +28,21 @@ AT_CHANCE = (
 )
 
 
-def search(job: Job, development: Development, start: Candidate, warn: Callable[[str], None]) -> Proposal:
+def search(job: Job, development: Development, start: Candidate) -> Proposal:
     if isinstance(job.optimiser, CalibrateOnly):
         if job.roles and development.models.teacher.is_decision_model:
             return Proposal([], 0, "there was no search, for which a decision model needs a --teacher")
         return Proposal([], 0, "there was no search" if job.roles else "there was no model to search with")
     if job.options.screen:
         development = replace(development, max_band=_max_band(development, start.fit))
-    search = Search(
-        development, job.state, Review.of(development, job.state, start.outcomes), job.searchable, job.held_out
-    )
+    errors = ErrorAnalysis.of(development, job.state, start.outcomes)
+    search = Search(development, job.state, errors, job.searchable, job.held_out)
     if job.optimiser.trusts_the_model and at_chance(start.outcomes):
-        warn(AT_CHANCE)
+        development.warn(AT_CHANCE)
         if development.models.name == DEFAULT_MODEL:
-            warn(TOO_SMALL)
-    elif job.optimiser.trusts_the_model and (wrong := len(search.review.wrong & search.found)) < FEW_MISTAKES:
-        warn(
+            development.warn(TOO_SMALL)
+    elif job.optimiser.trusts_the_model and (wrong := len(errors.wrong & search.mistakes)) < FEW_MISTAKES:
+        development.warn(
             f"The calibrated prompt gets only {wrong} of {len(start.outcomes):,} development rows wrong: too few "
             "mistakes for a search to show any gain. More labels would help, above all of hard cases; `ise label "
             "--ask` finds them. --optimiser none saves the search's calls."
@@ -65,7 +63,14 @@ def search(job: Job, development: Development, start: Candidate, warn: Callable[
             meter.on_call = None
             if not isinstance(sys.exception(), KeyboardInterrupt):
                 meter.raise_if_stopped()  # DSPy scores an outage as zero, and carries on.
-    return search.signed(proposal)
+    return replace(
+        proposal,
+        max_band=development.max_band,
+        seen=search.seen_groups,
+        rows_read=len(search.shown),
+        mistakes_found=len(search.mistakes),
+        mistakes_shown=len(search.mistakes & search.shown),
+    )
 
 
 def _max_band(development: Development, start: Fit) -> Band:

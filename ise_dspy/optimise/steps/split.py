@@ -13,6 +13,7 @@ from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.fitting.encoding import NO_ENCODER
 from ise_dspy.fitting.goal import CallBudget, Groups
+from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Labels
 from ise_dspy.optimise.incumbent import incumbent_of
 from ise_dspy.optimise.job import Job
@@ -23,7 +24,7 @@ from ise_dspy.optimise.rows import THIRDS
 from ise_dspy.programs.checks import check_decision_models, check_gate
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import check_it_can_run
-from ise_dspy.programs.moving import scores_of
+from ise_dspy.programs.moving import scorebook_or_none
 from ise_dspy.programs.program import Source, starting_point
 from ise_dspy.programs.roles import connect_beside, connect_roles, records_of
 from ise_dspy.programs.variants import reworded
@@ -34,9 +35,9 @@ MEMORY_ROWS = 400
 def split(source: Source, data: Any, options: Options) -> Job:
     names_a_model = options.model is not None  # Before a `Program` lends it its own.
     file, options = starting_point(source, options)
-    given = options
+    given, scores = options, scorebook_or_none(file)
     state = reworded(file.deliberator, options) if file.compiled else file.deliberator
-    variant, options = state.kind, _keeping_its_aims(file, options, names_a_model=names_a_model)
+    variant, options = state.kind, _with_its_settings(file, scores, options, names_a_model=names_a_model)
     check_gate(state, options)
     if not options.budget.forbids_calls:
         check_it_can_run(state)
@@ -60,10 +61,10 @@ def split(source: Source, data: Any, options: Options) -> Job:
     memory = _remember(splits.train, splits.validation + splits.test) if variant.recalls and roles else Memory()
     state = state.but(calibration=None, stale=False, memory=memory)
     state = state.but(record_fields=facts.record_fields, records_only=facts.records_only)
-    incumbent = incumbent_of(file, state, records_of(roles), options, given)
+    incumbent = incumbent_of(file, scores, state, records_of(roles), options, given)
     if incumbent and not incumbent.unfit and facts.only_acts:  # Nothing that a search found could be shown to win.
         optimiser = CalibrateOnly()
-    job = Job(state, file, splits, optimiser, roles, options, incumbent)
+    job = Job(state, file, scores, splits, optimiser, roles, options, incumbent)
     optimiser.check(state, job.searchable)
     _check_the_caps_can_hold(job)
     return job
@@ -81,30 +82,29 @@ def _check_the_caps_can_hold(job: Job) -> None:
     goal.check_enough(usable.groups, 1 / THIRDS if held_out else 1)
 
 
-def _keeping_its_aims(file: ProgramFile, options: Options, *, names_a_model: bool) -> Options:
-    """Moving a program to a new model or new data must not drop its goal or its screen in silence."""
+def _with_its_settings(
+    file: ProgramFile, scores: Scorebook | None, options: Options, *, names_a_model: bool
+) -> Options:
+    """A program keeps its goal, its screen and its budget of calls, except where the user gives others."""
     kept: dict[str, Any] = dict(options.goal_after(file.goal))
-    cascade = file.deliberator.calibration
-    if cascade and cascade.screen and options.screen is not False:
-        encoder = cascade.danger.encoder
-        own = encoder.name if encoder else None if options.screen else NO_ENCODER
-        kept |= {"screen": True, "encoder": options.encoder or own}
-    budgeted = options.model_fields_set & CallBudget.model_fields.keys()
-    if (
-        cascade
-        and ("screen" in kept or not cascade.screen)
-        and not budgeted
-        and (cascade.needs_model or not names_a_model)
-    ):
-        book = scores_of(file)
-        kept |= dict(book.budget if book else CallBudget(max_mean_calls=None if cascade.needs_model else 0))
+    if cascade := file.deliberator.calibration:
+        if cascade.screen and options.screen is not False:
+            encoder = cascade.danger.encoder
+            own = encoder.name if encoder else None if options.screen else NO_ENCODER
+            kept |= {"screen": True, "encoder": options.encoder or own}
+        loses_its_screen, gains_a_model = (
+            cascade.screen and "screen" not in kept,
+            names_a_model and not file.needs_model,
+        )
+        if not (loses_its_screen or gains_a_model):
+            budget = scores.budget if scores else CallBudget(max_mean_calls=None if file.needs_model else 0)
+            kept |= dict(options.budget_after(budget))
     options = options.model_copy(update=kept)
-    no_search = {"optimiser": "none", "optimiser_settings": {}, "require_demos": False}
-    return options.model_copy(update=no_search) if options.budget.forbids_calls else options
+    return options.without_search() if options.budget.forbids_calls else options
 
 
 def _remember(train: Sequence[Row], others: Sequence[Row]) -> Memory:
-    """Training rows of both labels. Of any other row in their groups, only a hash is kept."""
+    """The training rows that a variant may recall, of both labels. Of the others in their groups it keeps a hash."""
     shuffled = random.Random(0).sample(train, len(train))
     in_turn = zip_longest(*([row for row in shuffled if row.label == label] for label in LABELS))
     kept = [row for pair in in_turn for row in pair if row][:MEMORY_ROWS]

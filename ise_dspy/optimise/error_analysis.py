@@ -1,4 +1,4 @@
-"""What a prompt got wrong, and a sample of that for the teacher."""
+"""Error analysis: what a prompt got wrong, and a sample of that for the teacher."""
 
 import random
 from dataclasses import dataclass, replace
@@ -23,25 +23,19 @@ LEAST_OF_EACH = 8
 
 
 @dataclass(frozen=True)
-class Review:
-    """A prompt's replies, as a reward judges them. A `margin` is how far a row lies on its own side of the threshold.
-
-    `wrong` rows have the wrong verdict out of fold. On `rescued` ones the model decided wrongly, and only the threshold
-    put that right.
-    """
+class ErrorAnalysis:
+    """A prompt's replies, as a reward judges them. Rows are named by their ids."""
 
     reward: Reward
-    margins: dict[str, float]
-    wrong: set[str]
-    rescued: set[str]
+    margins: dict[str, float]  # How far each row lies on the right side of the threshold.
+    wrong: set[str]  # Their verdict is wrong out of fold.
+    rescued: set[str]  # The model decided these wrongly, and only the threshold put that right.
 
     @classmethod
     def of(cls, development: Development, state: State, outcomes: Outcomes) -> Self:
-        # A readout on a hidden state knows its own rows by heart, and shifts with the prompt.
-        fitted, goal = (
-            development.fit(state, outcomes, hidden=False),
-            development.options.goal.model_copy(update={"confidence": None}),
-        )
+        # A readout on a hidden state overfits its own rows, and that state shifts with the prompt.
+        fitted = development.fit(state, outcomes, hidden=False)
+        goal = development.options.goal.without_confidence()
         labels = fitted.method.usable(development.labels, unseen=False)
         point = best_threshold(labels, fitted.method, {}, goal)
         share = float(np.average(labels.act, weights=labels.weight))
@@ -65,7 +59,7 @@ class Review:
         return self.wrong | self.rescued
 
     def sample(self, rows: list[Row], most: int, rng: random.Random) -> tuple[list[Row], list[Row]]:
-        """At `most` so many rows to try revisions on, and then the other mistakes. Both have typical rows mixed in.
+        """Up to `most` rows to try revisions on, and then the other mistakes. Both have typical rows mixed in.
 
         They are drawn at random, so that the worst labels do not fill them.
         """
