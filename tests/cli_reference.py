@@ -1,5 +1,7 @@
 """Write docs/cli.md from `--help`. `make docs` runs this, and a test checks that the page is current."""
 
+from functools import cache
+
 from typer.testing import CliRunner
 
 from ise_dspy.cli import app
@@ -12,6 +14,7 @@ Exit codes are in [programs.md](programs.md#errors-and-exit-codes).
 """
 
 
+@cache
 def reference() -> str:
     commands = [[], *([command.callback.__name__] for command in app.registered_commands)]
     sections = [OPENING]

@@ -2,33 +2,22 @@
 
 import io
 import sys
+from importlib import import_module
 
 import typer
 
-from ise_dspy.cli import (
-    compile,
-    data,
-    decide,
-    evaluate,
-    export,
-    label,
-    monitor,
-    prune,
-    replay,
-    report,
-    serve,
-    solve,
-    sweep,
-    taste,
-    threshold,
-    variants,
-)
-from ise_dspy.cli.exits import with_exit_codes
+from ise_dspy.cli.commands import Group, Sectioned, Verb
 from ise_dspy.cli.imports import import_files
-from ise_dspy.cli.sections import Sectioned
-from ise_dspy.cli.verb import Verb
+
+# In the order of `ise --help`. Each is a module here, with a function of the same name.
+VERBS = (
+    *("variants", "data", "label", "decide", "evaluate", "compile", "threshold", "sweep"),
+    *("report", "export", "serve", "replay", "monitor", "taste", "prune", "solve"),
+)
 
 app = typer.Typer(
+    cls=Group,
+    callback=import_files,
     help="Compile a deliberator that decides whether a proactive assistant should speak up: ACT or ABSTAIN.",
     add_completion=False,
     no_args_is_help=True,
@@ -36,26 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They show local variables, and one may hold a key.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.callback()(with_exit_codes(import_files))
-for verb in (
-    variants.variants,
-    data.data,
-    label.label,
-    decide.decide,
-    evaluate.evaluate,
-    compile.compile,
-    threshold.threshold,
-    sweep.sweep,
-    report.report,
-    export.export,
-    serve.serve,
-    replay.replay,
-    monitor.monitor,
-    taste.taste,
-    prune.prune,
-    solve.solve,
-):
-    app.command(cls=Sectioned if verb in (compile.compile, sweep.sweep) else Verb)(with_exit_codes(verb))
+for name in VERBS:
+    verb = getattr(import_module(f"{__name__}.{name}"), name)
+    app.command(cls=Sectioned if name in ("compile", "sweep") else Verb)(verb)
 
 
 def main() -> None:

@@ -49,8 +49,7 @@ def compile(
     dry_run: DryRun = False,
     verbose: Verbose = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Tune and calibrate a deliberator for one model, and show how good it is.
 

@@ -7,10 +7,7 @@ from ise_dspy.cli.flags import DATA, DATA_HELP, DEFAULT_DATA, Json, with_flags
 
 @with_flags(*DATA)
 def data(
-    data: Annotated[list[str], typer.Argument(help=DATA_HELP)] = DEFAULT_DATA,
-    as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    data: Annotated[list[str], typer.Argument(help=DATA_HELP)] = DEFAULT_DATA, as_json: Json = False, **options: Any
 ) -> None:
     """Check labelled scenarios, and describe them.
 

@@ -24,8 +24,7 @@ def decide(
     ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Decide one scenario and show the inner speech, or decide a file of them.
 
@@ -48,11 +47,10 @@ def decide(
         check_apart(out, source, program)
     checked = BatchOptions.of(options)
     opened = open_program(program, checked)
-    fields = opened.module.record_fields
     if source is None:
         inputs = iter([("1", checked_scenario(opened.module, scenario or ""))])
     else:
-        inputs = read_inputs(source, checked, fields)
+        inputs = read_inputs(source, checked, opened.module.record_fields)
     if dry_run:
         from ise_dspy.optimise.estimate import estimate_decisions
         from ise_dspy.reporting.compiles import show_estimate
@@ -60,7 +58,6 @@ def decide(
         (print_json if as_json else show_estimate)(estimate_decisions(opened, [text for _, text in inputs]))
     elif source is not None:
         write_verdicts(decide_all(opened, inputs, threshold), out, as_json=as_json)
-    elif as_json:
-        print_json(opened.decide(next(inputs)[1], threshold=threshold))
     else:
-        show_verdict(opened.decide(next(inputs)[1], threshold=threshold), opened)
+        verdict = opened.decide(next(inputs)[1], threshold=threshold)
+        print_json(verdict) if as_json else show_verdict(verdict, opened)

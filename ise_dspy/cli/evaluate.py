@@ -3,9 +3,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ise_dspy.cli.exits import GATE_FAILED
 from ise_dspy.cli.flags import DATA, DEFAULT_DATA, RUNNING, Data, Flag, Json, Program, with_flags
 
+GATE_FAILED = 4  # The exit code.
 GATES = (
     Flag("min_f1", float, "X", "Exit 4 if F1 is below this."),
     Flag("max_fpr", float, "X", "Exit 4 if the FPR is above this."),
@@ -27,8 +27,7 @@ def evaluate(
         bool, typer.Option("--fail-if-worse", help="With --against: exit 4 if the difference's interval is below zero.")
     ] = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Score a program on labelled scenarios.
 

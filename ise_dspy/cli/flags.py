@@ -10,6 +10,8 @@ import typer
 
 Program = Annotated[str, typer.Argument(help="A program file, or a variant's name for its untuned form.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Log = Annotated[str, typer.Argument(help="A decision log: its file, or its database's URL.")]
+User = Annotated[str | None, typer.Option("--user", metavar="USER", help="Only this user's decisions.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print the full tables after the summary.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Make no call; print the expected and greatest cost.")]
 DATA_HELP = (
@@ -78,17 +80,12 @@ GOAL = (
     Flag(
         "confidence", float, "X", "Keep the caps on new rows with this confidence. Default: 0.9. 0.5 aims at the cap."
     ),
-    Flag(
-        "max_mean_calls",
-        float,
-        "X",
-        "With a screen or a gate: the most calls a decision. 0 needs no model.",
-    ),
+    Flag("max_mean_calls", float, "X", "With a screen or a gate: the most calls a decision. 0 needs no model."),
     Flag("gate_tolerance", float, "X", "With a screen or a gate: the F1 that may be given up for fewer calls."),
 )
 
 
-def _beside(role: str) -> tuple[Flag, ...]:
+def _connection(role: str) -> tuple[Flag, ...]:
     return (
         Flag(f"{role}_api_base", str, "URL", f"The {role}'s server. Default: the target's, if they share a provider."),
         Flag(f"{role}_api_key_env", str, "NAME", f"The environment variable that holds the {role}'s key."),
@@ -96,19 +93,22 @@ def _beside(role: str) -> tuple[Flag, ...]:
     )
 
 
-GATE = (Flag("gate_model", str, "MODEL", "Another model for the first look of ise-gated."), *_beside("gate"))
-TEACHER = (Flag("teacher", str, "MODEL", "A stronger model to propose instructions and demos."), *_beside("teacher"))
+GATE = (Flag("gate_model", str, "MODEL", "Another model for the first look of ise-gated."), *_connection("gate"))
+TEACHER = (
+    Flag("teacher", str, "MODEL", "A stronger model to propose instructions and demos."),
+    *_connection("teacher"),
+)
 RUNNING = (*MODEL, *GATE, *LIMITS, *WORDING, *INSTRUCTIONS)
 
 
 def with_flags(*flags: Flag) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add flags to a verb. Those that the user gave reach it as one dictionary, its `options` argument."""
+    """Add flags to a verb. Those that the user gave reach it as its `**options`."""
 
     def decorate(verb: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(verb)
         def run(**arguments: Any) -> None:
             given = {flag.name: arguments.pop(flag.name) for flag in flags}
-            verb(**arguments, options={name: value for name, value in given.items() if value not in (None, [])})
+            verb(**arguments, **{name: value for name, value in given.items() if value not in (None, [])})
 
         own = [part for part in inspect.signature(verb).parameters.values() if part.name != "options"]
         run.__signature__ = inspect.Signature([*own, *map(_parameter, flags)])  # type: ignore[attr-defined]

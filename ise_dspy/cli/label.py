@@ -21,8 +21,7 @@ def label(
     events: Annotated[str, typer.Argument(help="A file of scenarios, of which none, some or all have labels.")],
     dry_run: DryRun = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Label scenarios with a model and a person's answers, or find the doubtful labels among them.
 

@@ -1,11 +1,4 @@
-from typing import Annotated
-
-import typer
-
-from ise_dspy.cli.flags import Json
-
-Log = Annotated[str, typer.Argument(help="A decision log: its file, or its database's URL.")]
-User = Annotated[str | None, typer.Option("--user", metavar="USER", help="Only this user's decisions.")]
+from ise_dspy.cli.flags import Json, Log, User
 
 
 def monitor(log: Log, user: User = None, as_json: Json = False) -> None:

@@ -25,8 +25,7 @@ def replay(
     ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Run past events through the service on their own clock, to see what its holds would do.
 

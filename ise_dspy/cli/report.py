@@ -17,8 +17,7 @@ def report(
         typer.Option("--data", metavar="DATA", help="For a program: run it on these test rows, to list its errors."),
     ] = None,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Write one HTML page that says which program to ship, and why. It needs no network.
 

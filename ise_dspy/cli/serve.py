@@ -33,8 +33,7 @@ SERVICE = (
 def serve(
     program: Program,
     mcp: Annotated[bool, typer.Option("--mcp", help="Speak MCP on standard input and output, not HTTP.")] = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Answer decisions and take feedback, with holds for each user and a log.
 

@@ -18,8 +18,7 @@ def solve(
     method: Annotated[str | None, typer.Option(metavar="NAME", help=METHOD_HELP)] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Score only the first rows.")] = None,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Answer a question with cognitive tools, or score the ways of answering.
 

@@ -30,8 +30,7 @@ def sweep(
     dry_run: DryRun = False,
     verbose: Verbose = False,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Compile every model, variant, optimiser and seed of a recipe, and say which to ship.
 

@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ise_dspy.cli.flags import Json
-from ise_dspy.cli.monitor import Log
+from ise_dspy.cli.flags import Json, Log
 
 
 def taste(

@@ -12,8 +12,7 @@ def threshold(
     program: Annotated[Path, typer.Argument(help="A program file.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the moved program.")] = None,
     as_json: Json = False,
-    *,
-    options: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Show a program's operating points, or move it to the one that a goal asks for. It needs no data and no call.
 

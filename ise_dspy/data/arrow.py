@@ -1,4 +1,4 @@
-"""Read what the Arrow family holds: Parquet, a `datasets.Dataset`, a `save_to_disk` folder and the Hugging Face Hub."""
+"""Read data that is in Arrow's formats: Parquet, a `datasets.Dataset`, a `save_to_disk` folder or the Hub."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ def read_parquet(path: Path, wanted: Sequence[str]) -> list[Table]:
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            facts = file.metadata
-            check_row_count(str(path), facts.num_rows)
-            check_size(str(path), sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups)))
+            metadata = file.metadata
+            check_row_count(str(path), metadata.num_rows)
+            check_size(str(path), sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
             rows = file.read().to_pylist()
             has_features = b"huggingface" in (file.schema_arrow.metadata or {})
             features = Features.from_arrow_schema(file.schema_arrow) if has_features else {}
@@ -69,7 +69,7 @@ def open_hub(address: str) -> DatasetDict:
 
 
 def _with_class_names(rows: list[dict[str, Any]], features: Features) -> list[dict[str, Any]]:
-    """A ClassLabel's numbers mean nothing alone: 0 may well stand for ACT."""
+    """Replace a ClassLabel's numbers by its names, since 0 may well stand for ACT."""
     from datasets import ClassLabel
 
     for column, feature in features.items():

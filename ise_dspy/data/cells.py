@@ -4,12 +4,12 @@ import json
 import math
 import re
 import unicodedata
-from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
 from ise_dspy.data.rows import LABELS, Label, LabelSource
-from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, Line, check_row_size, is_blank, quoted
+from ise_dspy.data.tables import MAX_DEPTH, SPLIT_NAMES, TOO_DEEP, Line, check_row_size, is_blank, quoted
+from ise_dspy.deliberators.records import parsed
 
 KNOWN_LABELS: dict[str, Label] = {
     **dict.fromkeys(["act", "yes", "y", "true", "t", "1", "是"], "ACT"),
@@ -48,7 +48,7 @@ def plain(line: Line, value: Any, depth: int = 0) -> Any:
     if isinstance(value, int | float):
         return value
     if depth >= MAX_DEPTH:
-        raise line.error(f"nested more than the limit of {MAX_DEPTH} levels. Flatten it.")
+        raise line.error(TOO_DEEP)
     if isinstance(value, dict):
         return {plain(line, str(key)): plain(line, inner, depth + 1) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -60,25 +60,22 @@ def plain(line: Line, value: Any, depth: int = 0) -> Any:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
+def json_in(line: Line, column: str) -> Any:
+    """A cell's value. A spreadsheet holds a record or a chat as JSON text, so such text is parsed."""
+    value = line.get(column)
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        check_row_size(line.place, len(value))
+    return parsed(value)
+
+
 def object_in(line: Line, column: str) -> dict[str, Any] | None:
-    """A cell's JSON object, which a spreadsheet holds as text. None if it holds anything else."""
-    value = _parsed(line, column, "{")
-    return plain(line, value) if isinstance(value, dict) else None
-
-
-def messages_in(line: Line, column: str) -> list[dict[str, Any]] | None:
-    """Likewise a cell's list of objects, such as a chat."""
-    value = _parsed(line, column, "[")
-    return plain(line, value) if is_chat(value) else None
-
-
-def is_chat(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(message, dict) for message in value)
+    """A cell's JSON object, or None if it holds anything else."""
+    return plain(line, value) if isinstance(value := json_in(line, column), dict) else None
 
 
 def label_key(text: str) -> str:
-    """What two spellings of one label share: `ACT` for each of True, "yes" and 1.0."""
-    key = " ".join(_narrow(text).casefold().split()).rstrip(".。")
+    """A label's normal form, which is `ACT` for each of True, "yes" and 1.0."""
+    key = " ".join(_half_width(text).casefold().split()).rstrip(".。")
     if whole := _WHOLE_NUMBER.fullmatch(key):
         key = whole[1]
     return KNOWN_LABELS.get(key, key)
@@ -107,6 +104,17 @@ def source_in(line: Line) -> LabelSource | None:
     return KNOWN_SOURCES[text.lower()] if text else None
 
 
+def provenance_in(line: Line, label: Label | None) -> tuple[LabelSource | None, Label | None, float | None]:
+    """The label's source, the model's label, and the row's chance. A model's label that was edited is a person's."""
+    source = source_in(line)
+    model_label = None if line.get("label_model") is None else label_in(line, "label_model", None)
+    if label is None:
+        return None, model_label, None
+    if source == "model":
+        return ("model", label, None) if model_label in (None, label) else ("person", model_label, None)
+    return source, model_label, chance_in(line)
+
+
 def chance_in(line: Line) -> float | None:
     """The chance that the row had of being asked about or shown, if it was drawn at random."""
     return number_in(line, "label_chance", 1, "above 0 and at most 1. Write it like 0.05")
@@ -117,11 +125,12 @@ def weight_in(line: Line) -> float:
 
 
 def number_in(line: Line, column: str, most: float, rule: str) -> float | None:
-    """A number above 0 and up to `most`, or None for an empty cell. NaN is refused, as a number just as in text."""
-    text = "NaN" if line.is_nan(column) else text_in(line, column)
+    """A number above 0 and up to `most`, or None for an empty cell. `rule` ends the refusal of anything else."""
+    value = line.cells.get(column)  # Elsewhere NaN counts as an empty cell, but here it is a bad number.
+    text = "NaN" if isinstance(value, float) and math.isnan(value) else text_in(line, column)
     if text is None:
         return None
-    text = _narrow(text)
+    text = _half_width(text)
     try:
         number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
@@ -148,15 +157,6 @@ def worked_in(line: Line) -> dict[str, Any] | None:
     return {stage: output for stage, output in worked.items() if output is not None} or None
 
 
-def _parsed(line: Line, column: str, opening: str) -> Any:
-    value = line.get(column)
-    if isinstance(value, str) and value.lstrip().startswith(opening):
-        check_row_size(line.place, len(value))
-        with suppress(ValueError, RecursionError):
-            return json.loads(value, strict=False)
-    return value
-
-
-def _narrow(text: str) -> str:
+def _half_width(text: str) -> str:
     """Chinese input methods type full-width letters and digits."""
     return unicodedata.normalize("NFKC", text)

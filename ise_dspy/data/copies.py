@@ -1,7 +1,7 @@
 """Find near copies: texts that differ only in times, dates, ids, letter case, spacing or punctuation.
 
-Each text gets a key from itself alone, so the work is linear and a new row never changes an older row's key. Any other
-number is a reading, and keeps two texts apart.
+A text's key depends on that text alone, so the work is linear and a new row never changes an older row's key. Any other
+number, such as a battery's level, makes two texts differ.
 """
 
 import re
@@ -14,7 +14,7 @@ from operator import attrgetter
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint
 
-MOST_IN_ONE_GROUP = 0.9
+MAX_IN_ONE_GROUP = 0.9
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]{0,4}(?:ber|ary)|ch|il|e|y|ust|t)?\b\.?"
 _STAMP = re.compile(
     rf"""
@@ -57,15 +57,16 @@ def _folded(text: str) -> str:
 def join_copies(rows: Sequence[Row], key: Callable[[Row], str] = attrgetter("copy_key")) -> list[Row]:
     """Merge the groups of rows with one `key`, so that whatever keeps groups whole keeps copies together.
 
-    Texts that many users share can chain nearly all their groups into one. The groups that were named then stay apart.
+    Texts that many users share can chain nearly all groups into one. In that case the user's own groups are not merged.
     """
     joined = _join(rows, key)
-    if max(Counter(row.group for row in joined).values(), default=0) <= MOST_IN_ONE_GROUP * len(rows):
+    if max(Counter(row.group for row in joined).values(), default=0) <= MAX_IN_ONE_GROUP * len(rows):
         return joined
     return _join(rows, lambda row: key(row) if row.group == row.id else row.group)
 
 
 def _join(rows: Sequence[Row], key: Callable[[Row], str]) -> list[Row]:
+    """Union-find over the groups."""
     parents = {row.group: row.group for row in rows}
 
     def root(group: str) -> str:

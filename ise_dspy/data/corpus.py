@@ -19,7 +19,7 @@ from ise_dspy.deliberators.records import fingerprint
 class Corpus:
     """Rows in the sources' order, with unique ids. `given` holds the splits that the sources or their labels decide.
 
-    Those that must stay as they are, since the user gave them or they are a random sample, are `fixed`.
+    The `fixed` splits must stay as they are, since the user gave them or they are a random sample.
     `prepared` rows came from `load_dataset`, and are weighted already.
     """
 
@@ -33,9 +33,9 @@ class Corpus:
 def read_corpus(data: Any, options: DataOptions, record_fields: tuple[str, ...] = ()) -> Corpus:
     sources = [open_source(one, (*options.scenario_column, options.label_column)) for one in each_source(data)]
     whole = joined(sources)
-    facts, placed, blind = whole.facts, list[Placed](), outside_exploration(whole.lines)
-    if blind:
-        facts = facts.with_notes(f"{len(blind):,} ACTs were rated while no miss could be seen, and are left out.")
+    facts, placed, unexplored = whole.facts, list[Placed](), outside_exploration(whole.lines)
+    if unexplored:
+        facts = facts.with_notes(f"{len(unexplored):,} ACTs were rated while no miss could be seen, and are left out.")
     elif decisions := unexplored_decisions(whole.lines):
         facts = replace(facts, unexplored=True, only_acts=decisions == {"ACT"})
     own = [_options_for(source, whole, options) for source in sources]
@@ -43,7 +43,7 @@ def read_corpus(data: Any, options: DataOptions, record_fields: tuple[str, ...] 
         facts, [(source.lines, one.scenario_column) for source, one in zip(sources, own, strict=True)], record_fields
     )
     for number, source in enumerate(sources):
-        read, facts = read_rows(source, own[number], facts, blind, sum(len(one.lines) for one in sources[:number]))
+        read, facts = read_rows(source, own[number], facts, unexplored, sum(len(one.lines) for one in sources[:number]))
         placed += read
 
     merged = _merged(placed)
@@ -62,7 +62,10 @@ def read_corpus(data: Any, options: DataOptions, record_fields: tuple[str, ...] 
 
 
 def _options_for(source: Source, whole: Source, options: DataOptions) -> DataOptions:
-    """An option does not apply to a source that lacks its column, if another has it or it has been applied already."""
+    """The options for one source. One whose column it lacks is dropped, if another source has that column.
+
+    It is also dropped for a `prepared` source, to which `load_dataset` has applied it already.
+    """
 
     def applies(*columns: str | None) -> bool:
         here, anywhere = (

@@ -6,19 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ise_dspy.data.tables import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    SPLIT_NAMES,
-    Layout,
-    Table,
-    check_row_count,
-    check_row_size,
-    column_key,
-    line_of,
-    quoted,
-    table_of,
-)
+from ise_dspy.data import tables
+from ise_dspy.data.tables import SPLIT_NAMES, Layout, Table, column_key, line_of, quoted, table_of
 from ise_dspy.errors import InputError
 from ise_dspy.files import read_text
 
@@ -30,24 +19,24 @@ _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 
 def read_json(path: Path, wanted: Sequence[str]) -> list[Table]:
     name = str(path)
-    text = read_text(path, max_bytes=MAX_BYTES)
+    text = read_text(path, max_bytes=tables.MAX_BYTES)
     _check_unparsed(path, text)
     values = list(json_values(text, name))
-    if len(values) == 1 and (tables := _unwrapped(name, values[0][1], wanted)):
-        return tables
-    check_row_count(name, len(values))
+    if len(values) == 1 and (found := _unwrapped(name, values[0][1], wanted)):
+        return found
+    tables.check_row_count(name, len(values))
     return [Table(name, [line for place, value in values if (line := line_of(place, value))], layout=Layout())]
 
 
 def _check_unparsed(path: Path, text: str) -> None:
     """Parsed JSON can take twenty times the memory of its text, so its limits are checked on the text."""
     lines = text.count("}\n{") + 1
-    check_row_count(str(path), lines)
+    tables.check_row_count(str(path), lines)
     if lines > 1 or path.suffix.lower() != ".json":  # A whole document may well be on one line.
         longest = max(_OBJECT_LINE.finditer(text), key=lambda line: line.end() - line.start(), default=None)
         if longest:
             number = text.count("\n", 0, longest.start()) + 1
-            check_row_size(f"{path}, line {number}", longest.end() - longest.start())
+            tables.check_row_size(f"{path}, line {number}", longest.end() - longest.start())
     if text.count("{") + text.count("[") > MAX_CONTAINERS:
         problem = f"{path} has more than the limit of {MAX_CONTAINERS:,} objects and lists"
         raise InputError(f"{problem}. Export fewer rows, or only the columns that are needed.")
@@ -66,7 +55,7 @@ def json_values(text: str, name: str, number: int = 1) -> Iterator[tuple[str, An
             line = text.count("\n", 0, len(text[: error.pos].rstrip())) + first
             raise InputError(f"{name}, line {line}: not valid JSON ({error.msg}). Check quotes and commas.") from None
         except RecursionError:
-            raise InputError(f"{place}: nested more than the limit of {MAX_DEPTH} levels. Flatten it.") from None
+            raise InputError(f"{place}: {tables.TOO_DEEP}") from None
         except ValueError as error:
             raise InputError(f"{place}: {str(error).split(':')[0]}. Correct it.") from None
         yield place, value
@@ -85,7 +74,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
 def _unwrapped(name: str, document: Any, wanted: Sequence[str]) -> list[Table]:
-    """The rows inside a file's only value; nothing if that value is itself a row."""
+    """The tables inside a file's only value, or none if that value is itself a row."""
     if isinstance(document, list):
         return [table_of(name, document, layout=Layout())]
     if not isinstance(document, dict) or not document:
@@ -108,11 +97,8 @@ def _unwrapped(name: str, document: Any, wanted: Sequence[str]) -> list[Table]:
         key, rows = lists.popitem()
         return [table_of(name, rows, layout=Layout(document=document, key=key))]
     if all(isinstance(row, dict) for row in document.values()):
-        return [
-            table_of(
-                name, [row if "id" in map(column_key, row) else {"id": key, **row} for key, row in document.items()]
-            )
-        ]
+        by_id = [row if "id" in map(column_key, row) else {"id": key, **row} for key, row in document.items()]
+        return [table_of(name, by_id)]
     return []
 
 

@@ -1,4 +1,4 @@
-"""A decision log as data. Users rate only what they were shown, so each row carries its chance of having been."""
+"""Read a decision log as data. Users rate only what they were shown, so each row has its chance of being shown."""
 
 import math
 import os
@@ -49,8 +49,8 @@ def read_log(place: str, *, unrated: bool) -> tuple[list[Table], Facts]:
         rows = [row for row in rated if row.scenario is not None]
         textless = len(rated) - len(rows)
         newest = DECISIONS.select().where(column.label.is_(None), column.scenario.is_not(None))
-        others = connection.execute(newest.order_by(column.id.desc()).limit(MAX_UNRATED * unrated)).all()
-        # Without an explored row, the shown ones are a sample of the ACTs alone, and must not judge as one of all rows.
+        others = connection.execute(newest.order_by(column.id.desc()).limit(MAX_UNRATED if unrated else 0)).all()
+        # With no explored row, the rated rows are a sample of the ACTs alone, so none is given a chance.
         switches = _exploration_switches(connection) if any(row.decided_by == "explore" for row in rows) else []
     if not (rows or others):
         if textless:
@@ -93,14 +93,14 @@ def unexplored_decisions(lines: Sequence[Line]) -> set[str | None]:
     return set() if explored else {text_in(line, "decision") for line in rated}
 
 
-def outside_exploration(lines: Sequence[Line]) -> set[str]:
-    """The places of ACTs that were rated while exploring was off, in data that is all feedback and partly explored.
+def outside_exploration(lines: Sequence[Line]) -> set[Line]:
+    """The ACTs that were rated while exploring was off, in data that is all feedback and partly explored.
 
     No miss of that time could be seen, so these rows would inflate recall and the FPR.
     """
     if any(source_in(line) != "feedback" for line in lines) or not any(map(chance_in, lines)):
         return set()
-    return {line.place for line in lines if text_in(line, "decision") == "ACT" and not chance_in(line)}
+    return {line for line in lines if text_in(line, "decision") == "ACT" and not chance_in(line)}
 
 
 def _is_readable(line: Line) -> bool:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ise_dspy.data.scenarios import record_fields as fields_of
 from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import MAX_ROW_BYTES, Line, Table, check_row_size, line_of, listed
 from ise_dspy.errors import InputError
+from ise_dspy.upgrade import upgrade
 
 _NAME_IT = "Name the right one with --scenario-column."
 
@@ -22,18 +24,33 @@ _NAME_IT = "Name the right one with --scenario-column."
 def read_inputs(
     source: str | os.PathLike[str], options: DataOptions, record_fields: Sequence[str] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Each scenario with its id, or else its position, in order, up to the limit. `record_fields` are the program's.
+    """Each row's id (or else its position) and scenario, up to the limit. `record_fields` are a program's.
 
-    A file is checked whole before its first scenario is given. Standard input, `-`, is JSONL and is read as it comes.
+    A file is checked whole before the first pair is returned. Standard input, `-`, is JSONL and is read as it comes.
     """
     if str(source) == "-":
         inputs = (_input(line, number, options, record_fields) for number, line in enumerate(_piped(), 1))
         return islice(inputs, options.limit)
     tables = read_file(Path(source), (*options.scenario_column, *record_fields))
-    return islice(inputs_in(tables, options, record_fields), options.limit)
+    return islice(_inputs(tables, options, record_fields), options.limit)
+
+
+def events_in(tables: Sequence[Table], options: DataOptions, fields: Sequence[str]) -> dict[Line, tuple[str, str]]:
+    """The id and scenario of each line that has a text. A raw log may hold events without one, which are skipped."""
+    with_text = [replace(one, lines=[line for line in one.lines if has_text(line, options, fields)]) for one in tables]
+    inputs = inputs_in([table for table in with_text if table.lines] or tables, options, fields)
+    return dict(zip((line for table in with_text for line in table.lines), inputs, strict=True))
 
 
 def inputs_in(tables: Sequence[Table], options: DataOptions, record_fields: Sequence[str]) -> list[tuple[str, str]]:
+    """Each line's id and scenario. Any labels on the lines are upgraded, for the caller to read."""
+    lines, inputs = [line for table in tables for line in table.lines], _inputs(tables, options, record_fields)
+    scenarios = {line: scenario for line, (_, scenario) in zip(lines, inputs, strict=True)}
+    upgrade("labels", lines, tables[0].name, scenario_of=scenarios.get)
+    return inputs
+
+
+def _inputs(tables: Sequence[Table], options: DataOptions, record_fields: Sequence[str]) -> list[tuple[str, str]]:
     for table in tables:
         flat = any(_is_flat_record(line, options, record_fields) for line in table.lines)
         table.require(

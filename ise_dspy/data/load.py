@@ -6,16 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ise_dspy.data.balance import split_notices
 from ise_dspy.data.copies import join_copies, related_to
 from ise_dspy.data.corpus import Corpus, read_corpus
-from ise_dspy.data.dataset_dict import dataset_dict
 from ise_dspy.data.facts import Facts
+from ise_dspy.data.objects import dataset_dict
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.provenance import any_by_model, weigh_by_source
 from ise_dspy.data.rows import SPLITS, BySplit, Row
 from ise_dspy.data.sample import sample_rows, sample_splits
-from ise_dspy.data.split import make_splits
+from ise_dspy.data.split import make_splits, split_notices
 from ise_dspy.data.unseen import check_unseen, unseen, with_unseen_test
 from ise_dspy.errors import unknown_name
 from ise_dspy.keywords import DataKeywords

@@ -11,8 +11,8 @@ import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from ise_dspy.data.log_tables import FORMAT, FORMAT_VERSION, TABLES
-from ise_dspy.data.log_upgrade import upgrade, view_as_upgraded
 from ise_dspy.errors import InputError, IseError, LogError
+from ise_dspy.upgrade import upgrade
 
 TIMEOUT = 10  # Seconds to wait for a connection, or for another process's write to a file.
 
@@ -20,9 +20,9 @@ Place = str | os.PathLike[str]
 
 
 class Database:
-    """An open log. Its `name` is safe to print: it holds no password. One that is `only_read` is not upgraded."""
+    """An open log. Its `name` holds no password, so it is safe to print. A `read_only` log is never changed."""
 
-    def __init__(self, place: Place, *, create: bool = False, only_read: bool = False) -> None:
+    def __init__(self, place: Place, *, create: bool = False, read_only: bool = False) -> None:
         url = _url_of(os.fspath(place))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or url.set(query={}).render_as_string(hide_password=True))
@@ -30,7 +30,7 @@ class Database:
             _check_file(self.file, create)
         self.engine = _engine(url, self.name)
         try:
-            self._check_version(create, only_read)
+            self._prepare(create, read_only)
         except IseError:
             self.close()
             raise
@@ -48,20 +48,18 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _check_version(self, create: bool, only_read: bool) -> None:
+    def _prepare(self, create: bool, read_only: bool) -> None:
+        """Upgrade the tables, or create them. A file that holds other tables is not ours to write in."""
         with self.transaction(InputError) as connection:
             tables = set(sql.inspect(connection).get_table_names())
-            version = connection.scalar(sql.select(FORMAT)) if FORMAT.name in tables else None
-        if version is None and (not create or (self.file and tables - TABLES.tables.keys())):
-            raise InputError(f"{self.name} is not a decision log. `ise serve --log NEW.db` writes one.")
-        if version is None:
-            self._create()
-        elif version < FORMAT_VERSION:
+            exists = FORMAT.name in tables and connection.scalar(sql.select(FORMAT)) is not None
+        if exists:
             with self.transaction(InputError) as connection:
-                (view_as_upgraded if only_read else upgrade)(connection)
-        elif version > FORMAT_VERSION:
-            newer = f"format version {version}, which is newer than this release's {FORMAT_VERSION}"
-            raise InputError(f"The log {self.name} has {newer}. Upgrade ise-dspy.")
+                upgrade("log", connection, f"The log {self.name}", read_only=read_only)
+        elif create and not (self.file and tables - TABLES.tables.keys()):
+            self._create()
+        else:
+            raise InputError(f"{self.name} is not a decision log. `ise serve --log NEW.db` writes one.")
 
     def _create(self) -> None:
         def create(connection: sql.Connection) -> None:
@@ -83,7 +81,7 @@ class Database:
 @contextmanager
 def opened(place: Place) -> Iterator[sql.Connection]:
     """One transaction that reads a log."""
-    database = Database(place, only_read=True)  # Its pool has one connection, which keeps any temporary view.
+    database = Database(place, read_only=True)  # Its pool has one connection, which keeps any temporary view.
     try:
         with database.transaction() as connection:
             yield connection
@@ -125,6 +123,6 @@ def _engine(url: sql.URL, name: str) -> sql.Engine:
 
 
 def _tune(connection: Any, _: object) -> None:
-    """A commit reaches the operating system at once, so it outlives its process. The disk has it a little later."""
+    """A commit survives a crash of the process without waiting for the disk, and deleted text is overwritten."""
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA secure_delete = ON")

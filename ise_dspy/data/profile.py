@@ -35,7 +35,7 @@ class Lengths(BaseModel):
 
 
 class Profile(BaseModel):
-    """Counts are of rows; `act_share` alone is weighted. Data that cannot be split has the one split `all`."""
+    """Counts are of rows, and only `act_share` is weighted. Data that cannot be split has the one split `all`."""
 
     name: str
     rows: int
@@ -81,9 +81,9 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
 
     rows = [row for members in splits.values() for row in members]
     split_of = {row.id: split for split, members in splits.items() for row in members}
-    texts = _gather((fingerprint(row.scenario), row) for row in rows).values()
-    groups = _gather((row.group, row) for row in rows).values()
-    categories = _gather((row.category, row) for row in rows if row.category)
+    texts = _grouped((fingerprint(row.scenario), row) for row in rows).values()
+    groups = _grouped((row.group, row) for row in rows).values()
+    categories = _grouped((row.category, row) for row in rows if row.category)
     repeated = [same for same in texts if len(same) > 1]
     conflicting = [same for same in repeated if len({row.label for row in same}) > 1]
     shared = [same for same in repeated if len({split_of[row.id] for row in same}) > 1]
@@ -142,7 +142,7 @@ def _flaw(sets: Sequence[Sequence[Row]], what: str, advice: str) -> list[str]:
     return [f"{what}: {len(sets):,}, such as ids {listed((row.id for row in sets[0]), 4)}. {advice}"] if sets else []
 
 
-def _gather(pairs: Iterable[tuple[str, Row]]) -> dict[str, list[Row]]:
+def _grouped(pairs: Iterable[tuple[str, Row]]) -> dict[str, list[Row]]:
     gathered: dict[str, list[Row]] = {}
     for key, row in pairs:
         gathered.setdefault(key, []).append(row)

@@ -1,4 +1,4 @@
-"""What follows from where each label came from: the most trusted labels are the test, and the others teach."""
+"""Use each label according to its source: the most trusted labels are the test, and the others are for training."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ise_dspy.data.rows import LABELS, BySplit, Row
 from ise_dspy.data.split import make_splits
 from ise_dspy.errors import InputError
 
-PERSON_WEIGHT = 3  # In fitting, beside a model's label.
+PERSON_WEIGHT = 3  # In fitting, where a model's label weighs 1.
 
 
 def any_by_model(rows: Sequence[Row]) -> bool:
@@ -20,7 +20,7 @@ def any_by_model(rows: Sequence[Row]) -> bool:
 
 
 def weigh_by_chance(rows: Sequence[Row]) -> list[Row]:
-    """Weigh each drawn row by one over its chance, scaled so that the rows of one source average 1."""
+    """Inverse probability weighting, scaled so that the sampled rows of each source average 1."""
     inverses = defaultdict(list)
     for row in rows:
         if row.chance:
@@ -36,8 +36,8 @@ def weigh_by_source(splits: BySplit) -> BySplit:
     development = splits["train"] + splits["validation"]
     scales = {"model": 1.0} | dict.fromkeys(["person", "feedback"], PERSON_WEIGHT if any_by_model(development) else 1.0)
     feedback = sum(row.weight for row in development if row.label_source == "feedback")
-    labels = sum(row.weight * scales[row.label_source or "person"] for row in _labels(development))
-    if feedback and labels and _labels(splits["test"]):
+    labels = sum(row.weight * scales[row.label_source or "person"] for row in _without_feedback(development))
+    if feedback and labels and _without_feedback(splits["test"]):
         scales["feedback"] = min(scales["feedback"], labels / feedback)
     return splits | {
         split: [replace(row, weight=row.weight * scales[row.label_source or "person"]) for row in splits[split]]
@@ -46,13 +46,13 @@ def weigh_by_source(splits: BySplit) -> BySplit:
 
 
 def choose_test(rows: Sequence[Row], given: BySplit, facts: Facts, seed: int) -> tuple[BySplit, Facts]:
-    """The splits that follow from the labels' sources and the `given` ones. None, if all the rows are alike."""
+    """The splits that follow from the labels' sources and the `given` splits. Empty if any row may go anywhere."""
     splits = _trusted_splits(rows, given, seed)
     test = splits.get("test", rows)  # Where it is still to be made, any row may be in it.
-    if splits and _labels(test):
+    if splits and _without_feedback(test):
         facts = replace(facts, unexplored=False, only_acts=False)
     if test and all(row.chance for row in test):
-        by_people = bool(_labels(test))
+        by_people = bool(_without_feedback(test))
         facts = replace(facts, sampled_test=by_people, rated_test=not by_people)
         for label in sorted(set(LABELS) - {row.label for row in test}):
             fix = "Ask for more answers with `ise label --ask N`."
@@ -62,43 +62,43 @@ def choose_test(rows: Sequence[Row], given: BySplit, facts: Facts, seed: int) ->
     others = [row for row in rows if row.id not in placed]
     if not (splits and others):
         return splits, facts
-    if (rated := len(others) - len(_labels(others))) and not facts.rated_test:
+    if (rated := len(others) - len(_without_feedback(others))) and not facts.rated_test:
         facts = facts.with_notes(f"{rated:,} rated decisions only teach. The test rows are from the other labels.")
-    teaching = _apart_from(splits.get("test", []), others, needed=not splits.get("train"))
-    if left_out := len(others) - len(teaching):
+    training = _apart_from(splits.get("test", []), others, needed=not splits.get("train"))
+    if left_out := len(others) - len(training):
         facts = facts.with_notes(f"{left_out:,} rows share a group or a text with a test row, and do not teach.")
     validating = related_to(splits.get("validation", []))
     splits = {"train": [], **{split: list(members) for split, members in splits.items()}}
-    for row in teaching:
+    for row in training:
         splits["validation" if validating(row) else "train"].append(row)
     return splits, facts
 
 
 def _trusted_splits(rows: Sequence[Row], given: BySplit, seed: int) -> BySplit:
-    """The first there is of: a given test split, people's random sample, their other labels, explored feedback."""
+    """In order of preference: a given test split, people's random sample, their other labels, explored feedback."""
     if "test" in given and not any_by_model(given["test"]):
         return given
-    labels = _labels(rows)
+    labels = _without_feedback(rows)
     if sample := [row for row in labels if row.chance]:
-        return {} if len(sample) == len(rows) else _around(sample, labels, seed)
+        return {} if len(sample) == len(rows) else _test_on_sample(sample, labels, seed)
     of_labels = _split(given or {"train": labels}, seed) if len(labels) < len(rows) else {}
     if (sample := [row for row in rows if row.chance]) and (not of_labels or any_by_model(labels)):
-        return {} if len(sample) == len(rows) else _around(sample, rows, seed)
+        return {} if len(sample) == len(rows) else _test_on_sample(sample, rows, seed)
     return of_labels or given
 
 
-def _around(sample: list[Row], rows: Sequence[Row], seed: int) -> BySplit:
-    """The whole sample is the test if a model's labels, or many others, stand for the data in training.
+def _test_on_sample(sample: list[Row], rows: Sequence[Row], seed: int) -> BySplit:
+    """The whole random sample is the test if there are a model's labels, or many others, to train on.
 
-    If not, the sample is split too, since a threshold that is fitted on doubtful rows alone is far out.
+    If not, the sample is split too, since a threshold that is fitted on doubtful rows alone is badly biased.
     """
     others = [row for row in rows if not row.chance]
-    enough = _can_teach(others, len(sample) * (0.25 if any_by_model(others) else 3))
+    enough = _can_train_on(others, len(sample) * (0.25 if any_by_model(others) else 3))
     return {"test": sample} if enough else _split({"train": sample}, seed) or {"test": sample}
 
 
 def _split(given: BySplit, seed: int) -> BySplit:
-    """The rows keep the groups that they were read with. There are no splits if the rows are too few."""
+    """Like `make_splits`, but rows keep the groups that they were read with, and too few rows give no splits."""
     as_read = {row.id: row for rows in given.values() for row in rows}
     with suppress(InputError):
         return {split: [as_read[row.id] for row in rows] for split, rows in make_splits(given, "", seed).items()}
@@ -106,18 +106,18 @@ def _split(given: BySplit, seed: int) -> BySplit:
 
 
 def _apart_from(test: Sequence[Row], rows: list[Row], *, needed: bool) -> list[Row]:
-    """The rows unrelated to the test. Where rows are `needed` and few are left, groups and then texts may overlap."""
+    """The rows unrelated to the test. If they are `needed` and too few, allow shared groups, and then shared texts."""
     related, texts = related_to(test), {row.copy_key for row in test}
     for kept in ([row for row in rows if not related(row)], [row for row in rows if row.copy_key not in texts]):
-        if not needed or _can_teach(kept, len(rows) / 4):
+        if not needed or _can_train_on(kept, len(rows) / 4):
             return kept
     return rows
 
 
-def _labels(rows: Sequence[Row]) -> list[Row]:
+def _without_feedback(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row.label_source != "feedback"]
 
 
-def _can_teach(rows: Sequence[Row], least: float) -> bool:
+def _can_train_on(rows: Sequence[Row], least: float) -> bool:
     """Whether there are `least` rows, with enough groups of each label for a train and a validation split."""
     return len(rows) >= least and all(len({row.group for row in rows if row.label == one}) >= 2 for one in LABELS)

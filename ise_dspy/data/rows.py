@@ -11,11 +11,10 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One labelled scenario. Rows of one `group` share a split; `worked` holds the stages' outputs, for a demo.
+    """One labelled scenario. Rows of one `group` share a split, and near copies share a `copy_key`.
 
-    `model_label` is the labelling model's, also where a person answered. A row of a random sample has a `chance` of
-    having been asked about or shown, and its `weight` is in proportion to one over that. Near copies share a
-    `copy_key`.
+    `worked` holds the stages' outputs, for a demo. `model_label` is the labelling model's label, even where a person
+    gave another. A row of a random sample has the `chance` with which it was drawn, and is weighted by its inverse.
     """
 
     id: str
@@ -40,6 +39,11 @@ class Row:
     @property
     def act(self) -> bool:
         return self.label == "ACT"
+
+    @property
+    def biased_feedback(self) -> bool:
+        """Users rate only what they were shown, so feedback that was not drawn at random says little about rates."""
+        return self.label_source == "feedback" and not self.chance
 
 
 BySplit = dict[str, list[Row]]

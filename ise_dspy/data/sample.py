@@ -1,11 +1,12 @@
-"""`--limit`: fewer rows, with plenty of the rare label, weighted so that they still stand for all the rows."""
+"""Sample rows for `--limit`. The rare label is oversampled, and weights restore its true share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from ise_dspy.data.rows import LABELS, SPLITS, BySplit, Row
-from ise_dspy.data.split import SHARES, lot
+from ise_dspy.data.split import SHARES, shuffle_key
 from ise_dspy.errors import InputError
 
 RARE_SHARE = 0.4
@@ -13,11 +14,11 @@ WORKED_PER_LABEL = 4
 
 
 def sample_splits(splits: BySplit, limit: int, seed: int) -> BySplit:
-    """`limit` rows in all. Each split is sampled alone, so no row changes sides and no label sways another split."""
+    """`limit` rows in all. Each split is sampled alone, so no row changes sides and no label affects another split."""
     least = len(LABELS) * len(SPLITS)
     if limit < least:
         raise InputError(f"--limit {limit} cannot give every split both labels. Use at least {least}.")
-    sizes = _allot(limit, [SHARES[name] for name in SPLITS], [len(splits[name]) for name in SPLITS], len(LABELS))
+    sizes = _apportion(limit, [SHARES[name] for name in SPLITS], [len(splits[name]) for name in SPLITS], len(LABELS))
     return {
         name: sample_rows(splits[name], size, seed, keep_worked=name == "train")
         for name, size in zip(SPLITS, sizes, strict=True)
@@ -25,12 +26,12 @@ def sample_splits(splits: BySplit, limit: int, seed: int) -> BySplit:
 
 
 def sample_rows(rows: Sequence[Row], size: int, seed: int, *, keep_worked: bool = False) -> list[Row]:
-    """`size` rows in their first order. Their weights average 1, and give each label the share that it had."""
+    """`size` rows in their original order. Their weights average 1, and give each label the share that it had."""
     if size >= len(rows):
         return list(rows)
     classes = [[row for row in rows if row.label == label] for label in LABELS]
     act_share = min(max(len(classes[1]) / len(rows), RARE_SHARE), 1 - RARE_SHARE)
-    counts = _allot(size, [1 - act_share, act_share], [len(members) for members in classes], 1)
+    counts = _apportion(size, [1 - act_share, act_share], [len(members) for members in classes], 1)
     total = sum(row.weight for row in rows)
     weights: dict[str, float] = {}
     for members, count in zip(classes, counts, strict=True):
@@ -42,9 +43,9 @@ def sample_rows(rows: Sequence[Row], size: int, seed: int, *, keep_worked: bool 
 
 
 def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
-    """A sample and then the rows that it left, on one scale of weights that gives each label its true share.
+    """The sampled rows and then the spare ones, reweighted together so that each label has its true share.
 
-    As they are, the sample has most of the rare label and weighs it down, and the rest lack it.
+    Their own weights do not mix: the sample holds most of the rare label at a low weight, and the spare rows lack it.
     """
     if not spare:
         return list(sampled)
@@ -60,20 +61,20 @@ def rejoined(sampled: Sequence[Row], spare: Sequence[Row]) -> list[Row]:
 
 
 def _draw(rows: Sequence[Row], count: int, seed: int, worked: int) -> list[Row]:
-    # Copies of one text draw separate lots, or they would all come or all stay away.
-    copies: dict[bytes, int] = {}
+    """Draw `count` rows at random, but take up to `worked` rows with a worked demo first."""
+    copies = Counter[bytes]()
 
-    def place(row: Row) -> bytes:
-        text = lot(row, seed)
-        copies[text] = copies.get(text, 0) + 1
-        return lot(row, f"sample {seed} {copies[text]}")
+    def key(row: Row) -> bytes:
+        """Each copy of a text has its own key, or the copies would be drawn all together or not at all."""
+        copies[text := shuffle_key(row, seed)] += 1
+        return shuffle_key(row, f"sample {seed} {copies[text]}")
 
-    shuffled = sorted(rows, key=place)
+    shuffled = sorted(rows, key=key)
     kept = {row.id for row in [row for row in shuffled if row.worked][:worked]}
     return sorted(shuffled, key=lambda row: row.id not in kept)[:count]
 
 
-def _allot(total: int, shares: Sequence[float], available: Sequence[int], least: int) -> list[int]:
+def _apportion(total: int, shares: Sequence[float], available: Sequence[int], least: int) -> list[int]:
     """Whole numbers near `shares` of `total`, each at least `least` and at most what is `available`."""
     counts = [0] * len(shares)
     for _ in range(min(total, sum(available))):

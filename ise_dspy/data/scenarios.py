@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from ise_dspy.data.cells import messages_in, object_in, plain, text_in
+from ise_dspy.data.cells import json_in, object_in, plain, text_in
 from ise_dspy.data.facts import Facts
 from ise_dspy.data.tables import MAX_CHARACTERS, MAX_FIELDS, Line, column_key, listed
 from ise_dspy.deliberators.records import FieldError, is_bare, scenario_text
@@ -26,7 +25,10 @@ def record_fields(lines: Iterable[Line], columns: Sequence[str], known: Sequence
 def with_record_fields(
     facts: Facts, sources: Sequence[tuple[Sequence[Line], Sequence[str]]], known: Sequence[str] = ()
 ) -> Facts:
-    """Each source is its lines and its scenario's columns. Records like a program's keep its `known` fields first."""
+    """Add the scenarios' fields to `facts`. Each source is a pair of its lines and its scenario's columns.
+
+    If the records share a field with a program's `known` ones, those come first and keep their order.
+    """
     fields = facts.record_fields
     for lines, columns in sources:
         fields = record_fields(lines, columns, fields)
@@ -38,7 +40,7 @@ def with_record_fields(
 
 
 def has_text(line: Line, columns: Sequence[str]) -> bool:
-    """An event may have none, as a photo in a chat export has."""
+    """Whether the line has a scenario. A photo in a chat export has none."""
     if (record := object_in(line, columns[0])) is not None and len(columns) == 1:
         return bool(scenario_text(record))
     return any(text_in(line, column) not in (None, "[]") for column in columns)
@@ -49,14 +51,12 @@ def without_text(count: int) -> list[str]:
 
 
 def scenario_in(line: Line, columns: Sequence[str], fields: Sequence[str]) -> str:
-    record: dict[str, Any] | None
     if len(columns) > 1:
-        record = {column: plain(line, line.get(column)) for column in columns}
+        value = {column: plain(line, line.get(column)) for column in columns}
     else:
-        record = object_in(line, columns[0])
-    structured = messages_in(line, columns[0]) if record is None else record
+        value = plain(line, json_in(line, columns[0]))
     try:
-        text = text_in(line, columns[0]) if structured is None else scenario_text(structured, fields)
+        text = scenario_text(value, fields) if isinstance(value, dict | list) else text_in(line, columns[0])
     except FieldError as error:
         raise line.error(str(error)) from None
     if not text or text == "[]":

@@ -5,38 +5,23 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ise_dspy.data import arrow
 from ise_dspy.data.benchmarks import BENCHMARKS, read_benchmark
 from ise_dspy.data.cells import text_in
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.facts import Facts
 from ise_dspy.data.feedback import is_log, read_log
 from ise_dspy.data.formats import data_files, read_file
-from ise_dspy.data.objects import is_instance, object_table
+from ise_dspy.data.objects import is_instance, object_table, recorded_facts
 from ise_dspy.data.rows import SPLITS
-from ise_dspy.data.tables import (
-    SPLIT_NAMES,
-    Line,
-    Table,
-    check_row_count,
-    listed,
-    quoted,
-    split_named,
-)
+from ise_dspy.data.tables import SPLIT_NAMES, Line, Table, check_row_count, listed, quoted, split_named
 from ise_dspy.errors import InputError
 from ise_dspy.files import bundled
 
 _SYNTHETIC = "{} is model-written and model-labelled."
 _NOT_PIDB = _SYNTHETIC + " It is not PIDB, and its scores do not compare with the published ones."
 BUNDLED = {"everyday": _SYNTHETIC, "pidb-synth": _NOT_PIDB, "pidb-synth-zh": _NOT_PIDB}
-
-
-class Identified(NamedTuple):
-    id: str
-    line: Line
-    split: str | None
 
 
 @dataclass(frozen=True)
@@ -52,34 +37,33 @@ class Source:
     def lines(self) -> list[Line]:
         return [line for table in self.tables for line in table.lines]
 
-    def identified(self, after: int = 0) -> list[Identified]:
-        """Each line with its own id, or else its position `after` so many. An id that comes again becomes `id#2`."""
-        positions: Counter[str | None] = Counter()
-        uses: Counter[str] = Counter()
-        found: dict[str, Identified] = {}
-        # Test rows come last, so that they have no say in the other rows' ids.
-        for table in sorted(self.tables, key=lambda table: SPLITS.index(table.split or "train")):
-            for line in table.lines:
-                positions[table.split] += 1
-                name = stem = text_in(line, "id") or f"{table.split or ''}-{after + positions[table.split]}".lstrip("-")
-                while name in found:
-                    uses[stem] += 1
-                    name = f"{stem}#{uses[stem] + 1}"
-                found[name] = Identified(name, line, table.split)
-        return list(found.values())
+    @property
+    def splits(self) -> dict[Line, str | None]:
+        """The split that each line's table is named for, if any."""
+        return {line: table.split for table in self.tables for line in table.lines}
+
+    def ids(self, after: int = 0) -> dict[Line, str]:
+        """Each line's own id, or else its position, counted from `after`. A repeated id becomes `id#2`."""
+        positions, repeats, lines = Counter[str | None](), Counter[str](), dict[str, Line]()
+        # Test rows come last, so that they have no effect on the other rows' ids.
+        for line, split in sorted(self.splits.items(), key=lambda item: SPLITS.index(item[1] or "train")):
+            positions[split] += 1
+            name = stem = text_in(line, "id") or f"{split or ''}-{after + positions[split]}".lstrip("-")
+            while name in lines:
+                repeats[stem] += 1
+                name = f"{stem}#{repeats[stem] + 1}"
+            lines[name] = line
+        return {line: name for name, line in lines.items()}
 
 
 def each_source(data: Any) -> list[Any]:
-    """A list is of rows, unless everything in it is a source. One that is given twice is read once."""
+    """The sources in `data`, without repeats. A list is one source of rows, unless each item is itself a source."""
 
     def is_source(one: Any) -> bool:
         if isinstance(one, Mapping):
             return bool(one) and all(key in SPLIT_NAMES for key in one)
-        return (
-            isinstance(one, str | os.PathLike | list)
-            or is_instance(one, "datasets", "Dataset")
-            or is_instance(one, "pandas", "DataFrame")
-        )
+        is_frame = is_instance(one, "datasets", "Dataset") or is_instance(one, "pandas", "DataFrame")
+        return is_frame or isinstance(one, str | os.PathLike | list)
 
     if not (isinstance(data, list | tuple) and data and all(map(is_source, data))):
         return [data]
@@ -97,7 +81,7 @@ def joined(sources: Sequence[Source]) -> Source:
 
 
 def open_source(source: Any, wanted: Sequence[str], *, to_label: bool = False) -> Source:
-    """One source, or a list of them. A decision log gives its rated decisions and, `to_label`, the others too."""
+    """One source, or a list of them. A decision log gives its rated decisions, or all of them if `to_label`."""
     if (several := each_source(source))[0] is not source:
         return joined([open_source(one, wanted, to_label=to_label) for one in several])
     if not isinstance(source, str | os.PathLike):
@@ -124,7 +108,7 @@ def _named(source: str, wanted: Sequence[str]) -> Source:
     raise InputError(f"Cannot find the data {source!r}. Give a file, a folder, hf:OWNER/NAME or one of: {names}.")
 
 
-def _is_ours(folder: Path) -> bool:
+def _is_bundled(folder: Path) -> bool:
     """A copy of a bundled set keeps its card. A user's own folder may well be called `everyday`."""
     return folder.name in BUNDLED and (folder.name != "everyday" or (folder / "README.md").is_file())
 
@@ -133,7 +117,7 @@ def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
     whole = path.resolve()
     folder = whole if path.is_dir() else whole.parent
     name = whole.name.encode("utf-8", "replace").decode()
-    facts = Facts(name, notes=(BUNDLED[folder.name].format(folder.name),) if _is_ours(folder) else ())
+    facts = Facts(name, notes=(BUNDLED[folder.name].format(folder.name),) if _is_bundled(folder) else ())
     if not path.is_dir():
         return Source(read_file(path, wanted), facts)
     if arrow.is_saved(path):
@@ -147,18 +131,15 @@ def _on_disk(path: Path, wanted: Sequence[str]) -> Source:
 def _folder(folder: Path, wanted: Sequence[str], facts: Facts) -> Source:
     files = data_files(folder)
     splits = {file: split_named(str(file.relative_to(folder))) for file in files}
-    others = [file.name for file in files if not splits[file]]
-    if len(others) == len(files):
-        if len(files) == 1:
-            return Source(read_file(files[0], wanted), facts)
+    named = {file: split for file, split in splits.items() if split}
+    if not named and len(files) == 1:
+        return Source(read_file(files[0], wanted), facts)
+    others = [file.name for file in files if file not in named]
+    if not named:
         raise InputError(f"{folder} holds {listed(others)}. Give one file, or name them train, validation and test.")
-    tables = []
-    formats: dict[str, Path] = {}
-    for file, split in splits.items():
-        if split is None:
-            continue
-        first = formats.setdefault(split, file)
-        if first.suffix != file.suffix:
+    tables, firsts = [], dict[str, Path]()
+    for file, split in named.items():
+        if (first := firsts.setdefault(split, file)).suffix != file.suffix:
             raise InputError(f"{folder} has the {split} split twice: {listed([first.name, file.name])}. Keep one.")
         tables += [replace(table, split=table.split or split) for table in read_file(file, wanted)]
         check_row_count(str(folder), sum(len(table.lines) for table in tables))

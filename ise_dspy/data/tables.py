@@ -1,4 +1,4 @@
-"""What every source is read into before its values are checked: lines of named cells that know their place."""
+"""Every source is first read into tables of lines, whose cells have names but are not yet checked."""
 
 import math
 import re
@@ -15,12 +15,14 @@ MAX_ROW_BYTES = 20_000_000
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 50
 MAX_FIELDS = 200
+TOO_DEEP = f"nested more than the limit of {MAX_DEPTH} levels. Flatten it."
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+LABEL_FORMAT = 2
 LABEL_COLUMNS = ("label_source", "label_chance", "label_asked", "label_model", "label_model_p_act", "label_format")
 _SPELLINGS = {name.replace("_", ""): name for name in (*LABEL_COLUMNS, "label_original")}
 _REPEATED = object()
@@ -29,9 +31,12 @@ FORMULA = re.compile(r"(?!-[\d.,]+$)['\s]*[-=+@＝＋－＠]")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Line:
-    """One row as it was written, with its cells by `column_key`. `names` are kept where they differ from those keys."""
+    """One row as it was written. `place` is where an error says that it is, such as "log.csv, row 3".
+
+    The `cells` are keyed by `column_key`, and `names` holds each column's own spelling where that differs.
+    """
 
     place: str
     cells: dict[str, Any]
@@ -59,10 +64,6 @@ class Line:
         if value is _REPEATED:
             raise self.error(f"two columns are named {column!r}. Rename one.")
         return None if is_blank(value) else value
-
-    def is_nan(self, column: str) -> bool:
-        value = self.cells.get(column_key(column))
-        return isinstance(value, float) and math.isnan(value)
 
     def has(self, column: str) -> bool:
         return column_key(column) in self.cells
@@ -94,7 +95,7 @@ class Table:
     layout: Layout | None = None
 
     def require(self, columns: Mapping[str, str]) -> None:
-        """Refuse a table without rows, or without one of `columns`, which maps each name to the fix."""
+        """Refuse a table that has no rows, or lacks one of the `columns`. That maps each name to the fix to suggest."""
         if not self.lines:
             raise InputError(f"{self.name} holds no rows. Is it the right file?")
         for column, fix in columns.items():
@@ -119,6 +120,7 @@ def line_of(place: str, row: Any) -> Line | None:
 
 @lru_cache(maxsize=1024, typed=True)
 def column_key(name: Any) -> str:
+    """A column's name in lower case. Ours may also be retyped with other separators, as in "Label Source"."""
     key = str(name).strip().lower()
     return _SPELLINGS.get(re.sub(r"[\W_]", "", key), key) if key.startswith("label") else key
 
@@ -151,12 +153,12 @@ def check_row_size(place: str, size: int) -> None:
 
 
 def printable(text: str) -> str:
-    """Someone's text for a terminal, with its control characters written out."""
+    """Untrusted text for a terminal, with its control characters escaped."""
     return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def quoted(value: Any) -> str:
-    """Someone's value for a message: short, on one line, and without control characters."""
+    """An untrusted value for a message: short, on one line, and without control characters."""
     if isinstance(value, list | dict):
         return f"a {type(value).__name__}"
     text = str(value)

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ise_dspy.data.copies import has_stamp
 from ise_dspy.data.rows import LABELS, BySplit, Row
-from ise_dspy.data.split import has_times, uniform
+from ise_dspy.data.split import has_times, uniform_hash
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 
 
 def fitted_keys(rows: Iterable[Row]) -> Iterator[str]:
-    """What a program file records of its rows: each text's fingerprint, and for a stamped one its near copies' key."""
+    """What a program file records of its rows: each fingerprint, and the `copy_key` of a text with a time or an id."""
     for row in rows:
         yield fingerprint(row.scenario)
         if has_stamp(row.scenario):
@@ -20,7 +20,8 @@ def fitted_keys(rows: Iterable[Row]) -> Iterator[str]:
 def unseen(test: Sequence[Row], development: Sequence[Row], fitted_on: Collection[str]) -> list[Row]:
     """The test rows that are no copy of a row in `fitted_on`.
 
-    Where that would cost a whole label, rows stay if their overlap is the data's own, which the facts report.
+    If that would leave a label with no row, near copies stay, and so do copies of this data's own `development` rows.
+    The facts report that overlap.
     """
     keys, own = set(fitted_on), {row.copy_key for row in development}
     new = [row for row in test if fingerprint(row.scenario) not in keys] if keys else list(test)
@@ -69,7 +70,7 @@ def _replacements(splits: BySplit, fixed: Collection[str], keys: set[str], count
         if {fingerprint(row.scenario), row.copy_key} & keys or (row.label_source, row.chance is None) not in kinds:
             barred.add(row.group)
     chosen = set()
-    for group in sorted(groups.keys() - barred, key=lambda one: uniform(f"test {seed}:{groups[one][0].copy_key}")):
+    for group in sorted(groups.keys() - barred, key=lambda one: uniform_hash(f"test {seed}:{groups[one][0].copy_key}")):
         if count > 0:
             chosen.add(group)
             count -= len(groups[group])

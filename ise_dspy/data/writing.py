@@ -7,7 +7,6 @@ import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +21,20 @@ MAX_CELL = 32_767
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def encoded(path: Path, rows: Rows, layout: Layout | None = None) -> bytes:
-    """The content of a file of that name."""
-    writer = _WRITERS.get(path.suffix.lower())
-    if writer is None:
-        raise InputError(f"Cannot tell the format of {path} from its name. Name it for {FORMATS}.")
+def encoded(path: Path, rows: Rows, layout: Layout | None = None, style: Callable[[Any], None] | None = None) -> bytes:
+    """The rows as the content of a file of that name. `style` formats a workbook's sheet."""
+    suffix, layout = path.suffix.lower(), layout or Layout()
     try:
-        return writer(rows, layout or Layout())
+        if suffix in (".csv", ".tsv", ".txt"):
+            return _delimited([*layout.title, *_grid(rows)], layout.delimiter or ("," if suffix == ".csv" else "\t"))
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return _document(rows, layout, lines=suffix != ".json")
+        if suffix in (".parquet", ".xlsx"):
+            return _parquet(rows) if suffix == ".parquet" else _workbook(rows, style)
     except (ValueError, TypeError, OverflowError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(f"{path} cannot hold these rows ({cause}). Write a .jsonl file.") from None
+    raise InputError(f"Cannot tell the format of {path} from its name. Name it for {FORMATS}.")
 
 
 def holds_only_values(path: Path, wanted: Sequence[str]) -> bool:
@@ -47,7 +50,7 @@ def holds_only_values(path: Path, wanted: Sequence[str]) -> bool:
     return {name for name, _ in parts[0] ^ parts[1]} <= {"docProps/core.xml"}  # That part holds the time of writing.
 
 
-def as_workbook(rows: Rows, style: Callable[[Any], None] = lambda sheet: None) -> bytes:
+def _workbook(rows: Rows, style: Callable[[Any], None] | None) -> bytes:
     from openpyxl import Workbook
 
     book, content = Workbook(), io.BytesIO()
@@ -59,17 +62,16 @@ def as_workbook(rows: Rows, style: Callable[[Any], None] = lambda sheet: None) -
                 raise ValueError(f"row {number} has a text of more than {MAX_CELL:,} characters")
             else:
                 book.active.cell(number, column, text).data_type = "s"
-    style(book.active)
+    if style:
+        style(book.active)
     book.save(content)
     return content.getvalue()
 
 
-def _delimited(rows: Rows, layout: Layout, delimiter: str) -> bytes:
+def _delimited(grid: Sequence[Sequence[Any]], delimiter: str) -> bytes:
     text = io.StringIO()
-    csv.writer(text, delimiter=layout.delimiter or delimiter).writerows(
-        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
-        for row in (*layout.title, *_grid(rows))
-    )
+    escaped = ([f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in grid)
+    csv.writer(text, delimiter=delimiter).writerows(escaped)
     content = text.getvalue()
     return content.encode("utf-8" if content.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8.
 
@@ -81,13 +83,10 @@ def _document(rows: Rows, layout: Layout, *, lines: bool) -> bytes:
 
 
 def _parquet(rows: Rows) -> bytes:
-    import pyarrow
     import pyarrow.parquet
 
-    content = io.BytesIO()
-    pyarrow.parquet.write_table(
-        pyarrow.table({name: [row.get(name) for row in rows] for name in _names(rows)}), content
-    )
+    content, columns = io.BytesIO(), {name: [row.get(name) for row in rows] for name in _names(rows)}
+    pyarrow.parquet.write_table(pyarrow.table(columns), content)
     return content.getvalue()
 
 
@@ -116,13 +115,3 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, date | time):
         return value.isoformat()
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-_WRITERS: dict[str, Callable[[Rows, Layout], bytes]] = {
-    ".csv": partial(_delimited, delimiter=","),
-    **dict.fromkeys([".tsv", ".txt"], partial(_delimited, delimiter="\t")),
-    ".json": partial(_document, lines=False),
-    **dict.fromkeys([".jsonl", ".ndjson"], partial(_document, lines=True)),
-    ".parquet": lambda rows, layout: _parquet(rows),
-    ".xlsx": lambda rows, layout: as_workbook(rows),
-}

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from ise_dspy.data.cells import label_in, source_in, text_in
-from ise_dspy.data.label_columns import FORMAT, provenance_in
+from ise_dspy.data.cells import label_in, provenance_in, source_in, text_in
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import Label, LabelSource
-from ise_dspy.data.tables import LABEL_COLUMNS, Line, column_key, is_blank
+from ise_dspy.data.tables import LABEL_COLUMNS, LABEL_FORMAT, Line, column_key, is_blank
 from ise_dspy.data.writing import flat
 from ise_dspy.deliberators.records import fingerprint
 
@@ -33,17 +32,17 @@ class Entry:
     model_probability: float | None = None
 
     @classmethod
-    def of(cls, line: Line, name: str, scenario: str, options: DataOptions, usual: LabelSource) -> Self:
-        """`usual` is the source of a label that names none."""
+    def of(cls, line: Line, name: str, scenario: str, options: DataOptions, default: LabelSource) -> Self:
+        """Read a line, whose id is `name`. A label that names no source has the `default` one."""
         entry = cls(name, scenario, text_in(line, options.group_column or "group"), _own_cells(line, options))
         entry.asked = _ASKED.get((text_in(line, "label_asked") or "").lower())
         source, column = source_in(line), options.label_column
-        # Beside a column of the user's own, ours holds what that one lacks, and a person's second thoughts.
+        # Where the user's labels have another column, our `label` column holds the missing ones and the corrections.
         if source and line.get("label") and (line.get(column) is None or (entry.asked and source == "person")):
             column = "label"
         entry.label = None if line.get(column) is None else label_in(line, column, options.act_label)
         source, entry.model_label, entry.chance = provenance_in(line, entry.label)
-        entry.source = (source or usual) if entry.label else None
+        entry.source = (source or default) if entry.label else None
         if entry.source == "model":
             entry.model_label = entry.label
         entry.model_probability = _probability_in(line) if entry.model_label else None
@@ -58,13 +57,13 @@ class Entry:
         return self.source == "person"
 
     @property
-    def text(self) -> str:
-        """The key that its copies share."""
+    def key(self) -> str:
+        """The fingerprint of the scenario, which its copies share."""
         return fingerprint(self.scenario)
 
     def answer(self, label: Label) -> None:
         if not self.answered:
-            self.chance = None  # That of being shown to a user says nothing of this label.
+            self.chance = None  # It was the chance of being shown to a user, which does not apply to an answer.
         self.label, self.source, self.asked = label, "person", self.asked or "doubtful"
 
     def copy_label(self, other: "Entry") -> None:
@@ -72,11 +71,8 @@ class Entry:
         self.label, self.source, self.chance, self.asked = other.label, other.source, other.chance, other.asked
         self.model_label, self.model_probability = other.model_label, other.model_probability
 
-    def comparable(self) -> dict[str, str]:
-        return comparable(self.cells)
-
     def written(self) -> dict[str, Any]:
-        ours = self.source, self.chance, self.asked, self.model_label, self.model_probability, FORMAT
+        ours = self.source, self.chance, self.asked, self.model_label, self.model_probability, LABEL_FORMAT
         return self.cells | {"label": self.label} | dict(zip(LABEL_COLUMNS, ours, strict=True))
 
 

@@ -1,7 +1,8 @@
 """One run of `ise label`: merge answers, let the model label the rest, ask a person, and say what was found."""
 
 from collections import Counter
-from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -9,22 +10,22 @@ from pydantic import BaseModel, Field, model_validator
 
 from ise_dspy.data.sources import each_source
 from ise_dspy.data.tables import listed
-from ise_dspy.errors import InputError
-from ise_dspy.evaluation.batch import BatchOptions, check_apart
+from ise_dspy.errors import InputError, IseError
+from ise_dspy.evaluation.batch import BatchOptions, check_apart, decide_each, failure_of
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.keywords import LabelKeywords
-from ise_dspy.labelling.doubts import doubts
 from ise_dspy.labelling.file import LabelFile
-from ise_dspy.labelling.findings import Agreement, Conflict, Suspect, agreement, conflicts, suspects
-from ise_dspy.labelling.model import ask_the_model, for_the_model
-from ise_dspy.labelling.questions import Interview, choose
-from ise_dspy.labelling.sample import RandomSample
+from ise_dspy.labelling.findings import Agreement, Conflict, Suspect, agreement, conflicts, doubts, suspects
+from ise_dspy.labelling.questions import RandomSample, choose
 from ise_dspy.labelling.sheet import check_sheet, read_answers, write_sheet
 from ise_dspy.labelling.table import LabelTable
 from ise_dspy.labelling.terminal import ask_in_terminal
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.optimise.estimate import Estimate, estimate_decisions
 from ise_dspy.programs.program import Program, models_of, open_program
+from ise_dspy.programs.roles import Models
+
+GIVE_UP_AFTER = 20  # If this many rows fail from the very start, the rest would too.
 
 
 class LabelOptions(BatchOptions):
@@ -79,24 +80,18 @@ def label(events: Any, **options: Unpack[LabelKeywords]) -> Labelling | Estimate
     return run_labelling(events, LabelOptions.of(options))
 
 
-def run_labelling(
-    events: Any,
-    options: LabelOptions,
-    converse: Callable[[Interview], None] = ask_in_terminal,
-    progress: Progress = QUIET,
-) -> Labelling | Estimate:
-    """`converse` puts the questions to a person, where there is no sheet."""
+def run_labelling(events: Any, options: LabelOptions, progress: Progress = QUIET) -> Labelling | Estimate:
     _check_apart(events, options)
     program = open_program(options.program or "direct", options) if options.uses_a_model else None
     fields = tuple(program.module.record_fields) if program else ()
     table = LabelTable.read(events, options, fields)
-    given = {text for text, copies in table.texts.items() if any(entry.model_label for entry in copies)}
+    done = {key for key, copies in table.copies.items() if any(entry.model_label for entry in copies)}
     file = LabelFile(options.out, table, events, options, fields) if options.out else None
     answers = _merge(table, options.answers, options.act_label) if options.answers else 0
     table.share_model_labels()
-    wanted = for_the_model(table, given, options.limit) if program else []
+    wanted = _for_the_model(table, done)[: options.limit] if program else []
     if options.dry_run:
-        scenarios = [table.texts[text][0].scenario for text in wanted]
+        scenarios = [table.copies[key][0].scenario for key in wanted]
         return estimate_decisions(program, scenarios) if program else Estimate()
 
     meter, questions = Meter(options), []
@@ -107,7 +102,7 @@ def run_labelling(
             check_sheet(options.sheet, table, options.act_label)
         try:
             if program and models:
-                ask_the_model(table, wanted, program, models, progress)
+                _ask_the_model(table, wanted, program, models, progress)
         finally:
             file.save(sample := RandomSample(table, options.seed))
     doubted = doubts(table, options.seed)
@@ -116,12 +111,10 @@ def run_labelling(
         if options.sheet:
             write_sheet(options.sheet, table, questions)
         else:
-            interview = Interview(table, questions, lambda: file.save(sample), file.journal)
             try:
-                converse(interview)
+                answers += ask_in_terminal(table, questions, partial(file.save_answers, sample))
             finally:
                 file.save(sample)
-            answers += len(interview.answers)
     if len(questions) < options.ask:
         table.notices.append(f"Only {len(questions):,} rows were left to ask about.")
 
@@ -166,3 +159,35 @@ def _merge(table: LabelTable, sheet: Path, act_label: str | None) -> int:
     for entry, answer in answers.items():
         entry.answer(answer)
     return len(answers)
+
+
+def _for_the_model(table: LabelTable, done: set[str]) -> list[str]:
+    """The keys of texts that lack a person's label, or are in the random sample, on which agreement is measured.
+
+    Those `done` came with a model's label in the events. Labels in an earlier `out` may be another model's or policy's,
+    so they are asked for again, and the cache makes a true repeat free. Keys are hashes, so their order is random,
+    and a limit or a stop leaves a fair sample of the log.
+    """
+    return sorted(
+        key
+        for key, copies in table.copies.items()
+        if key not in done and any(not entry.by_people or entry.asked == "random" for entry in copies)
+    )
+
+
+def _ask_the_model(table: LabelTable, keys: list[str], program: Program, models: Models, progress: Progress) -> None:
+    failures: list[tuple[str, IseError]] = []
+    results = decide_each(program, models, [(key, table.copies[key][0].scenario) for key in keys])
+    with progress.task("Labelling", len(keys)) as advance, closing(results):
+        for done, (key, result) in enumerate(results, 1):
+            if isinstance(result, IseError):
+                failures.append((table.copies[key][0].id, result))
+            else:
+                table.set_model_label(key, result.decision, round(result.probability, 4))
+            if len(failures) == done == GIVE_UP_AFTER:
+                raise failure_of(failures)
+            advance()
+    if failures and all(entry.label is None for entry in table.entries):
+        raise failure_of(failures)
+    if failures:
+        table.notices.append(str(failure_of(failures)))

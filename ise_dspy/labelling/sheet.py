@@ -1,4 +1,4 @@
-"""Questions as a spreadsheet for a colleague, and the answers from it. It shows no label, so as to sway none."""
+"""Questions as a spreadsheet for a colleague, and the answers from it. It shows no label, so as not to bias them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from ise_dspy.data.cells import label_key, text_in
 from ise_dspy.data.formats import read_file
 from ise_dspy.data.rows import LABELS, Label
 from ise_dspy.data.tables import Line, quoted
-from ise_dspy.data.writing import as_workbook, encoded
+from ise_dspy.data.writing import encoded
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
 from ise_dspy.files import check_writable, write_whole
@@ -16,7 +16,7 @@ from ise_dspy.labelling.entries import Entry, comparable
 from ise_dspy.labelling.table import LabelTable
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
-END_CHARACTERS = 12_000  # Of a text that no cell can hold, this much of each end is shown.
+END_CHARACTERS = 12_000  # If a text is too long for a cell, this much of each end is shown.
 SKIPPED = ("?", "-", "skip")
 
 
@@ -29,18 +29,14 @@ def check_sheet(path: Path, table: LabelTable, act_label: str | None) -> None:
         try:
             answers = read_answers(path, table, act_label)
         except InputError as error:
-            raise InputError(
-                f"{path} exists, and is no sheet of these events. Choose another name. ({error})"
-            ) from None
+            problem = f"{path} exists, and is no sheet of these events"
+            raise InputError(f"{problem}. Choose another name. ({error})") from None
         if not all(entry.answered for entry in answers):
             raise InputError(f"{path} holds answers that are not merged yet. Add --answers {path}, or rename it.")
 
 
 def write_sheet(path: Path, table: LabelTable, entries: Sequence[Entry]) -> None:
-    rows = [sheet_row(table, entry) for entry in entries]
-    write_whole(
-        path, as_workbook(rows, _style) if path.suffix.lower() == ".xlsx" else encoded(path, rows), private=True
-    )
+    write_whole(path, encoded(path, [sheet_row(table, entry) for entry in entries], style=_style), private=True)
 
 
 def sheet_row(table: LabelTable, entry: Entry, label: Label | None = None) -> dict[str, str | None]:
@@ -55,7 +51,7 @@ def read_answers(path: Path, table: LabelTable, act_label: str | None) -> dict[E
         sheet.require({"label": "Keep the sheet's header."})
         lines += sheet.lines
     by_id = {entry.id: entry for entry in table.entries}
-    by_text = {_key(copies[0].scenario): copies for copies in table.texts.values()}
+    by_text = {_key(copies[0].scenario): copies for copies in table.copies.values()}
     answers: dict[Entry, Label] = {}
 
     def find(line: Line) -> Entry:
@@ -65,7 +61,7 @@ def read_answers(path: Path, table: LabelTable, act_label: str | None) -> dict[E
             cells = comparable(dict(line.written())).items()
 
             def fit(entry: Entry) -> tuple[int, bool, bool]:
-                return len(entry.comparable().items() & cells), entry is named, entry not in answers
+                return len(comparable(entry.cells).items() & cells), entry is named, entry not in answers
 
             return max([entry for entry in copies if entry.asked or entry is named] or copies, key=fit)
         if named and (scenario is None or named.asked):  # Its text was removed or edited.

@@ -7,6 +7,10 @@ from typing import Any
 Document = dict[str, Any]
 
 
+def version_of(document: Any) -> Any:
+    return document.get("format_version") if isinstance(document, dict) else None
+
+
 def _from_1(document: Document) -> None:
     """Format 2 only added keys that may be left out."""
 
@@ -46,4 +50,4 @@ def _scores(book: Document) -> None:
             method["tiers"] = {"words": screen | {"out_of_distribution": marks}, **method["tiers"]}
 
 
-STEPS = {1: _from_1, 2: _from_2}
+STEPS = (_from_1, _from_2)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from ise_dspy.data import benchmarks
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.load import load_dataset, load_rows
+from ise_dspy.data.objects import recorded_facts
 from ise_dspy.data.options import DataOptions
 from ise_dspy.errors import InputError, IseError
 from tests.data.reading import rows_of

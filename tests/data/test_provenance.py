@@ -3,9 +3,9 @@
 import pytest
 
 from ise_dspy import InputError, load_dataset
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.folds import folds
 from ise_dspy.data.load import load_rows, load_splits
+from ise_dspy.data.objects import recorded_facts
 from ise_dspy.data.options import DataOptions
 from tests.data.reading import rows_of
 

@@ -9,8 +9,8 @@ import datasets
 import pandas
 import pytest
 
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.load import load_dataset, load_rows
+from ise_dspy.data.objects import recorded_facts
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.records import fingerprint

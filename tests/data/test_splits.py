@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ise_dspy.data.copies import copy_key
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.folds import folds
 from ise_dspy.data.load import load_dataset, load_rows, load_splits
+from ise_dspy.data.objects import recorded_facts
 from ise_dspy.data.options import DataOptions
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError

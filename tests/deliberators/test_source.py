@@ -25,9 +25,9 @@ LAYERS = [
     {"fitting"},
     {"stats"},
     {"models"},
-    {"data"},
+    {"data", "upgrade"},  # Readers call `upgrade`, whose steps write the present tables and columns.
     {"deliberators"},
-    {"files", "settings", "upgrade"},
+    {"files", "settings"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

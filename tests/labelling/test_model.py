@@ -8,8 +8,8 @@ import pandas
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.data.dataset_dict import recorded_facts
 from ise_dspy.data.formats import read_file
+from ise_dspy.data.objects import recorded_facts
 from tests.simulated.server import Fault, text_of
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/labels-1.csv"

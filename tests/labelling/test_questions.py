@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import statistics
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
@@ -15,8 +16,6 @@ from ise_dspy.data.options import DataOptions
 from ise_dspy.data.writing import encoded
 from ise_dspy.labelling import questions
 from ise_dspy.labelling.findings import agreement
-from ise_dspy.labelling.label import LabelOptions, run_labelling
-from ise_dspy.labelling.sample import RandomSample
 from ise_dspy.labelling.table import LabelTable
 
 
@@ -78,7 +77,7 @@ def test_the_sample_is_unbiased_on_a_lopsided_log_with_copies_and_a_biased_first
         truth = {one: "ACT" if (one.label == "ACT") != (one.scenario in wrong) else "ABSTAIN" for one in table.entries}
         for entry in [entry for entry in table.entries if entry.scenario in wrong][::2]:
             entry.answer(truth[entry])
-        sample = RandomSample(table, seed)
+        sample = questions.RandomSample(table, seed)
         for entry in questions.choose(table, sample, {}, 40):
             entry.answer(truth[entry])
         sample.record_chances()
@@ -106,14 +105,17 @@ def test_the_terminal_takes_a_key_a_row_with_skip_and_undo(ise_cli, log):
 
 @pytest.mark.parametrize("quick_rows", [0, 100])
 def test_each_answer_survives_a_crash(log, monkeypatch, quick_rows):
-    log, on_disk = log(20), {}
-    monkeypatch.setattr(questions, "QUICK_ROWS", quick_rows)
+    log, on_disk, keys = log(20), {}, iter("yq")
+    monkeypatch.setattr("ise_dspy.labelling.file.QUICK_ROWS", quick_rows)
 
-    def converse(interview):
-        interview.answer(0, "ACT")
+    def read_key(count):
+        """What is on disk while it waits for the last key is what a crash would leave."""
         on_disk.update({path: path.read_bytes() for path in log.out.parent.glob("*labels*")})
+        return next(keys)
 
-    run_labelling(log.events, LabelOptions(out=log.out, ask=3), converse)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: False, read=read_key))
+    ise.label(log.events, out=log.out, ask=3)
+    assert len(on_disk) == (1 if quick_rows else 2)
     for path, content in on_disk.items():
         path.write_bytes(content)
     assert ise.label(log.events, out=log.out).random_sample == 1
