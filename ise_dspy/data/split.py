@@ -62,9 +62,6 @@ def shuffle_key(row: Row, seed: int | str) -> bytes:
     return hashlib.sha256(f"{seed}:{fingerprint(row.scenario)}".encode()).digest()
 
 
-lot = shuffle_key
-
-
 def uniform_hash(text: str) -> float:
     """Hash a text to a number that is uniform above 0 and up to 1."""
     return (int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) + 1) / 2**48

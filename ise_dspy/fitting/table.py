@@ -57,8 +57,7 @@ class Labels(Columns):
 
     @classmethod
     def of(cls, rows: Sequence[Row], shared: Collection[str] = ()) -> Self:
-        # Users rate only what they were shown, so feedback that was not drawn at random says little about rates.
-        biased = np.array([row.label_source == "feedback" and not row.chance for row in rows])
+        biased = np.array([row.biased_feedback for row in rows])
         model_act = np.array([row.model_label == "ACT" if row.model_label else np.nan for row in rows], float)
         sources, categories = [row.label_source for row in rows], [row.category for row in rows]
         return cls(

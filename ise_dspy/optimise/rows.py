@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ise_dspy.data.rows import LABELS, Row
-from ise_dspy.data.split import lot
+from ise_dspy.data.split import shuffle_key
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
 
@@ -21,19 +21,15 @@ def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int, every: 
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for row in (*train, *validation):
         groups[row.group].append(row)
-    only_feedback = all(map(_unsampled_feedback, (*train, *validation)))
+    only_feedback = all(row.biased_feedback for row in (*train, *validation))
     training, kept, dealt = {row.group for row in train}, [], dict.fromkeys(LABELS, 0)
-    for name in sorted(groups, key=lambda name: (name not in training, lot(groups[name][0], f"thirds {seed}"))):
+    for name in sorted(groups, key=lambda name: (name not in training, shuffle_key(groups[name][0], f"thirds {seed}"))):
         rows = groups[name]
-        if not any(row.worked for row in rows) and (only_feedback or not all(map(_unsampled_feedback, rows))):
+        if not any(row.worked for row in rows) and (only_feedback or not all(row.biased_feedback for row in rows)):
             label = LABELS[2 * sum(row.act for row in rows) >= len(rows)]
             dealt[label] += 1
             kept += [] if dealt[label] % every else rows
     return kept
-
-
-def _unsampled_feedback(row: Row) -> bool:
-    return row.label_source == "feedback" and not row.chance
 
 
 def demo_groups(states: Sequence[State], rows: Sequence[Row]) -> set[str]:
