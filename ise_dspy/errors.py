@@ -32,11 +32,11 @@ class UnknownDecisionError(InputError):
 class BadReplyError(IseError):
     """The model's reply was unusable, even after one repair attempt."""
 
-    cause = ""  # Why, and what to do about it, for a list of rows that already says that they are bad replies.
+    cause = ""  # The reason and the fix alone, for a summary that counts bad replies by cause.
 
 
 class OutageError(IseError):
-    """The model could not be reached, or refused the key. Never a score and never a verdict."""
+    """The model could not be reached, or refused the key. This is never scored, nor turned into a verdict."""
 
 
 class DeadlineError(OutageError, TimeoutError):
@@ -44,7 +44,7 @@ class DeadlineError(OutageError, TimeoutError):
 
 
 class OverloadError(IseError):
-    """A service has as many decisions under way as it will take."""
+    """A service already has its maximum number of decisions in flight."""
 
 
 class LogError(IseError):

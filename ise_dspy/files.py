@@ -17,8 +17,7 @@ MAX_YAML_ALIASES = 20
 def bundled(folder: Literal["signatures", "datasets", "optimise"]) -> Path:
     """One of the declarative folders: inside the package after an install, beside it in a checkout."""
     package = Path(__file__).parent
-    beside = package.parent / folder
-    return beside if not (package / "bundled").is_dir() else package / "bundled" / folder
+    return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / folder
 
 
 def home() -> Path:
@@ -49,7 +48,7 @@ def read_yaml(path: Path) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        """PyYAML has no limits, and of a repeated key it keeps the last value in silence."""
+        """Adds what PyYAML lacks: limits on nesting and aliases, and an error for a repeated key."""
 
         levels = aliases = 0
 

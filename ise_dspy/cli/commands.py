@@ -23,9 +23,9 @@ class Group(TyperGroup):
                 warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
                 return super().invoke(ctx)
         except IseError as error:
-            from ise_dspy.reporting.console import complain
+            from ise_dspy.reporting.console import show_error
 
-            complain(str(error))
+            show_error(str(error))
             raise typer.Exit(error.exit_code) from None
         except KeyboardInterrupt:
             sys.stdout.flush()

@@ -35,13 +35,13 @@ def evaluate(
     """
     from ise_dspy.evaluation.evaluate import EvaluateOptions, run_evaluation
     from ise_dspy.reporting.bars import Bars
-    from ise_dspy.reporting.console import complain, print_json
+    from ise_dspy.reporting.console import print_json, show_error
     from ise_dspy.reporting.scores import show_evaluation
 
     checked = EvaluateOptions.of(options | {"fail_if_worse": fail_if_worse})
     result = run_evaluation(program, data, checked, split, against, predictions, Bars())
     (print_json if as_json else show_evaluation)(result)
     for failure in result.failed_gates:
-        complain(failure)
+        show_error(failure)
     if result.failed_gates:
         raise typer.Exit(GATE_FAILED)

@@ -40,14 +40,14 @@ def advice_on(subject: Subject) -> Advice:
     assert always is not None
     topics = {
         "Recompile": [str(best.stored.recompile or "")],
-        "Mistakes": [_mistakes(best.score, needs=always.precision)],
+        "Mistakes": [_mistakes(best.score, act_share=always.precision)],
         "Misses": [_misses(best) if best.score.fn else ""],
         "Cost": [_cost(best.score.per_decision), *([] if sweep or best.stored.kept else best.stored.advice)],
         "Gains": [_gains(subject)],
         "Threshold": [_threshold(subject)],
         "Other cells": [" ".join(_other_cells(subject, sweep)) if sweep else ""],
         "Findings": [*_findings(subject)],
-        "What to do": [_next(subject, gain)],
+        "What to do": [_next_step(subject, gain)],
     }
     return Advice(_headline(subject, gain, rival), {topic: lines for topic, lines in topics.items() if any(lines)})
 
@@ -74,17 +74,16 @@ def _headline(subject: Subject, gain: Gain, rival: str) -> str:
     return f"{scores}, but it {'is behind' if gain.significant else 'is not shown to beat'} {rival}."
 
 
-def _mistakes(test: Score, needs: float) -> str:
-    """`needs` is the share of events that call for an ACT."""
-    wrong, met = (test.fpr or 0) * (1 - needs), (test.recall or 0) * needs
+def _mistakes(test: Score, act_share: float) -> str:
+    wrong, met = (test.fpr or 0) * (1 - act_share), (test.recall or 0) * act_share
     return (
         f"Out of 100 events it interrupts {_per_hundred(met + wrong)} times, {_per_hundred(wrong)} of them wrongly. "
-        f"It misses {_per_hundred(needs - met)} of the {_per_hundred(needs)} events that need it to speak."
+        f"It misses {_per_hundred(act_share - met)} of the {_per_hundred(act_share)} events that need it to speak."
     )
 
 
 def _misses(best: Detail) -> str:
-    """Which kinds of event it misses: by category or, where the rows have none to tell apart, by example."""
+    """Which kinds of event it misses: by category, or by example if there is only one category."""
     needs = {name: part for name, part in best.score.by_category.items() if part.tp + part.fn}
     missed = sorted((name for name in needs if needs[name].fn), key=lambda name: (-needs[name].fn, needs[name].tp))
     if missed and len(needs) > 1:
@@ -92,7 +91,7 @@ def _misses(best: Detail) -> str:
         return f"Its misses on the test rows, by category: {some(kinds)}."
     if best.errors is None:
         return "The rows have no categories. To see which events it misses, give `ise report` its --data."
-    texts = [one.row.scenario for one in best.errors.surest if one.row.act][:QUOTED_MISSES]
+    texts = [one.row.scenario for one in best.errors.shown if one.row.act][:QUOTED_MISSES]
     quoted = " and ".join(f"“{shortened(text, QUOTE_WIDTH)}”" for text in texts)
     return quoted and f"It misses events such as {quoted}"
 
@@ -149,7 +148,7 @@ def _other_cells(subject: Subject, sweep: SweepResult) -> Iterator[str]:
     if cheaper and subject.beats_rival:
         pick = max(cheaper, key=lambda one: (one.name == sweep.cheapest_tied, one.f1))
         share = f"{cost(pick) / cost(best):.0%} of the {'cost' if priced(subject.ranked) else 'tokens'}"
-        yield f"{pick.name} scores F1 {figure(pick.f1)} for {share}, {_near(pick, subject, sweep)}."
+        yield f"{pick.name} scores F1 {figure(pick.f1)} for {share}, {_closeness(pick, subject, sweep)}."
     if close := sum(one.tied for one in others):
         yield f"These rows cannot tell the best from {plural(close, 'other cell')}."
     if ahead := [one.name for one in others if not one.tied and one.versus and one.versus.delta_f1 > 0]:
@@ -158,7 +157,7 @@ def _other_cells(subject: Subject, sweep: SweepResult) -> Iterator[str]:
         yield f"Picking a winner can flatter it: picking afresh inside each fold scores F1 {figure(sweep.nested_f1)}."
 
 
-def _near(cheaper: Standing, subject: Subject, sweep: SweepResult) -> str:
+def _closeness(cheaper: Standing, subject: Subject, sweep: SweepResult) -> str:
     within = f"within {sweep.margin:g} F1 of the best"
     if cheaper.name == sweep.cheapest_tied:
         flaw = "it breaks the goal" if cheaper.breaks else "on the development rows it is no better than a baseline"
@@ -187,7 +186,7 @@ def _claim(claim: Comparison, verdict: str) -> str:
     return f"the claim {title} (untuned, {found})"
 
 
-def _next(subject: Subject, gain: Gain) -> str:
+def _next_step(subject: Subject, gain: Gain) -> str:
     best, goal = subject.details[0], subject.goal
     assert subject.rival is not None
     if not subject.beats_rival or subject.behind_rival:

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,7 +14,7 @@ LOG_SECONDS = 30
 
 
 class Bars(Progress):
-    """Tasks may nest or overlap. Where standard error is no terminal, a bar is a line now and then."""
+    """Tasks may nest or overlap. If standard error is not a terminal, a line is printed now and then instead."""
 
     def __init__(self) -> None:
         self._console = console(sys.stderr)
@@ -36,34 +35,31 @@ class Bars(Progress):
 
     @contextmanager
     def task(self, title: str, total: int | None) -> Iterator[Callable[[], object]]:
-        began = first = logged = time.monotonic()
-        done = 0
         with self._lock:
-            task = self._bars.add_task(plain(title).plain, total=total or None)
+            task_id = self._bars.add_task(plain(title).plain, total=total or None)
+            task, logged_at = self._bars.tasks[-1], 0.0
             self._bars.start()
 
         def advance() -> None:
-            nonlocal done, first, logged
+            nonlocal logged_at
             with self._lock:
-                done, now = done + 1, time.monotonic()
-                if done == 1:  # Time before the first step is start-up, and says nothing of the pace.
-                    first = logged = now
-                if task in self._bars.task_ids:
-                    self._bars.update(task, completed=done, total=max(total, done) if total else None)
-                if self._bars.disable and now - logged > LOG_SECONDS and total and done < total:
-                    logged = now
-                    left = (now - first) / (done - 1) * (total - done)
+                if task_id not in self._bars.task_ids:  # A request that was in flight has outlived the task.
+                    return
+                done, elapsed = int(task.completed) + 1, task.elapsed or 0
+                self._bars.update(task_id, completed=done, total=max(total, done) if total else None)
+                if self._bars.disable and elapsed - logged_at > LOG_SECONDS and (left := task.time_remaining):
+                    logged_at = elapsed
                     self._log(f"{title}: {done:,} of {total:,}, {_clock(left)} left")
 
         try:
             yield advance
         finally:
             with self._lock:
-                self._bars.remove_task(task)
+                self._bars.remove_task(task_id)
                 if not self._bars.task_ids and not self._bars.disable:
                     self._bars.stop()
-        if done:
-            self._log(f"{title}: {done:,} done in {_clock(time.monotonic() - began)}")
+        if task.completed:
+            self._log(f"{title}: {task.completed:,} done in {_clock(task.elapsed or 0)}")
 
     def note(self, text: str) -> None:
         self._log(f"Warning: {text}", "yellow")

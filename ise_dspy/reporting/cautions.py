@@ -9,7 +9,7 @@ from ise_dspy.sweeps.standings import Standing
 
 
 def one_for_each_cause(warned: Iterable[tuple[str, str]]) -> list[str]:
-    """From pairs of a cell's name and a warning. Each keeps the wording and the figures of its first cell."""
+    """Merge pairs of a cell's name and a warning. Each cause keeps the wording and figures of its first cell."""
     causes: dict[str, dict[str, str]] = {}
     for name, warning in warned:
         causes.setdefault(_cause(warning), {}).setdefault(name, warning)
@@ -22,7 +22,7 @@ def one_for_each_cause(warned: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def about_rates(ours: Standing, tfidf: Standing | None) -> Iterator[str]:
-    """Judged on the leaderboard's own figures, which pool the folds, so that the two cannot disagree."""
+    """Warnings that are worked out from the leaderboard's pooled figures, so that they cannot contradict it."""
     assert ours.test is not None
     if not ours.test.fn + ours.test.tn:
         yield NEVER_ABSTAINS
@@ -39,5 +39,5 @@ def not_about_rates(warnings: Iterable[str]) -> list[str]:
 
 
 def _cause(warning: str) -> str:
-    """Its opening words. Cells that meet the same trouble differ only in the figures that follow."""
+    """A warning's opening words. Two warnings with one cause differ only in the figures that follow."""
     return re.split(r"[\d.:]", warning, maxsplit=1)[0]

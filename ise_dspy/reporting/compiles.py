@@ -5,16 +5,7 @@ from pathlib import Path
 from ise_dspy.optimise.estimate import Estimate
 from ise_dspy.optimise.result import Result, StageChange
 from ise_dspy.reporting.advice import advice_on
-from ise_dspy.reporting.console import (
-    heading,
-    indented,
-    plain,
-    say,
-    shares_a_screen,
-    show_notes,
-    show_records,
-    show_table,
-)
+from ise_dspy.reporting.console import heading, indented, one_stream, plain, say, show_notes, show_records, show_table
 from ise_dspy.reporting.figures import RATES, RATES_EXPLAINED, dollars, figure, rates_of, shortened, usage_line
 from ise_dspy.reporting.scores import show_details
 from ise_dspy.reporting.search import edits, effect_line, finalist_table, search_line
@@ -42,8 +33,8 @@ def show_compile(subject: Subject, result: Result, path: Path, *, verbose: bool)
         _show_search(result, verbose)
     say(usage_line(result.usage))
     say(f"Saved to {path}: {subject.title}, {', '.join(subject.facts)}.{'' if verbose else MORE}")
-    # All but the cautions went to standard error as they arose.
-    seen = set(result.warnings) - set(result.cautions) if shares_a_screen() else set()
+    # Every warning but the cautions was printed to standard error as it arose.
+    seen = set(result.warnings) - set(result.cautions) if one_stream() else set()
     show_notes([warning for warning in subject.warnings if warning not in seen], subject.notices)
 
 
@@ -64,17 +55,11 @@ def show_estimate(estimate: Estimate) -> None:
 
 def _show_methods(subject: Subject) -> None:
     heading("On the test rows, with 95% intervals")
-    rows = [
-        [
-            one.name,
-            "breaks the goal" if one.breaks else "",
-            figure(one.development_f1),
-            *rates_of(test),
-            test.bad_replies,
-        ]
-        for one in (*subject.ranked, *subject.baselines)
-        if (test := one.test)
-    ]
+    rows = []
+    for one in (*subject.ranked, *subject.baselines):
+        assert one.test is not None
+        remark = "breaks the goal" if one.breaks else ""
+        rows.append([one.name, remark, figure(one.development_f1), *rates_of(one.test), one.test.bad_replies])
     show_table(["", "", "Dev F1", *RATES.values(), "Bad"], rows, words=2, bold="compiled")
     say()
     say(RATES_EXPLAINED)

@@ -19,7 +19,7 @@ PIPED_WIDTH = 120
 
 
 def console(stream: TextIO | None = None) -> Console:
-    """Bound to the stream as it is now, so that it still draws while a search has muted the process."""
+    """It keeps the stream that it is given, so it still draws while an optimiser's output is redirected."""
     stream = stream or sys.stdout
     width = None if stream.isatty() else PIPED_WIDTH
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
@@ -34,7 +34,7 @@ def say(value: object = "", style: str = "") -> None:
     console().print(value if isinstance(value, Text) else plain(value, style), soft_wrap=True)
 
 
-def shares_a_screen() -> bool:
+def one_stream() -> bool:
     """Whether standard output and standard error go to one place, where a line sent to both would show twice."""
     try:
         return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
@@ -51,12 +51,12 @@ def indented(content: RenderableType, by: int = 2) -> None:
     console().print(Padding(content, (0, 0, 0, by), expand=False))
 
 
-def complain(message: str) -> None:
+def show_error(message: str) -> None:
     console(sys.stderr).print(Text.assemble(("Error: ", "bold red"), plain(message)), soft_wrap=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1, bold: str = "") -> None:
-    """The first `words` columns are words and the rest are figures. `bold` names a row to stand out."""
+    """The first `words` columns are aligned left, and the rest are numbers. The row named `bold` stands out."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
         table.add_column(plain(header), justify="left" if index < words else "right", overflow="fold")

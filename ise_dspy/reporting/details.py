@@ -1,39 +1,43 @@
-"""A closer look at one program: its scores, its instructions and the errors that a page has room for."""
+"""What a report shows of one program: its scores, its instructions, and the errors that a page has room for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.fitting.figures import Histogram
-from ise_dspy.optimise.result import StageChange
-from ise_dspy.optimise.stored import Stored
+from ise_dspy.optimise.result import StageChange, Stored
 from ise_dspy.stats.score import Score
 
 # These bound a page's size, and the page says when they have left something out.
-MOST_DETAILS = 16
-MOST_ERRORS = 200
+MAX_DETAILS = 16
+MAX_ERRORS = 200
 ERROR_CHARACTERS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Errors:
-    """The `surest` mistakes, of `count` in all."""
+    """The program made `count` errors. Those `shown` are the most confident that fit on the page."""
 
-    surest: Sequence[Outcome]
+    shown: Sequence[Outcome]
     count: int
 
     @classmethod
     def among(cls, outcomes: Sequence[Outcome], lists: int = 1) -> "Errors":
-        """`lists` of them share the page."""
+        """`lists` is how many programs share the page. A row is shown whole or not at all."""
         wrong = [outcome for outcome in outcomes if outcome.acts != outcome.row.act]
         wrong.sort(key=lambda one: -1 if one.probability is None else -abs(one.probability - one.row.act))
-        return cls(list(_fitting(wrong[:MOST_ERRORS], ERROR_CHARACTERS // lists)), len(wrong))
+        shown, room = [], ERROR_CHARACTERS // lists
+        for outcome in wrong[:MAX_ERRORS]:
+            if (size := len(outcome.row.scenario) + len(str(outcome.trace))) <= room:
+                shown.append(outcome)
+                room -= size
+        return cls(shown, len(wrong))
 
 
 @dataclass(frozen=True)
 class Detail:
-    """Under folds there is a threshold a fold, `stored` is the first's, and there is no one program's `path`."""
+    """With cross-validation, each fold has a threshold, `stored` is the first fold's result, and `path` is None."""
 
     name: str
     score: Score
@@ -43,11 +47,3 @@ class Detail:
     stored: Stored
     path: Path | None
     errors: Errors | None
-
-
-def _fitting(outcomes: Sequence[Outcome], characters: int) -> Iterator[Outcome]:
-    """Whole rows or none, so that no inner speech is ever cut short."""
-    for outcome in outcomes:
-        if (size := len(outcome.row.scenario) + len(str(outcome.trace))) <= characters:
-            characters -= size
-            yield outcome

@@ -1,4 +1,4 @@
-"""How a figure is written, in a terminal and on a page alike."""
+"""Format numbers and short phrases, the same way for a terminal and for a page."""
 
 import math
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ from ise_dspy.labelling.label import Labelling, LabelOptions
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
 from ise_dspy.reporting.figures import figure, shortened, some, usage_line
 
-MOST_SHOWN = 20
+MAX_SHOWN = 20
 WIDTH = 70
 
 
@@ -61,6 +61,6 @@ def _next_step(result: Labelling, options: LabelOptions) -> str:
 
 
 def _show_first(headers: list[str], rows: list[list[str]], words: int) -> None:
-    show_table(headers, rows[:MOST_SHOWN], words=words)
-    if len(rows) > MOST_SHOWN:
-        say(f"--json lists {len(rows) - MOST_SHOWN:,} more.")
+    show_table(headers, rows[:MAX_SHOWN], words=words)
+    if len(rows) > MAX_SHOWN:
+        say(f"--json lists {len(rows) - MAX_SHOWN:,} more.")

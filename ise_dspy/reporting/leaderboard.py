@@ -1,4 +1,4 @@
-"""The leaderboard for a terminal, Markdown and LaTeX. In each, a name stays text."""
+"""The leaderboard for a terminal, Markdown and LaTeX. Names are escaped for each."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -51,20 +51,12 @@ def as_latex(subject: Subject) -> str:
     table = _table(subject, subject.ranked)
     head, *rows = (" & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\" for row in table)
     columns = "l" * _WORDS + "r" * (len(table[0]) - _WORDS)
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        head,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    body = "\n".join([r"\toprule", head, r"\midrule", *rows, r"\bottomrule"])
+    return f"\\begin{{tabular}}{{{columns}}}\n{body}\n\\end{{tabular}}\n"
 
 
 def cost_column(subject: Subject) -> tuple[str, Callable[[Standing], float], Callable[[float], str]]:
-    """The one unit of cost in a report: its name, a line's cost in it, and how to write that."""
+    """The report's unit of cost: its heading, a function that gives a line's cost, and one that formats it."""
     measure = cost_measure(subject.ranked)
     if priced(subject.ranked):
         return "Cost of 1,000", lambda one: 1000 * measure(one), dollars
@@ -97,18 +89,12 @@ def _table(subject: Subject, cells: Sequence[Standing], without: Sequence[str] =
 
 
 def _show_findings(findings: Findings) -> None:
-    rows = [
-        [
-            one.claim.title,
-            f"{one.claim.better} > {one.claim.than}",
-            *(
-                (VERDICTS[found.verdict], f"{found.gain.delta_f1:+.3f}", p_value(found.p_holm))
-                if (found := one.all_rows)
-                else ["not tested"]
-            ),
-        ]
-        for one in findings.comparisons
-    ]
+    rows = []
+    for one in findings.comparisons:
+        outcome = ["not tested"]
+        if found := one.all_rows:
+            outcome = [VERDICTS[found.verdict], f"{found.gain.delta_f1:+.3f}", p_value(found.p_holm)]
+        rows.append([one.claim.title, f"{one.claim.better} > {one.claim.than}", *outcome])
     if rows:
         heading(f"Untuned decisions of {findings.model}, seed {', '.join(map(str, findings.seeds))}")
         show_table(["Claim", "", "On this data", "ΔF1", "Corrected p"], rows, words=3)

@@ -6,7 +6,7 @@ from typing import Any
 from ise_dspy.data.profile import Counts, Profile
 from ise_dspy.reporting.console import say, show_notes, show_table
 
-MOST_CATEGORIES = 30
+MAX_CATEGORIES = 30
 MAIN_VARIANTS = ("direct", "ise-internalized", "ise-full")
 
 
@@ -25,9 +25,9 @@ def show_profile(profile: Profile) -> None:
     say(f"{profile.name}: {profile.rows:,} rows in {profile.groups:,} groups, {profile.act_share:.1%} ACT", "bold")
     _show_counts("Split", profile.by_split)
     commonest = sorted(profile.categories, key=lambda name: -profile.categories[name])
-    _show_counts("Category", {name: profile.by_category[name] for name in commonest[:MOST_CATEGORIES]})
-    if len(commonest) > MOST_CATEGORIES:
-        say(f"And {len(commonest) - MOST_CATEGORIES:,} more categories; --json lists them all.")
+    _show_counts("Category", {name: profile.by_category[name] for name in commonest[:MAX_CATEGORIES]})
+    if len(commonest) > MAX_CATEGORIES:
+        say(f"And {len(commonest) - MAX_CATEGORIES:,} more categories; --json lists them all.")
     say()
     for unit, lengths in (("Words", profile.words), ("Characters", profile.characters)):
         say(f"{unit} in a scenario: {lengths.min:,} to {lengths.max:,}, with a median of {lengths.median:,.0f}.")
@@ -45,7 +45,5 @@ def show_profile(profile: Profile) -> None:
 def _show_counts(title: str, parts: Mapping[str, Counts]) -> None:
     if parts:
         say()
-        rows = [
-            [name, *(f"{n:,}" for n in (one.act + one.abstain, one.act, one.abstain))] for name, one in parts.items()
-        ]
+        rows = [[name, f"{one.act + one.abstain:,}", f"{one.act:,}", f"{one.abstain:,}"] for name, one in parts.items()]
         show_table([title, "Rows", "ACT", "ABSTAIN"], rows)

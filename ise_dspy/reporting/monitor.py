@@ -2,7 +2,7 @@
 
 from ise_dspy.evaluation.activity import Activity
 from ise_dspy.evaluation.monitor import Monitoring
-from ise_dspy.reporting.console import say, show_notes, show_table
+from ise_dspy.reporting.console import say, show_notes, show_records
 from ise_dspy.reporting.figures import dollars, figure
 
 DAYS_SHOWN = 30
@@ -13,31 +13,27 @@ def counted(counts: dict[str, int]) -> str:
 
 
 def show_monitoring(result: Monitoring) -> None:
-    if not result.days:
-        say(
-            "The log holds no decision yet." if result.user is None else f"The log holds no decision for {result.user}."
-        )
-        return
     whose = "" if result.user is None else f" for {result.user}"
+    if not result.days:
+        say(f"The log holds no decision{whose or ' yet'}.")
+        return
     say(f"{result.decisions:,} decisions{whose}, {result.feedback:,} with feedback, by UTC day", "bold")
-    deciders = list(result.decided_by)
 
-    def row(name: object, part: Activity) -> list[object]:
-        return [
-            name,
-            f"{part.decisions:,}",
-            "-" if part.act_share is None else f"{part.act_share:.1%}",
-            *(f"{part.decided_by.get(one, 0):,}" for one in deciders),
-            dollars(part.cost),
-            f"{part.latency.median * 1000:,.0f}, {part.latency.p95 * 1000:,.0f}" if part.latency else "-",
-            f"{sum(part.faults.values()):,}",
-            f"{part.feedback:,}",
-            figure(part.precision),
-        ]
+    def row(name: object, part: Activity) -> dict[str, str]:
+        latency = part.latency
+        return {
+            "Day": str(name),
+            "Decisions": f"{part.decisions:,}",
+            "ACT": "-" if part.act_share is None else f"{part.act_share:.1%}",
+            **{decider.title(): f"{part.decided_by.get(decider, 0):,}" for decider in result.decided_by},
+            "Cost": dollars(part.cost),
+            "Median, p95 ms": f"{latency.median * 1000:,.0f}, {latency.p95 * 1000:,.0f}" if latency else "-",
+            "Faults": f"{sum(part.faults.values()):,}",
+            "Rated": f"{part.feedback:,}",
+            "Precision": figure(part.precision),
+        }
 
-    headers = ["Day", "Decisions", "ACT", *map(str.title, deciders), "Cost", "Median, p95 ms", "Faults", "Rated"]
-    rows = [*(row(day.day, day) for day in result.days[-DAYS_SHOWN:]), row("all", result)]
-    show_table([*headers, "Precision"], rows, bold="all")
+    show_records([*(row(day.day, day) for day in result.days[-DAYS_SHOWN:]), row("all", result)], bold="all")
     say()
     if len(result.days) > DAYS_SHOWN:
         say(f"These are the newest {DAYS_SHOWN} of {len(result.days):,} days. --json has them all.")

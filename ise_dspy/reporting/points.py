@@ -14,15 +14,10 @@ from ise_dspy.reporting.figures import RATES, RATES_EXPLAINED, figure, rates_of
 def show_points(points: Sequence[OperatingPoint], file: ProgramFile, path: Path) -> None:
     say("The program acts when P(ACT) is at least its threshold. On the development rows:")
     say()
-    rows = [
-        [
-            "now" if point.current else "",
-            f"{point.threshold:.3f}",
-            *(figure(getattr(point, rate)) for rate in RATES),
-            f"{point.calls:.2f}",
-        ]
-        for point in points
-    ]
+    rows = []
+    for point in points:
+        rates = [figure(getattr(point, rate)) for rate in RATES]
+        rows.append(["now" if point.current else "", f"{point.threshold:.3f}", *rates, f"{point.calls:.2f}"])
     show_table(["", "Threshold", *RATES.values(), "Calls"], rows, bold="now")
     say()
     say(RATES_EXPLAINED)
@@ -32,9 +27,8 @@ def show_points(points: Sequence[OperatingPoint], file: ProgramFile, path: Path)
 
 def show_move(old: ProgramFile, new: ProgramFile, out: Path | None) -> None:
     before, after = (Figures.model_validate(file.figures) for file in (old, new))
-    say(
-        f"It acts when P(ACT) is at least {after.threshold:.3f}{f', under {after.goal}' if after.goal else ''}.", "bold"
-    )
+    goal = f", under {after.goal}" if after.goal else ""
+    say(f"It acts when P(ACT) is at least {after.threshold:.3f}{goal}.", "bold")
     heading(f"{after.test['compiled'].rows:,} test rows, with 95% intervals")
     rows = [
         [name, f"{one.threshold:.3f}", *rates_of(test := one.test["compiled"]), f"{test.per_decision.calls:.2f}"]

@@ -8,7 +8,7 @@ from ise_dspy.reporting.figures import dollars, figure, plural
 from ise_dspy.reporting.monitor import DAYS_SHOWN, counted
 
 EVENTS_SHOWN = 30
-_FATES = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
+_OUTCOMES = {"told_later": "Told later", "waiting": "Still waiting", "expired": "Expired", "dropped": "Dropped"}
 
 
 def show_replay(result: Replay) -> None:
@@ -52,7 +52,7 @@ def hold_table(result: Replay) -> list[dict[str, str]]:
     def row(hold: str) -> dict[str, str]:
         events = [event for event in result.timeline if event.held == hold]
         fates = Counter[str](event.fate for event in events)
-        counts = {"Stopped": len(events)} | {title: fates[fate] for fate, title in _FATES.items()}
+        counts = {"Stopped": len(events)} | {title: fates[fate] for fate, title in _OUTCOMES.items()}
         if any(event.label for event in result.timeline):
             lost = (event for event in events if event.fate in ("expired", "dropped") and not event.is_duplicate)
             counts["Lost, labelled ACT"] = sum(event.label == "ACT" for event in lost)

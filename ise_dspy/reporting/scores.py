@@ -1,7 +1,5 @@
 """Show scores in a terminal."""
 
-from collections.abc import Mapping
-
 from ise_dspy.evaluation.evaluate import Evaluation
 from ise_dspy.evaluation.solve import MethodScores
 from ise_dspy.reporting.console import heading, say, show_notes, show_table
@@ -14,18 +12,15 @@ def show_evaluation(result: Evaluation) -> None:
     say(f"{result.variant} ({state}) on {result.model}", "bold")
     rows = "rows" if result.split in (None, "all") else f"{result.split} rows"
     heading(f"{result.rows:,} {rows} of {result.data}, with 95% intervals")
-    show_rates({"program": result} | ({"against": result.against.score} if result.against else {}))
+    scores = {"program": result} | ({"against": result.against.score} if result.against else {})
+    table = [[name, *rates_of(score), score.bad_replies] for name, score in scores.items()]
+    show_table(["", *RATES.values(), "Bad replies"], table)
     if result.against:
         say()
         say(verdict_on(result.against, "the other program"), "bold")
     show_details(result)
     say(usage_line(result.usage))
     show_notes(result.warnings, result.notices)
-
-
-def show_rates(scores: Mapping[str, Score]) -> None:
-    rows = [[name, *rates_of(score), score.bad_replies] for name, score in scores.items()]
-    show_table(["", *RATES.values(), "Bad replies"], rows)
 
 
 def show_details(score: Score, whose: str = "") -> None:
@@ -55,16 +50,10 @@ def show_details(score: Score, whose: str = "") -> None:
 
 def show_methods(result: MethodScores) -> None:
     say(f"Answers from {result.model}, with 95% intervals", "bold")
-    rows = [
-        [
-            name,
-            f"{one.correct} of {one.rows}",
-            figure(one.accuracy, one.interval),
-            one.bad_replies,
-            f"{one.mean_calls:.1f}",
-        ]
-        for name, one in result.methods.items()
-    ]
+    rows = []
+    for name, one in result.methods.items():
+        correct, accuracy = f"{one.correct} of {one.rows}", figure(one.accuracy, one.interval)
+        rows.append([name, correct, accuracy, one.bad_replies, f"{one.mean_calls:.1f}"])
     show_table(["Method", "Correct", "Accuracy", "Bad replies", "Calls"], rows)
     say()
     say(usage_line(result.usage))

@@ -15,17 +15,12 @@ from ise_dspy.reporting.figures import plural
 if TYPE_CHECKING:  # It brings SciPy, which would slow every `ise decide`.
     from ise_dspy.evaluation.solve import Solution
 
-_TITLES = {
-    "questions": "α  Self-Questioning",
-    "arguments": "β  Self-Argumentation",
-    "answers": "β  Self-Argumentation",
-    "objections": "γ  Self-Challenging",
-}
-_SHAPES: dict[str, type[BaseModel]] = {
-    "questions": Question,
-    "arguments": Argument,
-    "answers": Argument,
-    "objections": Objection,
+# For each output field of the inner speech, its title and the type of its items.
+_STAGES: dict[str, tuple[str, type[BaseModel]]] = {
+    "questions": ("α  Self-Questioning", Question),
+    "arguments": ("β  Self-Argumentation", Argument),
+    "answers": ("β  Self-Argumentation", Argument),
+    "objections": ("γ  Self-Challenging", Objection),
 }
 
 
@@ -35,12 +30,9 @@ def show_verdict(verdict: Verdict, program: Program) -> None:
         heading("The screen settled this")
         indented(plain(verdict.rationale))
     rule = "uncalibrated" if verdict.threshold is None else f"threshold {verdict.threshold:.2f}"
-    calls = plural(verdict.calls, "call")
+    line = f"{verdict.decision}  P(ACT) {verdict.probability:.2f}, {rule}, {plural(verdict.calls, 'call')}"
     say()
-    say(
-        f"{verdict.decision}  P(ACT) {verdict.probability:.2f}, {rule}, {calls}",
-        "bold green" if verdict.decision == "ACT" else "bold",
-    )
+    say(line, "bold green" if verdict.decision == "ACT" else "bold")
     if verdict.overruled:
         say(f"The model's own words said {verdict.own_decision}. The readout and threshold overruled them.", "yellow")
     calibration = program.module.calibration
@@ -64,7 +56,7 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
         questions = said["questions"] if _is_stage("questions", said.get("questions")) else questions
         for name, value in {**call["given"], **said}.items():
             if _is_stage(name, value):
-                yield _TITLES[name], list(_stage(name, value, questions))
+                yield _STAGES[name][0], list(_stage(name, value, questions))
             elif name == "related" and name in call["given"]:
                 rest += [f"Recalled ({case['label']}): {case['scenario']}" for case in value]
             elif name != "probability":
@@ -78,10 +70,10 @@ def sections(trace: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[str
 
 def _is_stage(name: str, value: Any) -> bool:
     """A variant of the user's own may give a field one of these names and another type."""
-    if name not in _SHAPES or not isinstance(value, list | dict):
+    if name not in _STAGES or not isinstance(value, list | dict):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return all(isinstance(item, dict) and item.keys() == _SHAPES[name].model_fields.keys() for item in items)
+    return all(isinstance(item, dict) and item.keys() == _STAGES[name][1].model_fields.keys() for item in items)
 
 
 def _stage(name: str, value: Any, questions: Sequence[Mapping[str, Any]]) -> Iterator[str]:

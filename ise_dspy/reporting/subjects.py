@@ -1,4 +1,4 @@
-"""What a report is about. A sweep and a single program come down to the same parts."""
+"""Gather what a report shows. A sweep and a single program give the same parts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,11 @@ from ise_dspy.evaluation.retest import Retest
 from ise_dspy.fitting.figures import Histogram
 from ise_dspy.fitting.goal import Goal
 from ise_dspy.fitting.table import Labels
-from ise_dspy.optimise.result import Result
-from ise_dspy.optimise.stored import Stored
+from ise_dspy.optimise.result import Result, Stored
 from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.reporting import cautions
-from ise_dspy.reporting.details import MOST_DETAILS, Detail, Errors
+from ise_dspy.reporting.details import MAX_DETAILS, Detail, Errors
 from ise_dspy.reporting.figures import some
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
@@ -59,11 +58,11 @@ class Subject:
 
     @property
     def behind_rival(self) -> bool:
-        """On the test rows, by more than chance."""
+        """Whether it is significantly worse on the test rows. `beats_rival` is judged on the development rows."""
         return bool(self.rival and (versus := self.rival.versus) and versus.significant and versus.delta_f1 > 0)
 
     def remarks(self, standing: Standing) -> list[str]:
-        """Nothing is recommended, or offered as cheaper, unless it beats the baselines and keeps the goal."""
+        """A line's tags. To be recommended, or offered as cheaper, it must beat the baseline and keep the goal."""
         if standing.breaks:
             return ["breaks the goal"]
         if not (self.rival and beats(standing, self.rival)):
@@ -76,7 +75,7 @@ class Subject:
 def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
     manifest, ranked = folder.manifest(), result.ranked
     summaries = {cell.name: folder.summary(cell) for cell in ranked}
-    shown = [cell for place, cell in enumerate(ranked) if place < MOST_DETAILS or cell.name == result.cheapest_tied]
+    shown = [cell for place, cell in enumerate(ranked) if place < MAX_DETAILS or cell.name == result.cheapest_tied]
 
     def detail(cell: CellStanding) -> Detail:
         assert cell.test is not None

@@ -1,4 +1,4 @@
-"""The charts of one program's operating points. They hold none of the user's words."""
+"""The charts of one program's operating points. They contain none of the user's text."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ def precision_chart(axes: Axes, curves: Curves) -> None:
 @chart(3.3, 2.7)
 def calls_chart(axes: Axes, choices: Choices) -> None:
     """F1 against the calls that a decision takes, with the chosen point."""
-    calls, f1 = zip(*sorted((rung.calls, rung.rate("f1")) for rung in choices.rungs), strict=True)
+    calls, f1 = zip(*sorted((point.calls, point.rate("f1")) for point in choices.by_band), strict=True)
     axes.plot(calls, f1, ".-", color=BLUE, linewidth=1.2)
     axes.plot(choices.now.calls, choices.now.rate("f1"), "o", color=GREEN, mec=PAPER, ms=9, label="chosen")
     axes.legend(loc="lower right", handlelength=1)

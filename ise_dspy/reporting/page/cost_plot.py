@@ -13,12 +13,12 @@ from ise_dspy.stats.rates import Floats
 from ise_dspy.sweeps.standings import Standing, cost_measure, priced
 
 LINEAR_RANGE = 30  # Costs that differ by more than this many times get a log scale.
-MOST_DOTS = 20  # Of the best cells. Those on the frontier are drawn too.
+MAX_DOTS = 20  # Of the best cells. Those on the frontier are drawn too.
 LETTER, LINE, DOT = 7, 13, 10  # In points: the room for a label's character, for its height, and for a dot.
 
 
 def frontier(standings: Sequence[Standing]) -> Iterator[Standing]:
-    """Those that nothing as cheap matches, cheapest first."""
+    """The Pareto frontier of F1 against cost, cheapest first."""
     cost, best = cost_measure(standings), -1.0
     for one in sorted(standings, key=lambda one: (cost(one), -one.f1)):
         if one.f1 > best:
@@ -29,7 +29,7 @@ def frontier(standings: Sequence[Standing]) -> Iterator[Standing]:
 def dots(subject: Subject) -> tuple[dict[str, Standing], list[Standing]]:
     """What is drawn, by its label, and the frontier. A cell's label is its place, and a baseline's is its initial."""
     edge = list(frontier([*subject.baselines, *subject.ranked]))
-    cells = {str(place): one for place, one in enumerate(subject.ranked, 1) if place <= MOST_DOTS or one in edge}
+    cells = {str(place): one for place, one in enumerate(subject.ranked, 1) if place <= MAX_DOTS or one in edge}
     return cells | {one.name[0].upper(): one for one in subject.baselines}, edge
 
 

@@ -1,4 +1,4 @@
-"""What other thresholds and other bands would score, and how honest the probabilities are."""
+"""The data behind the charts: the scores at other thresholds and bands, and the calibration curve."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from ise_dspy.reporting.details import Detail
 from ise_dspy.stats.rates import Floats, Rate, rate
 
 BINS = 10
-MOST_STOPS = 400
+MAX_STOPS = 400
 HUNDREDTHS = np.arange(101) / 100
 
 
@@ -30,16 +30,16 @@ class Curves:
 
 @dataclass(frozen=True)
 class Choices:
-    """A program's other operating points, on the `rows` that set its threshold: people's, if `by_sample`.
+    """A program's other operating points, on the `rows` that set its threshold. Those are people's, if `by_sample`.
 
-    `rungs` are the best at each width of its screen's band, or else of its gate's.
+    `by_band` has the best point at each width of the screen's band, or else of the gate's.
     """
 
     rows: int
     by_sample: bool
     now: Point
     curves: Curves
-    rungs: list[Point]
+    by_band: list[Point]
 
     @property
     def stops(self) -> list[dict[str, str]]:
@@ -60,13 +60,13 @@ def choices_of(detail: Detail) -> Choices | None:
     everyone, method = stored.scores.calibration()
     labels, probabilities = method.usable(everyone, unseen=True), method.probabilities(stored.bands)
     scores = np.sort(probabilities[labels.weight > 0])
-    # A stop lies between each two scores that occur. Even steps would leap over a crowd of close scores.
-    stops = between(scores[:: len(scores) // MOST_STOPS + 1])
+    # A stop lies between each two scores that occur. Even steps would skip over a cluster of close scores.
+    stops = between(scores[:: len(scores) // MAX_STOPS + 1])
     thresholds = np.union1d(stops, [0, stored.threshold, 1])
     curves = Curves(thresholds, counts_at(labels, probabilities, thresholds), [stored.threshold])
     now = point_at(labels, method, stored.bands, stored.threshold, stored.goal)
-    rungs = ladder(labels, method, banded_tiers(method)[0], now, stored.goal) if banded_tiers(method) else []
-    return Choices(len(scores), stored.scores.by_sample, now, curves, rungs)
+    by_band = ladder(labels, method, banded_tiers(method)[0], now, stored.goal) if banded_tiers(method) else []
+    return Choices(len(scores), stored.scores.by_sample, now, curves, by_band)
 
 
 def curves_of(histogram: Histogram, chosen: list[float]) -> Curves:

@@ -14,7 +14,7 @@ from ise_dspy.reporting.page.templating import render
 from ise_dspy.reporting.speech import sections
 from ise_dspy.reporting.subjects import Subject
 
-MOST_CATEGORIES = 30
+MAX_CATEGORIES = 30
 # What `sections` puts around a model's words: a number or a field's name before, and a weight or a score after.
 _FRAMED = re.compile(
     r"(Decision: .*|\s*\d+\. |\s*[A-Z][\w ()]{0,40}: |)(.*?)( \((?:weight|score) [-\d.]+\)|)", re.DOTALL
@@ -25,14 +25,14 @@ def as_html(subject: Subject) -> str:
     scores = [one.test for one in (*subject.ranked, *subject.baselines) if one.test]
     lowest = min(((score.intervals["f1"] or (0, 0))[0] for score in scores), default=0)
     sizes = Counter({name: part.rows for score in scores[:1] for name, part in score.by_category.items()})
-    errors = [error for detail in subject.details if detail.errors for error in detail.errors.surest]
+    errors = [error for detail in subject.details if detail.errors for error in detail.errors.shown]
     return render(
         "report",
         subject=subject,
         advice=advice_on(subject),
         scale_from=min(math.floor(lowest * 10) / 10, 0.9),
-        categories=sorted(name for name, _ in sizes.most_common(MOST_CATEGORIES)),
-        more_categories=max(len(sizes) - MOST_CATEGORIES, 0),
+        categories=sorted(name for name, _ in sizes.most_common(MAX_CATEGORIES)),
+        more_categories=max(len(sizes) - MAX_CATEGORIES, 0),
         weighted=any(map(is_weighted, scores)),
         filters={name: sorted({_traits(error)[name] for error in errors} - {""}) for name in _TRAITS},
         cost_column=cost_column(subject),

@@ -9,7 +9,7 @@ from ise_dspy.evaluation.timeline import Replay, ReplayedEvent
 from ise_dspy.reporting import replay as tables
 from ise_dspy.reporting.page.templating import render
 
-MOST_MOMENTS = 20_000  # This bounds the page's size.
+MAX_MOMENTS = 20_000  # This bounds the page's size.
 
 
 class Moment(NamedTuple):
@@ -27,7 +27,7 @@ def as_html(result: Replay) -> str:
             days[event.user, moment.time.date()].append(moment)
     # The page opens on the day with the most kinds of hold, and leaves out the quietest days first.
     order = sorted(days, key=lambda day: -len({(one.event.held, one.event.passed) for one in days[day]}))
-    shown, room = {}, MOST_MOMENTS
+    shown, room = {}, MAX_MOMENTS
     for day in order:
         if len(days[day]) <= room:
             shown[day] = sorted(days[day], key=lambda one: one.time.timestamp())

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# Matplotlib knows no CSS, so it draws with stand-ins, which then give way to the page's variables.
+# Matplotlib knows no CSS, so it draws with placeholder colours, which are then replaced by variables.
 _COLOURS = {f"#00000{n}": name for n, name in enumerate(("ink", "soft", "rule", "blue", "green", "orange", "paper"), 1)}
 INK, SOFT, RULE, BLUE, GREEN, ORANGE, PAPER = _COLOURS
 CURSOR = "cursor"  # The gid of a line at 0, which the page slides along the x axis.
@@ -26,6 +26,7 @@ _STYLE: Any = {
     "axes.labelcolor": INK,
     "axes.edgecolor": RULE,
     "axes.grid": True,
+    "axes.titley": 1,
     "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -50,6 +51,9 @@ def chart(width: float, height: float) -> Callable[[Callable[[Axes, Any], None]]
                 figure = Figure((width, height), dpi=72)
                 figure.subplots_adjust(0.62 / width, 0.5 / height, 1 - 0.22 / width, 1 - 0.12 / height)
                 draw(axes := figure.subplots(), about)
+                # With fixed places for the labels and the title, Matplotlib need not measure every tick for each.
+                axes.xaxis.set_label_coords(0.5, -20 / axes.bbox.height)
+                axes.yaxis.set_label_coords(-32 / axes.bbox.width, 0.5)
                 figure.savefig(text, format="svg", transparent=True)
             unit = axes.bbox.width / (axes.get_xlim()[1] - axes.get_xlim()[0])
             body = text.getvalue().partition("</metadata>")[2]
