@@ -19,7 +19,7 @@ def package_files(file: ProgramFile) -> dict[str, str]:
         path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".txt")
     }
     sources |= {"__init__.py": TEMPLATES / "package.py", "serving.py": TEMPLATES / "serving.py"}
-    sources |= {name: Path(models.__file__).with_name(name) for name in ("faults.py", "tolerance.py")}
+    sources |= {name: Path(models.__file__).with_name(name) for name in ("faults.py", "negotiation.py")}
     state: Any = {
         "models": {"target": _serving(Target.of(file)), "gate": _serving(Target.of(file, "gate"))},
         "versions": file.versions,

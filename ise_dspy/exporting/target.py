@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ise_dspy.errors import InputError
-from ise_dspy.models.catalogue import facts_about
 from ise_dspy.models.features import Profile
 from ise_dspy.models.model import sampling_seed
 from ise_dspy.models.providers import ANY_SERVER, provider_named, provider_of_bare
@@ -30,16 +29,14 @@ class Target:
             provider = provider_named(prefix)
         except InputError:  # No model, or one that ran in this process: it will be put behind a server.
             provider = ANY_SERVER
-        facts = {} if provider.local else facts_about(provider.name, name)
-        if record and record.needs_endpoint and provider.name == "openai" and not facts:
-            provider = ANY_SERVER
-        profile = Profile(provider, name or "untuned", facts, thinking=bool(settings.thinking))
+        private = bool(record and record.needs_endpoint)
+        profile = Profile.of(provider, name or "untuned", private=private, thinking=settings.thinking)
 
         stored = settings.temperature is not None and profile.takes_temperature
         temperature = settings.temperature if stored else profile.temperature
         sampling = {
             "temperature": temperature,
             "max_tokens": settings.max_tokens or profile.max_tokens,
-            "seed": None if temperature == 0 or "seed" in provider.lacks else sampling_seed(0),
+            "seed": None if temperature == 0 or "seed" in profile.provider.lacks else sampling_seed(0),
         }
         return cls(name or None, profile, {key: value for key, value in sampling.items() if value is not None})

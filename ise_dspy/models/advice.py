@@ -2,7 +2,7 @@
 
 from ise_dspy.errors import InputError, IseError, OutageError, TooLongError
 from ise_dspy.models.faults import Fault, Kind
-from ise_dspy.models.tolerance import named_in
+from ise_dspy.models.negotiation import named_in
 
 _ADVICE: dict[Kind, tuple[type[IseError], str]] = {
     Kind.TOO_LONG: (
@@ -28,12 +28,13 @@ _ADVICE: dict[Kind, tuple[type[IseError], str]] = {
         "Choose another --model, or reach it through a gateway that translates, with --api-base.",
     ),
     Kind.UNAVAILABLE: (OutageError, "{model} cannot be used here: {said}. Choose another model or server."),
+    Kind.UNREACHABLE: (OutageError, "Cannot reach {model}: {said}. Check that the server is running, and --api-base."),
     Kind.REFUSED: (OutageError, "{model} refused the request: {said}. Check the model's name and options."),
 }
 _NO_KEY = "{model} refused a call with no key: {said}. Name the variable that holds a key with --api-key-env."
 
 
-def error_for(fault: Fault, model: str, *, key_source: str | None, needs_logprobs: bool) -> IseError:
+def error_for(fault: Fault, model: str, key_source: str | None, needs_logprobs: bool) -> IseError:
     if needs_logprobs and fault.kind is Kind.REFUSED and named_in(fault.said, ["logprobs"]):
         return no_logprobs(f"{model} refused to give log probabilities: {fault.said}")
     error, text = _ADVICE[fault.kind]

@@ -4,8 +4,6 @@ A file appears by a rename, so threads, processes and machines can share the fol
 process leaves no half-written reply. Users share replies, so an empty file beside each marks every user who got it.
 """
 
-# ruff: noqa: PTH (every decision comes through here, and pathlib would double what that costs)
-
 # Every decision comes through here, and pathlib would double what that costs.
 # ruff: noqa: PTH105, PTH108, PTH123
 
@@ -24,7 +22,7 @@ from dspy.lm15 import Response
 
 from ise_dspy import files
 from ise_dspy.errors import InputError
-from ise_dspy.models.tolerance import ModelWarning
+from ise_dspy.models.negotiation import ModelWarning
 from ise_dspy.models.vendored import response_from_dict, response_to_dict
 from ise_dspy.models.waiting import blocking
 
@@ -77,7 +75,7 @@ class CacheEntry:
             return None
         with suppress(OSError):
             self._mark()
-            os.utime(self.path)  # The longest unused go first.
+            os.utime(self.path)  # The least recently used are evicted first.
         return response
 
     def prepare(self) -> bool:
@@ -96,7 +94,7 @@ class CacheEntry:
         return False
 
     def write(self, response: Response) -> None:
-        # Unlike `files.write_whole`, no fsync: it would cost more than the rest of a call, and `read` forgives damage.
+        # Unlike `files.write_whole`, no fsync: it would cost more than the rest of a call, and `read` survives damage.
         draft = f"{self._stem}.{uuid.uuid4().hex}.draft"
         text = json.dumps(response_to_dict(response, include_provider_data=True), separators=(",", ":"))
         try:
@@ -108,7 +106,7 @@ class CacheEntry:
             with suppress(OSError):
                 os.unlink(draft)
             self._unwritable(error.strerror)
-        # Listing a folder costs more than a call, so it is done by lot, which needs no count shared between processes.
+        # Listing a folder costs more than a call, so only a random share of writes do it. That needs no shared count.
         if self._draw < TRIMS_PER_FILL * _on_disk(len(text)) / self._share:
             with suppress(OSError):  # Another process is trimming it too.
                 blocking(self._trim)
@@ -118,11 +116,11 @@ class CacheEntry:
             os.close(os.open(self._stem + _mark_of(self._use.user), os.O_CREAT | os.O_WRONLY, 0o600))
 
     def _trim(self) -> None:
-        """A reply goes together with its marks, and with any draft that a killed process left."""
+        """Evict the least recently used replies, each with its marks and any draft that a killed process left."""
         groups = defaultdict(list)
         for entry in os.scandir(self._folder):
             groups[entry.name.partition(".")[0]].append((entry.stat(), entry.name))
-        free = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave space for what arrives before the next lot is drawn.
+        free = self._share * (1 - 2 / TRIMS_PER_FILL)  # Leave space for what arrives before the next trim.
         for group in sorted(groups.values(), key=lambda group: -max(stat.st_mtime_ns for stat, _ in group)):
             free -= sum(_on_disk(stat.st_size) for stat, _ in group)
             names = sorted((name for _, name in group), key=lambda name: not name.endswith(".json"))

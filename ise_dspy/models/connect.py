@@ -10,14 +10,13 @@ from dspy.clients.requests import CLIENT_KEYS
 from ise_dspy.errors import InputError
 from ise_dspy.keywords import ModelKeywords
 from ise_dspy.models.backends import Custom, Embedded
-from ise_dspy.models.catalogue import JEV, JEV_PRICE, facts_about, list_price
-from ise_dspy.models.decisions import DecisionServer
+from ise_dspy.models.catalogue import JEV, JEV_PRICE, list_price
 from ise_dspy.models.endpoint import Endpoint
 from ise_dspy.models.features import REPLY_TOKENS, THINKING_TOKENS, Profile
 from ise_dspy.models.model import Model
 from ise_dspy.models.options import ModelOptions
-from ise_dspy.models.providers import ANY_SERVER, DECISIONS, Provider, provider_named, provider_of_bare
-from ise_dspy.models.server import Server
+from ise_dspy.models.providers import DECISIONS, provider_named, provider_of_bare
+from ise_dspy.models.server import DecisionServer, Server
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 _WITH_NO_KEY = (
@@ -54,7 +53,7 @@ def connect(model: str | dspy.BaseLM | None = None, **options: Unpack[ModelKeywo
     """
     given = ModelOptions.of(options).model_dump(exclude_unset=True)
     if isinstance(model, Model):
-        return _changed(model, given)
+        return _with_options(model, given)
     if isinstance(model, dspy.BaseLM):
         return _build(model, ModelOptions.of(_options_of(model) | given))
     if model is not None and not isinstance(model, str):
@@ -63,7 +62,7 @@ def connect(model: str | dspy.BaseLM | None = None, **options: Unpack[ModelKeywo
     return _build(name.strip(), ModelOptions.of(given))
 
 
-def _changed(model: Model, given: dict[str, Any]) -> Model:
+def _with_options(model: Model, given: dict[str, Any]) -> Model:
     options = model.options.model_copy(update=given)
     if options == model.options:
         return model
@@ -96,8 +95,8 @@ def _in_process(source: str | dspy.BaseLM, options: ModelOptions, backend: Custo
     embedded = isinstance(backend, Embedded)
     # The embedded engine picks its own limit, from the model's size and the room left in its context.
     max_tokens = None if embedded else THINKING_TOKENS if options.thinking else REPLY_TOKENS
-    generation = _generation(source, options, temperature=0.0, max_tokens=max_tokens)
-    return Model(source, options, backend, generation=generation, price=(0.0, 0.0) if embedded else options.price)
+    generation = _generation(source, options, 0.0, max_tokens)
+    return Model(source, options, backend, generation, (0.0, 0.0) if embedded else options.price)
 
 
 def _served(source: str | dspy.BaseLM, name: str, options: ModelOptions) -> Model:
@@ -109,50 +108,23 @@ def _served(source: str | dspy.BaseLM, name: str, options: ModelOptions) -> Mode
     if api_base is None:
         api_base = next(filter(None, map(os.environ.get, variables)), None)
     private = api_base is not None
-    facts = {} if provider.local else facts_about(provider.name, served_name)
-    if private and provider.name == "openai":
-        # Someone else's server gets no OpenAI key, though a gateway to OpenAI's models keeps their ways.
-        provider = replace(provider, address=None, keys=()) if facts else ANY_SERVER
+    profile = Profile.of(provider, served_name, private=private, thinking=options.thinking)
+    provider, is_jev = profile.provider, served_name.startswith(JEV)
     if private and provider.name == DECISIONS:  # It may need no key, and gets TypeSafe's only as a gateway to Jev.
-        keys = filter(os.environ.get, provider.keys) if served_name.startswith(JEV) else ()
+        keys = filter(os.environ.get, provider.keys) if is_jev else ()
         provider = replace(provider, keys=tuple(keys))
 
     own = {} if isinstance(source, str) else source.kwargs
-    if not isinstance(own.get("api_key") or "", str):
-        raise InputError("The api_key of a dspy.LM must be text. Pass the key itself, or use api_key_env.")
-    headers = {**(own.get("headers") or {}), **(own.get("extra_headers") or {})}
-    endpoint = Endpoint(
-        provider,
-        api_base=api_base,
-        api_key_env=options.api_key_env,
-        api_key=own.get("api_key"),
-        headers=headers,
-        api_version=_api_version(provider, own.get("api_version")),
-    )
-    profile = Profile(provider, served_name, facts, thinking=bool(options.thinking))
+    endpoint = Endpoint(provider, api_base, options.api_key_env, own)
     if provider.name == DECISIONS:
-        server = DecisionServer(name, profile, endpoint, timeout=options.request_timeout)
-        price = options.price or (JEV_PRICE if served_name.startswith(JEV) and not private else None)
-        nothing_sampled = {"temperature": 0.0, "max_tokens": None}
-        return Model(source, options, server, generation=nothing_sampled, price=price, private=private)
-    return Model(
-        source,
-        options,
-        Server(name, profile, endpoint, timeout=options.request_timeout),
-        generation=_generation(source, options, temperature=profile.temperature, max_tokens=profile.max_tokens),
-        price=options.price or (None if private else list_price(facts, thinking=profile.thinks)),
-        private=private,
-    )
-
-
-def _api_version(provider: Provider, given: Any) -> str | None:
-    """The date of Azure's dated API, if one is asked for. Its v1 API needs none."""
-    if provider.name != "azure-chat":
-        if given:
-            raise InputError("Only an azure/ model takes an api_version. Name it azure/DEPLOYMENT, or leave that out.")
-        return None
-    version = str(given or os.environ.get("AZURE_API_VERSION") or os.environ.get("OPENAI_API_VERSION") or "").strip()
-    return version if version[:1].isdigit() else None
+        kind: type[Server] = DecisionServer
+        generation = {"temperature": 0.0, "max_tokens": None}
+        price = JEV_PRICE if is_jev else None
+    else:
+        kind, generation = Server, _generation(source, options, profile.temperature, profile.max_tokens)
+        price = list_price(profile.facts, thinking=profile.thinks)
+    server = kind(name, profile, endpoint, timeout=options.request_timeout)
+    return Model(source, options, server, generation, options.price or (None if private else price), private=private)
 
 
 def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:
@@ -169,8 +141,9 @@ def _split(name: str, *, from_dspy: bool) -> tuple[str, str]:
     return prefix, rest
 
 
-def _generation(source: str | dspy.BaseLM, options: ModelOptions, **defaults: Any) -> dict[str, Any]:
+def _generation(source: str | dspy.BaseLM, options: ModelOptions, temperature: Any, max_tokens: Any) -> dict[str, Any]:
     """DSPy's `lm.kwargs`: the model's defaults, then any other settings of the user's LM, then the options."""
     own = {} if isinstance(source, str) else source.kwargs
     others = {name: value for name, value in own.items() if name not in CLIENT_KEYS and name not in _LM_OPTIONS}
+    defaults = {"temperature": temperature, "max_tokens": max_tokens}
     return defaults | others | options.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)

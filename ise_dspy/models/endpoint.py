@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ise_dspy.errors import InputError
@@ -21,28 +22,24 @@ class Endpoint:
     """An address that is safe to print and to hash, with its secrets kept apart."""
 
     def __init__(
-        self,
-        provider: Provider,
-        *,
-        api_base: str | None,
-        api_key_env: str | None,
-        api_key: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        api_version: str | None = None,
+        self, provider: Provider, api_base: str | None, api_key_env: str | None, lm: Mapping[str, Any]
     ) -> None:
+        """`lm` holds the settings of the user's own `dspy.LM`, if they gave one."""
+        if not isinstance(lm.get("api_key") or "", str):
+            raise InputError("The api_key of a dspy.LM must be text. Pass the key itself, or use api_key_env.")
         self.variables = (api_key_env,) if api_key_env else provider.keys
-        self.headers = dict(headers or {})
+        self.headers = {**(lm.get("headers") or {}), **(lm.get("extra_headers") or {})}
         self.address = provider.address
-        self.api_version = api_version
+        self.api_version = _api_version(provider, lm.get("api_version"))
         self._added_path = _ADDED_PATHS.get(provider.name, "")
-        self._key = None if api_key_env else api_key
+        self._key = None if api_key_env else lm.get("api_key")
         self._secrets = {*self.headers.values(), *(value.rpartition(" ")[2] for value in self.headers.values())}
         if api_base is not None:
             self.address = self._parse(api_base, default_path=urlsplit(provider.address or "").path)
 
     @property
-    def nearby(self) -> bool:
-        """On this machine or its network, so that a proxy set for the internet must not see its prompts."""
+    def is_local(self) -> bool:
+        """Whether it is on this machine or its network, so that a proxy for the internet must not see its prompts."""
         host = urlsplit(self.address or "").hostname
         if host is None:
             return False
@@ -84,10 +81,10 @@ class Endpoint:
         # No message repeats the address, which may hold a password.
         try:
             url = urlsplit(api_base.strip())
-            sound = url.scheme in ("http", "https") and url.hostname and url.port != 0 and url.hostname.encode("idna")
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and url.hostname.encode("idna")
         except ValueError:
-            sound = False
-        if not sound or not re.fullmatch(r"[!-~]+", api_base.strip()):
+            valid = False
+        if not valid or not re.fullmatch(r"[!-~]+", api_base.strip()):
             raise InputError(f"--api-base is not an http or https address. Give one in full, {_EXAMPLE}.")
         if url.query or url.fragment:
             raise InputError(f"--api-base cannot hold ? or #. Give the address alone, {_EXAMPLE}, and --api-key-env.")
@@ -99,6 +96,16 @@ class Endpoint:
             self._secrets |= {login, password or user, token}
         path = re.sub(self._added_path, "", url.path.rstrip("/").removesuffix("/chat/completions"))
         return f"{url.scheme}://{host}{path or default_path}"
+
+
+def _api_version(provider: Provider, given: Any) -> str | None:
+    """The date of Azure's dated API, if one is asked for. Its v1 API needs none."""
+    if provider.name != "azure-chat":
+        if given:
+            raise InputError("Only an azure/ model takes an api_version. Name it azure/DEPLOYMENT, or leave that out.")
+        return None
+    version = str(given or os.environ.get("AZURE_API_VERSION") or os.environ.get("OPENAI_API_VERSION") or "").strip()
+    return version if version[:1].isdigit() else None
 
 
 def one_line(said: str) -> str:

@@ -1,4 +1,4 @@
-"""Sort every answer from a server: a reply, one row's fault, a passing fault or a lasting one.
+"""Classify every answer from a server: a reply, one row's fault, a transient fault or a permanent one.
 
 An export holds a copy of this file, so it imports nothing else of ours.
 """
@@ -6,6 +6,7 @@ An export holds a copy of this file, so it imports nothing else of ours.
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -19,8 +20,8 @@ class Kind(Enum):
     CUT_OFF = auto()
     OFF_SCHEMA = auto()
     # Retried, and never cached or scored.
-    PASSING = auto()
-    # Lasting: the run stops. Not so if asking for less works, or if other rows do not get the fault.
+    TRANSIENT = auto()
+    # Permanent. The run stops, unless asking for less works or other rows do not get the fault.
     REFUSED = auto()
     NO_CREDIT = auto()
     BAD_KEY = auto()
@@ -28,19 +29,26 @@ class Kind(Enum):
     NO_PATH = auto()
     RESPONSES_ONLY = auto()
     UNAVAILABLE = auto()
+    UNREACHABLE = auto()
 
 
 # The faults that a stage reads as a reply with no text, and the `finish_reason` that tells it why.
-ENDINGS = {Kind.FILTERED: "content_filter", Kind.CUT_OFF: "length", Kind.OFF_SCHEMA: "error"}
+FINISH_REASONS = {Kind.FILTERED: "content_filter", Kind.CUT_OFF: "length", Kind.OFF_SCHEMA: "error"}
 
 
+@dataclass(eq=False)
 class Fault(Exception):
-    """An answer that is no reply. `said` is its cause, in the server's words where it gave any."""
+    """An answer that is not a reply. `said` is its cause, in the server's words where it gave any."""
 
-    def __init__(self, kind: Kind, said: str, *, status: int = 0, wait: float | None = None, sent: bool = True) -> None:
-        super().__init__(said)
-        self.kind, self.said, self.status, self.wait, self.sent = kind, said, status, wait, sent
-        self.usage: Usage | None = None  # What may have been billed, if anything. Its counts may be unknown.
+    kind: Kind
+    said: str
+    status: int = 0
+    retry_after: float | None = None
+    sent: bool = True
+    usage: Usage | None = None  # What may have been billed, if anything. Its counts may be unknown.
+
+    def __str__(self) -> str:
+        return self.said
 
     def billed(self, usage: Usage | None = None) -> "Fault":
         self.usage = usage or Usage()
@@ -49,7 +57,7 @@ class Fault(Exception):
     def as_response(self, model: str) -> Response:
         usage = self.usage or Usage(input_tokens=0, output_tokens=0)
         said = {"fault": self.said}
-        return Response(None, model, Message.assistant(""), ENDINGS[self.kind], usage, provider_data=said)
+        return Response(None, model, Message.assistant(""), FINISH_REASONS[self.kind], usage, provider_data=said)
 
 
 _ANY = range(1000)  # 0 stands for an error inside a 200 that gave no status of its own.
@@ -60,7 +68,7 @@ _NOT_OFFERED = r"(unsupported|not (yet )?(support|implemented|allowed))"
 # The first rule whose statuses and words both fit decides. Words come first, since servers disagree on statuses.
 _RULES: list[tuple[Kind, Any, str]] = [
     (Kind.BAD_KEY, {401, 403}, r"(resource|account|key|organi[sz]ation)\b.{0,30}(blocked|suspended|terminated)"),
-    (Kind.PASSING, _ANY, r"content_filter_error"),  # Azure's filter was itself down.
+    (Kind.TRANSIENT, _ANY, r"content_filter_error"),  # Azure's filter was itself down.
     (
         Kind.FILTERED,
         _ANY,
@@ -78,7 +86,7 @@ _RULES: list[tuple[Kind, Any, str]] = [
     (Kind.TOO_LONG, _ANY, r"request.too.large"),  # Over a whole minute's allowance, so waiting cannot help.
     (Kind.TOO_LONG, {413}, ""),
     (Kind.NO_CREDIT, {402}, ""),
-    (Kind.PASSING, {429}, r"try again in [\d.]+m?s\b"),  # Even a day's allowance may come back by the second.
+    (Kind.TRANSIENT, {429}, r"try again in [\d.]+m?s\b"),  # Even a day's allowance may come back by the second.
     (
         Kind.NO_CREDIT,
         _ANY,
@@ -89,7 +97,7 @@ _RULES: list[tuple[Kind, Any, str]] = [
     (
         Kind.TOO_LONG,
         set(_ANY) - {429},
-        # llama.cpp's "size has been exceeded" means that its slots together are full, which passes.
+        # llama.cpp's "size has been exceeded" means that its slots together are full, which is transient.
         r"context.(length|window|limit|size(?! has been exceeded))|maximum (model|prompt) length|max_model_len"
         r"|range of input length|exceeds? max message tokens|(prompt|input|string).(is )?too.long|input token count"
         r"|token.limit.exceeded|exceeded model token limit|string_above_max_length|reduce the length"
@@ -106,8 +114,8 @@ _RULES: list[tuple[Kind, Any, str]] = [
     (Kind.REFUSED, {0, 403, 500, 501}, rf"grammar|{_NOT_OFFERED}.*{_FEATURE}|{_FEATURE}.*{_NOT_OFFERED}"),
     (Kind.BAD_KEY, {401, 403}, ""),
     (Kind.BAD_KEY, _ANY, r"(invalid|incorrect).api.?key|api.key.(not valid|invalid|expired)|authentication_error"),
-    (Kind.PASSING, {408, 409, 424, 425, 429, 498, 499, *range(500, 600)}, ""),
-    (Kind.PASSING, _ANY, r"temporarily unavailable|overloaded|try again later|server is busy|rate.limit"),
+    (Kind.TRANSIENT, {408, 409, 424, 425, 429, 498, 499, *range(500, 600)}, ""),
+    (Kind.TRANSIENT, _ANY, r"temporarily unavailable|overloaded|try again later|server is busy|rate.limit"),
     (
         Kind.NO_MODEL,
         _ANY,
@@ -115,18 +123,18 @@ _RULES: list[tuple[Kind, Any, str]] = [
         r"|model_not_available|ModelNotOpen|not a valid model|DeploymentNotFound|Model\.NotFound|not_found_error",
     ),
     (Kind.NO_PATH, {404, 405, 410, *range(300, 400)}, ""),
-    (Kind.PASSING, {0}, ""),
+    (Kind.TRANSIENT, {0}, ""),
     (Kind.REFUSED, _ANY, ""),
 ]
-# How a reply may end, in any dialect, other than whole.
+# The finish reasons, in any dialect, of a reply that is not whole.
 _BAD_ENDINGS = {
     Kind.FILTERED: r"filter|refusal|safety|recitation|blocklist|prohibited|spii|sensitive|guardrail|moderat|^language",
     Kind.CUT_OFF: r"length|max_.*tokens|context_window",
     Kind.OFF_SCHEMA: r"malformed",
-    Kind.PASSING: r"error|insufficient|abort|cancel|overload|timeout|^other",
+    Kind.TRANSIENT: r"error|insufficient|abort|cancel|overload|timeout|^other",
 }
 # Where an error explains itself. Its other fields may quote the scenario, whose words must decide nothing.
-_TELLING = {"code", "type", "status", "message", "msg", "reason", "reasons", "error_type", "quotaId", "raw", "loc"}
+_EXPLANATIONS = {"code", "type", "status", "message", "msg", "reason", "reasons", "error_type", "quotaId", "raw", "loc"}
 _NESTED = {"error", "innererror", "inner_error", "metadata", "details", "detail", "violations"}
 _ECHO = re.compile(r"""['"](input|flagged_input|failed_generation)\\?['"]:.*""", re.DOTALL)
 
@@ -154,17 +162,17 @@ def fault_in(status: int, body: Any, provider: str = "", quote: Callable[[str], 
     if _get(body, "error", "metadata", "flagged_input") is not None:
         words.append("was flagged")
     kind, said = kind_of(status, " ".join(words), provider), quote(_message(body) or " ".join(words))
-    if status and kind in (Kind.PASSING, Kind.NO_PATH):
+    if status and kind in (Kind.TRANSIENT, Kind.NO_PATH):
         said = f"HTTP {status}, {said}".removesuffix(", ")
     delay = re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', json.dumps(body))  # Gemini's Retry-After.
-    return Fault(kind, said, status=status, wait=float(delay[1]) if delay else None)
+    return Fault(kind, said, status, retry_after=float(delay[1]) if delay else None)
 
 
 def is_blank(response: Response) -> bool:
-    """A reply that says nothing, with no cause given, is the provider's fault and passes."""
+    """A reply that says nothing, with no cause given, is a transient fault of the provider's."""
     parts = response.message.parts
     said = (isinstance(part, DataPart) or (isinstance(part, TextPart) and part.text.strip()) for part in parts)
-    return response.finish_reason not in ENDINGS.values() and not any(said)
+    return response.finish_reason not in FINISH_REASONS.values() and not any(said)
 
 
 def lacks_logprobs(response: Response) -> bool:
@@ -188,7 +196,7 @@ def _bad_ending(body: dict[str, Any], choice: dict[str, Any], quote: Callable[[s
 
 def _words(part: Any, depth: int = 8) -> Iterator[str]:
     if isinstance(part, dict):
-        part = [value for name, value in part.items() if name in _TELLING or name in _NESTED]
+        part = [value for name, value in part.items() if name in _EXPLANATIONS or name in _NESTED]
     if isinstance(part, list):
         for value in part if depth else ():
             yield from _words(value, depth - 1)

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from dspy.lm15 import Config, Reasoning, Request
 
-from ise_dspy.models.catalogue import Facts
-from ise_dspy.models.providers import Provider
-from ise_dspy.models.tolerance import response_format
+from ise_dspy.models.catalogue import Facts, facts_about
+from ise_dspy.models.negotiation import response_format
+from ise_dspy.models.providers import ANY_SERVER, Provider
 from ise_dspy.models.vendored import is_openai_reasoning_model
 
 REPLY_TOKENS = 4096
@@ -30,6 +31,14 @@ class Profile:
     name: str
     facts: Facts
     thinking: bool
+
+    @classmethod
+    def of(cls, provider: Provider, name: str, *, private: bool, thinking: bool | None) -> Self:
+        facts = {} if provider.local else facts_about(provider.name, name)
+        if private and provider.name == "openai":
+            # Someone else's server gets no OpenAI key, though a gateway to OpenAI's models is asked as they are.
+            provider = replace(provider, address=None, keys=()) if facts else ANY_SERVER
+        return cls(provider, name, facts, bool(thinking))
 
     @cached_property
     def thinks(self) -> bool:

@@ -14,16 +14,14 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Request, Response
 from dspy.utils.callback import with_callbacks
 
-from ise_dspy.errors import InputError, IseError, TooLongError
-from ise_dspy.models.advice import error_for, no_logprobs
+from ise_dspy.errors import InputError, IseError
 from ise_dspy.models.attempts import Attempts
 from ise_dspy.models.backends import Backend, Embedded
 from ise_dspy.models.cache import CacheEntry, CacheUse
-from ise_dspy.models.decisions import DecisionServer
-from ise_dspy.models.faults import ENDINGS, Fault, lacks_logprobs
-from ise_dspy.models.meter import Meter, cost_of
+from ise_dspy.models.limiter import single_flight
+from ise_dspy.models.meter import Meter, Usage, cost_of
 from ise_dspy.models.options import ModelOptions, Price
-from ise_dspy.models.single_flight import single_flight
+from ise_dspy.models.server import DecisionServer
 from ise_dspy.models.vendored import request_to_dict
 from ise_dspy.models.waiting import run_async
 
@@ -45,9 +43,9 @@ class Model(dspy.LM):
         source: str | dspy.BaseLM,
         options: ModelOptions,
         backend: Backend,
-        *,
         generation: dict[str, Any],
         price: Price | None,
+        *,
         private: bool = False,
     ) -> None:
         name = source if isinstance(source, str) else source.model
@@ -83,7 +81,7 @@ class Model(dspy.LM):
 
     def bound(self, meter: Meter, seed: int = 0, cache_use: CacheUse | None = None) -> "Model":
         """A copy whose calls count on `meter`, and whose samples follow from `seed`."""
-        meter.enrol(self.model, self.price)
+        meter.add_model(self.model, self.price)
         model = object.__new__(type(self))  # This runs once a decision, and DSPy's `copy` searches every base class.
         model.__dict__.update(vars(self), kwargs=dict(self.kwargs), callbacks=list(self.callbacks))
         model.meter, model.run_seed, model.cache_use = meter, seed, cache_use or self.cache_use
@@ -102,7 +100,7 @@ class Model(dspy.LM):
     ) -> Any:
         """The `Response` to a `Request`, or a list of `n` texts for a string.
 
-        With `needs_logprobs`, a decision without them is an error. `refresh` passes over what earlier runs cached.
+        With `needs_logprobs`, a decision without them is an error. `refresh` ignores what earlier runs cached.
         """
         cache = self.cache if cache is None else cache
         reply = partial(self._reply, cache=cache, needs_logprobs=needs_logprobs, refresh=refresh)
@@ -132,19 +130,14 @@ class Model(dspy.LM):
     def _reply(self, request: Request, rollout: Any, *, cache: bool, needs_logprobs: bool, refresh: bool) -> Response:
         meter = self.meter or Meter()
         meter.raise_if_stopped()
-        try:
-            request = self._completed(request, rollout)
+        with meter.stopping_on_error():
+            request = self._with_defaults(request, rollout)
             content = _encoded([request_to_dict(request), rollout])
             most_input = len(content) + TEMPLATE_TOKENS  # No token is shorter than a byte.
             attempts = Attempts(self.model, self.engine, request, meter, self.price, most_input, needs_logprobs)
-            response, cached = (
-                self._through_cache(attempts, content, refresh) if cache else (self._ask(attempts), False)
-            )
-        except Exception as error:
-            _stop_unless_about_one_row(meter, error)
-            raise
+            response, cached = self._through_cache(attempts, content, refresh) if cache else (attempts.reply(), False)
         if cached:
-            meter.count_cached()
+            meter.count(Usage(cached_calls=1))
         elif tracker := dspy.settings.usage_tracker:
             tracker.add_usage(self.model, usage_dict(response))
         if on_call := meter.on_call:
@@ -158,7 +151,7 @@ class Model(dspy.LM):
             return replace(response, message=Message.assistant(""), logprobs=None)
         return response
 
-    def _completed(self, request: Request, rollout: Any) -> Request:
+    def _with_defaults(self, request: Request, rollout: Any) -> Request:
         """Fill in the token limit and, when sampling, a seed that differs between runs' seeds and between rollouts."""
         config = request.config
         if config.max_tokens is None and self._max_tokens:
@@ -175,53 +168,17 @@ class Model(dspy.LM):
             response = entry.read()
             if response and not (refresh and response.provider_data.get("run") != attempts.meter.run):
                 with suppress(IseError):  # It may have been cached for a program that needs no log probabilities.
-                    return self._checked(response, attempts), True
+                    attempts.check(response)
+                    return response, True
             writable = entry.prepare()
-            response = self._ask(attempts)
+            response = attempts.reply()
             if writable:
                 entry.write(response)
             return response, False
 
-    def _ask(self, attempts: Attempts) -> Response:
-        if not self.engine.has_answered(attempts.request):
-            # A wrong key or name, or a feature that the server refuses, then costs one request and not one a thread.
-            with single_flight(self.engine, attempts.meter):
-                if not self.engine.has_answered(attempts.request):
-                    return self._send(attempts)
-        return self._send(attempts)
-
-    def _send(self, attempts: Attempts) -> Response:
-        try:
-            response = self._checked(self._answer(attempts), attempts)
-        except Exception as error:
-            _stop_unless_about_one_row(attempts.meter, error)  # Before the next thread sends its request.
-            raise
-        ours = {"receipt": {"seconds": attempts.seconds}, "run": attempts.meter.run}
-        return replace(response, provider_data=(response.provider_data or {}) | ours)
-
-    def _answer(self, attempts: Attempts) -> Response:
-        try:
-            return attempts.complete()
-        except Fault as fault:
-            if fault.kind in ENDINGS:
-                return fault.as_response(self.model)
-            key_source = self.engine.key_source
-            raise error_for(fault, self.model, key_source=key_source, needs_logprobs=attempts.needs_logprobs) from None
-
-    def _checked(self, response: Response, attempts: Attempts) -> Response:
-        self.engine.check(attempts.request, response)
-        if attempts.needs_logprobs and lacks_logprobs(response):
-            raise no_logprobs(f"{self.model} replied without log probabilities")
-        return response
-
 
 def sampling_seed(run_seed: int, own_seed: int | None = None, rollout: Any = None) -> int:
     return zlib.crc32(_encoded([run_seed, own_seed, rollout])) >> 1
-
-
-def _stop_unless_about_one_row(meter: Meter, error: Exception) -> None:
-    if not isinstance(error, TooLongError):
-        meter.stop(error)
 
 
 def _encoded(value: Any) -> bytes:

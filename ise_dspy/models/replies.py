@@ -7,18 +7,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from dspy.lm15 import (
-    Config,
-    DataPart,
-    LM15Error,
-    Message,
-    Request,
-    Response,
-    TextPart,
-    ThinkingPart,
-    TokenLogprob,
-    Usage,
-)
+from dspy import lm15
+from dspy.lm15 import DataPart, Message, Request, Response, TextPart, TokenLogprob, Usage
 
 from ise_dspy.errors import TooLongError
 from ise_dspy.models.faults import Fault, Kind, is_blank
@@ -32,7 +22,37 @@ _MARKS, _IDEOGRAPHS = r"!-/:-@\[-`{-~", r"\u3040-\u30ff\u4e00-\u9fff"
 _PIECE = re.compile(rf"[{_IDEOGRAPHS}]{{1,3}}|[0-9]{{1,3}}|[{_MARKS}]{{2,}}|[^\s0-9{_MARKS}{_IDEOGRAPHS}]{{1,16}}")
 _BYTES_PER_TOKEN = 5  # Nor is a reply doubted while its count is as high as plain prose would give.
 _SHORTEST_CUT = 1024  # Half of Ollama's smallest default context.
-_NO_CONFIG = Config()
+_NO_CONFIG = lm15.Config()
+GARBLED = (lm15.LM15Error, ValueError, TypeError, KeyError, AttributeError, RecursionError)  # From reading a bad body.
+
+
+def body_of(answer: HttpResponse) -> Any:
+    """Its JSON, or else its text."""
+    text = answer.text()
+    with suppress(*GARBLED):
+        return _from_stream(text) if text.lstrip().startswith(("data:", "event:", "id:", ":")) else json.loads(text)
+    return text.strip() or answer.reason
+
+
+def _from_stream(events: str) -> dict[str, Any]:
+    """Some models only stream. Join their server-sent events into one chat completion, or return their error."""
+    message = {"content": "", "reasoning_content": "", "refusal": ""}
+    tokens: list[Any] = []
+    usage, ending = None, "error"  # Unless it says otherwise, the stream broke off.
+    for line in events.split("\n"):
+        if not line.startswith("data:") or (data := line.removeprefix("data:").strip()) == "[DONE]":
+            continue
+        chunk = json.loads(data)
+        if chunk.get("error"):
+            return chunk
+        usage = chunk.get("usage") or usage
+        for choice in chunk.get("choices") or ():
+            for name in message:
+                message[name] += (choice.get("delta") or {}).get(name) or ""
+            tokens += (choice.get("logprobs") or {}).get("content") or ()
+            ending = choice.get("finish_reason") or ending
+    choice = {"message": message, "logprobs": {"content": tokens}, "finish_reason": ending}
+    return {"choices": [choice], "usage": usage}
 
 
 class _Parsed(HttpResponse):
@@ -49,7 +69,7 @@ class _Parsed(HttpResponse):
 
 
 def parse(dialect: Any, request: Request, body: dict[str, Any]) -> Response:
-    """lm15's reading of a reply, mended where it is stricter than servers are."""
+    """lm15's reading of a reply, corrected where it is stricter than servers are."""
     if request.config.logprobs is not None and "choices" in body:
         tokens = [thinned((choice.get("logprobs") or {}).get("content") or []) for choice in body["choices"]]
         choices = [
@@ -66,14 +86,14 @@ def parse(dialect: Any, request: Request, body: dict[str, Any]) -> Response:
 
 def usage_in(dialect: Any, request: Request, body: Any) -> Usage | None:
     """The tokens counted in an answer that may hold no reply."""
-    with suppress(LM15Error, ValueError, TypeError, KeyError, AttributeError):
+    with suppress(*GARBLED):
         return parse(dialect, request, {name: body[name] for name in body.keys() & {"usage", "usageMetadata"}}).usage
     return None
 
 
 def unless_blank(response: Response) -> Response:
     if is_blank(response):
-        raise Fault(Kind.PASSING, "its reply was empty").billed(response.usage)
+        raise Fault(Kind.TRANSIENT, "its reply was empty").billed(response.usage)
     return response
 
 
@@ -92,7 +112,7 @@ def answer_only(response: Response, request: Request) -> Response:
         text = text[thoughts.end() :]
     text = "" if response.finish_reason == "content_filter" else text.encode(errors="replace").decode()
     logprobs = response.logprobs if text else None
-    if logprobs and (thoughts or any(isinstance(part, ThinkingPart) for part in parts)):
+    if logprobs and (thoughts or any(isinstance(part, lm15.ThinkingPart) for part in parts)):
         logprobs = _from_the_answer_on(logprobs, text)
     message = Message.assistant(text)
     return replace(response, id=None, message=message, logprobs=logprobs, provider_data=None, adaptations=())

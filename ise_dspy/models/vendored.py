@@ -1,5 +1,7 @@
 """Everything that we take from DSPy and that DSPy does not promise to keep. Check it before raising DSPy's cap."""
 
+# ruff: noqa: F401
+
 from dspy._vendor.lm15.providers.base import HttpResponse
 from dspy._vendor.lm15.registry import PROVIDERS as DSPY_PROVIDERS
 from dspy._vendor.lm15.router import LITELLM_PROVIDER_PREFIXES
@@ -14,20 +16,3 @@ from dspy._vendor.lm15.transports import (
 from dspy.clients.lm import _is_openai_reasoning_model as is_openai_reasoning_model
 from dspy.clients.model_metadata import _provider_names as metadata_namespaces
 from dspy.clients.model_metadata import _snapshot as bundled_metadata
-
-__all__ = [
-    "DSPY_PROVIDERS",
-    "LITELLM_PROVIDER_PREFIXES",
-    "ConnectError",
-    "ConnectTimeout",
-    "HttpResponse",
-    "StdlibAsyncTransport",
-    "StdlibTransport",
-    "TransportError",
-    "bundled_metadata",
-    "is_openai_reasoning_model",
-    "metadata_namespaces",
-    "request_to_dict",
-    "response_from_dict",
-    "response_to_dict",
-]

@@ -8,9 +8,9 @@ way. Code that may run there must wait only through this module.
 import asyncio
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent import futures
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future
 from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
@@ -79,40 +79,14 @@ def pending() -> Future[Any]:
     return future
 
 
-def wait(future: Future[Any], timeout: float | None) -> None:
-    """Return once the future is done, or the time is up."""
+def wait_for_any(events: Collection[Future[Any]], timeout: float | None) -> None:
+    """Return once any of the futures is done, or the time is up."""
     if not on_loop():
-        futures.wait([future], timeout)
+        futures.wait(events, timeout, FIRST_COMPLETED)
         return
-    wrapped = asyncio.wrap_future(future)
+    wrapped = [asyncio.wrap_future(event) for event in events]
     try:
-        await_(asyncio.wait([wrapped], timeout=timeout))
+        await_(asyncio.wait(wrapped, timeout=timeout, return_when=FIRST_COMPLETED))
     finally:
-        wrapped.cancel()
-
-
-class Condition:
-    """A `threading.Condition` that threads and tasks can share."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._notified: Future[None] | None = None
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
-
-    def wait(self, timeout: float | None = None) -> None:
-        notified = self._notified = self._notified or pending()
-        self._lock.release()
-        try:
-            wait(notified, timeout)
-        finally:
-            self._lock.acquire()
-
-    def notify_all(self) -> None:
-        if notified := self._notified:
-            self._notified = None
-            notified.set_result(None)
+        for event in wrapped:
+            event.cancel()

@@ -256,7 +256,7 @@ def test_node_sorts_each_providers_answer_as_python_does(node, serve, tmp_path):
         Kind.FILTERED: ("BadReply", 1),
         Kind.OFF_SCHEMA: ("BadReply", 2),
         Kind.TOO_LONG: ("InputError", 1),
-        Kind.PASSING: ("ServerError", 4),
+        Kind.TRANSIENT: ("ServerError", 4),
         Kind.REFUSED: ("ServerError", 5),
     }
     for place, (answer, outcome) in enumerate(zip(answers, outcomes, strict=True)):

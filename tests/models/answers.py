@@ -57,7 +57,7 @@ _BY_SOURCE = {
         (Kind.FILTERED, 200, chat("stop", None, {"refusal": "I cannot help with that."})),
         (Kind.FILTERED, 400, error("Your prompt may violate our usage policy.", "invalid_prompt")),
         (Kind.NO_CREDIT, 429, error("You exceeded your current quota.", "insufficient_quota")),
-        (Kind.PASSING, 429, error("Rate limit reached on requests per day (RPD). Please try again in 8.64s.")),
+        (Kind.TRANSIENT, 429, error("Rate limit reached on requests per day (RPD). Please try again in 8.64s.")),
         (Kind.UNAVAILABLE, 403, error("Not supported here.", "unsupported_country_region_territory")),
     ],
     ("azure", "https://docs.litellm.ai/docs/errors/azure/content-filter"): [
@@ -75,7 +75,7 @@ _BY_SOURCE = {
         (Kind.NO_CREDIT, 402, claude("billing_error", "Check your payment details.")),
         (Kind.NO_CREDIT, 400, claude("invalid_request_error", "You have reached your workspace's spend limit.")),
         (Kind.NO_MODEL, 404, claude("not_found_error", "model: claude-9")),
-        (Kind.PASSING, 409, claude("conflict_error", "Conflict.")),
+        (Kind.TRANSIENT, 409, claude("conflict_error", "Conflict.")),
     ],
     ("anthropic", "https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/troubleshooting"): [
         (
@@ -85,11 +85,11 @@ _BY_SOURCE = {
         ),
     ],
     ("anthropic", UNSOURCED): [
-        (Kind.PASSING, 529, claude("overloaded_error", "Overloaded")),
+        (Kind.TRANSIENT, 529, claude("overloaded_error", "Overloaded")),
         (Kind.TOO_LONG, 400, claude("invalid_request_error", "prompt is too long: 9 > 8")),
         (Kind.NO_CREDIT, 400, claude("invalid_request_error", "Your credit balance is too low")),
         (Kind.FILTERED, 400, claude("invalid_request_error", "Output blocked by content filtering policy")),
-        (Kind.PASSING, 200, {"content": [], "stop_reason": "end_turn"}),
+        (Kind.TRANSIENT, 200, {"content": [], "stop_reason": "end_turn"}),
     ],
     ("gemini", "https://ai.google.dev/gemini-api/docs/generate-content/api-errors"): [
         (Kind.NO_CREDIT, 402, google("RESOURCE_EXHAUSTED", "Your prepaid credits are spent.")),
@@ -101,8 +101,8 @@ _BY_SOURCE = {
         (Kind.FILTERED, 200, candidate("RECITATION")),
         (Kind.CUT_OFF, 200, candidate("MAX_TOKENS")),
         (Kind.OFF_SCHEMA, 200, candidate("MALFORMED_RESPONSE")),
-        (Kind.PASSING, 200, candidate("OTHER")),
-        (Kind.PASSING, 429, google("RESOURCE_EXHAUSTED", "You exceeded your current quota", {"retryDelay": "0.01s"})),
+        (Kind.TRANSIENT, 200, candidate("OTHER")),
+        (Kind.TRANSIENT, 429, google("RESOURCE_EXHAUSTED", "You exceeded your current quota", {"retryDelay": "0.01s"})),
         (Kind.NO_CREDIT, 429, google("RESOURCE_EXHAUSTED", "quota", {"violations": [{"quotaId": "RequestsPerDay"}]})),
         (Kind.BAD_KEY, 400, google("INVALID_ARGUMENT", "API key not valid.", {"reason": "API_KEY_INVALID"})),
         (Kind.TOO_LONG, 400, [google("INVALID_ARGUMENT", "The input token count (9) exceeds 8")]),
@@ -114,14 +114,14 @@ _BY_SOURCE = {
         (Kind.REFUSED, 400, error("This model only support stream mode.", "invalid_parameter_error")),
     ],
     ("dashscope", UNSOURCED): [
-        (Kind.PASSING, 429, error("Allocated quota exceeded", "insufficient_quota")),
+        (Kind.TRANSIENT, 429, error("Allocated quota exceeded", "insufficient_quota")),
         (Kind.NO_CREDIT, 429, error("Free allocated quota exceeded", "insufficient_quota")),
         (Kind.TOO_LONG, 400, error("Range of input length should be [1, 30720]")),
         (Kind.FILTERED, 200, {"code": "DataInspectionFailed", "message": "Not allowed."}),
     ],
     ("volcengine", "https://www.volcengine.com/docs/82379/1099476"): [
         (Kind.FILTERED, 400, error("The request could not be processed.", "InputTextRiskDetection")),
-        (Kind.PASSING, 400, error("The endpoint is temporarily unavailable.", "InvalidEndpoint.ClosedEndpoint")),
+        (Kind.TRANSIENT, 400, error("The endpoint is temporarily unavailable.", "InvalidEndpoint.ClosedEndpoint")),
     ],
     ("volcengine", "https://volcengine.com/docs/82379/1299023"): [
         (Kind.NO_CREDIT, 403, error("Your account has an overdue balance.", "AccountOverdueError")),
@@ -132,18 +132,18 @@ _BY_SOURCE = {
     ("deepseek", "https://api-docs.deepseek.com/quick_start/error_codes"): [
         (Kind.NO_CREDIT, 402, error("Insufficient Balance")),
         (Kind.REFUSED, 422, error("Invalid Parameters")),
-        (Kind.PASSING, 503, error("Server Overloaded")),
+        (Kind.TRANSIENT, 503, error("Server Overloaded")),
     ],
     ("deepseek", UNSOURCED): [
-        (Kind.PASSING, 200, chat("insufficient_system_resource", '{"decis')),
-        (Kind.PASSING, 200, chat("stop", " \n")),
+        (Kind.TRANSIENT, 200, chat("insufficient_system_resource", '{"decis')),
+        (Kind.TRANSIENT, 200, chat("stop", " \n")),
         (Kind.FILTERED, 400, error("Content Exists Risk", "invalid_request_error")),
     ],
     ("groq", "https://github.com/HunorLaczko/ha-groq-cloud-api/issues/27"): [
         (Kind.TOO_LONG, 413, error("Request too large on tokens per minute (TPM)", "rate_limit_exceeded")),
     ],
     ("groq", "https://www.developersdigest.tech/errors/api/groq-api/498-flex-tier-capacity-exceeded"): [
-        (Kind.PASSING, 498, error("No capacity.", "capacity_exceeded")),
+        (Kind.TRANSIENT, 498, error("No capacity.", "capacity_exceeded")),
     ],
     ("groq", "https://console.groq.com/docs/errors"): [(Kind.TOO_LONG, 413, error("Request Entity Too Large"))],
     ("groq", UNSOURCED): [
@@ -153,36 +153,36 @@ _BY_SOURCE = {
     ("openrouter", "https://openrouter.ai/docs/errors"): [
         (Kind.FILTERED, 403, error("This model requires moderation. Your input was flagged.", 403, metadata=FLAGGED)),
         (Kind.NO_CREDIT, 402, error("Add more credits.", 402)),
-        (Kind.PASSING, 408, error("Your request timed out", 408)),
-        (Kind.PASSING, 200, error("Your chosen model is down", 502)),
+        (Kind.TRANSIENT, 408, error("Your request timed out", 408)),
+        (Kind.TRANSIENT, 200, error("Your chosen model is down", 502)),
         (Kind.NO_CREDIT, 200, error("Add more credits.", 402)),
     ],
     ("openrouter", UNSOURCED): [
-        (Kind.PASSING, 200, chat("error")),
-        (Kind.PASSING, 200, chat("stop", "")),
-        (Kind.PASSING, 200, chat(None, '{"decis', **error("Provider disconnected", "server_error"))),
+        (Kind.TRANSIENT, 200, chat("error")),
+        (Kind.TRANSIENT, 200, chat("stop", "")),
+        (Kind.TRANSIENT, 200, chat(None, '{"decis', **error("Provider disconnected", "server_error"))),
         (Kind.FILTERED, 200, chat("error", "", native_finish_reason="PROHIBITED_CONTENT")),
         (Kind.FILTERED, 403, error("Forbidden", 403, metadata=FLAGGED)),
         (Kind.TOO_LONG, 400, error("Provider returned error", 400, metadata={"raw": "prompt is too long"})),
-        (Kind.PASSING, 503, error("The moderation service is down", 503)),
+        (Kind.TRANSIENT, 503, error("The moderation service is down", 503)),
     ],
     ("ollama", "https://docs.ollama.com/api/errors.md"): [
         (Kind.NO_MODEL, 404, {"error": "model 'x' not found"}),
-        (Kind.PASSING, 500, {"error": "the model failed to generate a response"}),
-        (Kind.PASSING, 200, {"error": "an error was encountered while running the model"}),
+        (Kind.TRANSIENT, 500, {"error": "the model failed to generate a response"}),
+        (Kind.TRANSIENT, 200, {"error": "an error was encountered while running the model"}),
     ],
     ("ollama", UNSOURCED): [(Kind.UNAVAILABLE, 500, {"error": "model requires more system memory than is available"})],
     ("vllm", "https://github.com/vllm-project/vllm/issues/20409"): [
         (Kind.TOO_LONG, 400, {"object": "error", "message": VLLM_LONG, "code": 400}),
     ],
     ("vllm", UNSOURCED): [
-        (Kind.PASSING, 200, chat("abort", '{"decis')),
+        (Kind.TRANSIENT, 200, chat("abort", '{"decis')),
         (None, 200, chat("stop", stop_reason="<error>")),
         (Kind.REFUSED, 400, error("[{'type': 'value_error', 'input': 'The post was flagged'}]")),
     ],
     ("llamacpp", UNSOURCED): [
         (Kind.TOO_LONG, 400, error("request (9 tokens) exceeds the available context size (8 tokens)")),
-        (Kind.PASSING, 500, error("Context size has been exceeded.")),
+        (Kind.TRANSIENT, 500, error("Context size has been exceeded.")),
     ],
 }
 ANSWERS = [Answer(*place, *answer) for place, answers in _BY_SOURCE.items() for answer in answers]

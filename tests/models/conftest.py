@@ -7,7 +7,7 @@ from ise_dspy.models import attempts, server
 def quick_and_forgetful(monkeypatch):
     """Back-off is a thousand times shorter, and a reused port is not taken for an earlier test's server."""
     monkeypatch.setattr(attempts, "FIRST_WAIT", attempts.FIRST_WAIT / 1000)
-    server._tolerances.clear()
+    server._negotiators.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ OUTCOMES = {
     Kind.CUT_OFF: (ise.BadReplyError, "token limit", 2),
     Kind.OFF_SCHEMA: (ise.BadReplyError, "not following the schema", 2),
     Kind.TOO_LONG: (TooLongError, "too long", 1),
-    Kind.PASSING: (ise.OutageError, "unavailable after 10 attempts", 10),
+    Kind.TRANSIENT: (ise.OutageError, "unavailable after 10 attempts", 10),
     Kind.REFUSED: (ise.OutageError, "refused the request", 4),
     Kind.NO_CREDIT: (ise.OutageError, "out of credit", 1),
     Kind.BAD_KEY: (ise.OutageError, "refused the key", 1),

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from ise_dspy.errors import OutageError, TooLongError
-from ise_dspy.models.tolerance import ModelWarning
+from ise_dspy.models.negotiation import ModelWarning
 from tests.models.calls import SCHEMA, VERDICT, decide, in_threads, metered, rows, verdict
 from tests.simulated.server import Fault, Reply, Server
 

@@ -18,7 +18,7 @@ def first(count, fault):
     return lambda index, body: fault if index < count else None
 
 
-def test_passing_faults_change_nothing_and_are_counted():
+def test_transient_faults_change_nothing_and_are_counted():
     faults = {1: Fault(429), 4: Fault(500), 7: Fault(200, b"{broken"), 9: Fault(200, {}), 12: Fault(502, b"<html>")}
     state = random.getstate()
     with Server(echo, fault=lambda index, body: faults.get(index % 25)) as server:
@@ -53,7 +53,7 @@ def test_retry_after_is_honoured_up_to_a_limit(header, wait):
     waits = []
     with Server(echo, fault=first(1, Fault(429, headers={"Retry-After": header}))) as server:
         model, meter = metered(server)
-        meter.sleep = waits.append
+        meter.wait = waits.append
         assert model("hello") == ["hello"]
     assert waits == [wait]
 
@@ -114,7 +114,7 @@ def test_a_wrong_key_name_or_address_costs_one_request(fault, error, fix):
 
 def test_an_address_that_never_answered_fails_without_waiting():
     meter, waits = Meter(), []
-    meter.sleep = waits.append
+    meter.wait = waits.append
     with deaf_socket() as holder, pytest.raises(OutageError, match="server is running"):
         connect("openai/x", api_base=f"http://127.0.0.1:{holder.getsockname()[1]}").bound(meter)("hello")
     assert (waits, meter.usage.calls) == ([], 0)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ise_dspy.errors import TooLongError
 from ise_dspy.models.connect import connect
+from ise_dspy.models.negotiation import without_keywords
 from ise_dspy.models.providers import BOUNDS
-from ise_dspy.models.tolerance import without_keywords
 from tests.models.calls import SCHEMA, VERDICT, decide, echo, metered, verdict
 from tests.models.dialects import Anthropic, Gemini, gemini_error
 from tests.simulated.server import Fault, Server

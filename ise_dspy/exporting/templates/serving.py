@@ -3,17 +3,16 @@
 import warnings
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import dspy
 from dspy.lm15 import DataPart, Message, Request, Response
 from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureError
 
-from .faults import ENDINGS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
+from .faults import FINISH_REASONS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
+from .negotiation import Negotiator, named_in, response_format
 from .stages.settings import CallSettings
 from .stages.signature import Frozen
-from .tolerance import Tolerance, named_in, response_format
 
 NO_LOGPROBS = (
     "This deliberator's readout needs log probabilities, and {} gave none, so there is no verdict. Use a server that "
@@ -33,7 +32,7 @@ class Serving(Frozen):
 @dataclass(frozen=True, kw_only=True)
 class ServedSettings(CallSettings):
     serving: Serving
-    tolerances: dict[tuple[str, str | None], Tolerance] = field(default_factory=dict)
+    negotiators: dict[tuple[str, str | None], Negotiator] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "logprobs", self.logprobs and self.serving.logprobs)
@@ -41,8 +40,8 @@ class ServedSettings(CallSettings):
     def lm(self, given: dspy.BaseLM) -> "_Served":
         if (name := self.serving.name) and not given.model.endswith(name):
             warnings.warn(f"This deliberator's threshold was fitted to {name}, not {given.model}.", stacklevel=1)
-        tolerance = self.tolerances.setdefault((given.model, given.kwargs.get("api_base")), Tolerance(given.model))
-        return _Served(given, self.serving, tolerance)
+        negotiator = self.negotiators.setdefault((given.model, given.kwargs.get("api_base")), Negotiator(given.model))
+        return _Served(given, self.serving, negotiator)
 
 
 class _Served:
@@ -50,8 +49,8 @@ class _Served:
 
     takes_call_options = True
 
-    def __init__(self, lm: dspy.BaseLM, serving: Serving, tolerance: Tolerance) -> None:
-        self.lm, self.serving, self.tolerance = lm, serving, tolerance
+    def __init__(self, lm: dspy.BaseLM, serving: Serving, negotiator: Negotiator) -> None:
+        self.lm, self.serving, self.negotiator = lm, serving, negotiator
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)
@@ -61,9 +60,9 @@ class _Served:
         unset = {name: value for name, value in self.serving.sampling.items() if getattr(request.config, name) is None}
         request = replace(request, config=replace(request.config, **unset))
         try:
-            return self.tolerance.ask(request, partial(self._shape, request), self._send, self.needed)
+            return self.negotiator.ask(request, self._shape, self._send, self.needed)
         except Fault as fault:
-            if fault.kind in ENDINGS:
+            if fault.kind in FINISH_REASONS:
                 return fault.as_response(self.lm.model)
             error = fault.__cause__ or LMServerError(fault.said, model=self.lm.model)
         if "/responses" in str(error):
@@ -91,7 +90,7 @@ class _Served:
             said = error.message.partition("\n\n")[0]  # DSPy adds advice of its own after a blank line.
             raise Fault(kind_of(status, f"{error.provider_code} {said}"), said) from error
         fault = fault_in(200, response.provider_data or {})
-        if fault and fault.kind is not Kind.PASSING:
+        if fault and fault.kind is not Kind.TRANSIENT:
             raise fault
         unscored = self.needed and lacks_logprobs(response)
         if not (fault or unscored or is_blank(response)):
@@ -100,7 +99,7 @@ class _Served:
             return self._send(request, cache=False)
         if unscored and not fault:
             raise LMServerError(NO_LOGPROBS.format(self.lm.model), model=self.lm.model)
-        raise fault or Fault(Kind.PASSING, "its reply was empty")
+        raise fault or Fault(Kind.TRANSIENT, "its reply was empty")
 
 
 def _as_written(response: Response) -> Response:

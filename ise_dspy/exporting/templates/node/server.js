@@ -16,7 +16,7 @@ const FILTERED_ENDING = /filter|refusal|safety|recitation|blocklist|prohibited|s
 const BROKEN_ENDING = /error|insufficient|abort|cancel|overload|timeout/i;
 // An error is of the first kind whose statuses and words both fit. Status 0 is an error inside a 200.
 const KINDS = [
-  ["lasting", /40[13]/, /(resource|account|key|organi[sz]ation)\b.{0,30}(blocked|suspended|terminated)/i],
+  ["permanent", /40[13]/, /(resource|account|key|organi[sz]ation)\b.{0,30}(blocked|suspended|terminated)/i],
   ["filtered", /./, /content.?(filter|policy|management)|ResponsibleAI|invalid_prompt|data.?inspection/i],
   ["filtered", /./, /sensitive.?content|RiskDetection|Content Exists Risk|PROHIBITED_CONTENT|was flagged/i],
   ["filtered", /^0|40[03]|422|451/, /moderation|flagged|guardrail|safety(?!.?(setting|identifier))|censor/i],
@@ -24,23 +24,23 @@ const KINDS = [
   ["too long", /./, /request.too.large|(prompt|input) is too long|range of input length|input token count/i],
   ["too long", /^0|400|422/, /context.(length|window|size)|maximum model length|max_model_len/i],
   ["too long", /413/, /^/],
-  ["passing", /429/, /try again in [\d.]+m?s\b|^(?!.*free ).*allocated quota/i],
-  ["lasting", /./, /insufficient.(quota|balance)|credit balance|Arrearage|per.?day|system memory|in v1\/responses/i],
-  ["lasting", /./, /unsupported_country|location is not supported/i],
+  ["transient", /429/, /try again in [\d.]+m?s\b|^(?!.*free ).*allocated quota/i],
+  ["permanent", /./, /insufficient.(quota|balance)|credit balance|Arrearage|per.?day|system memory|in v1\/responses/i],
+  ["permanent", /./, /unsupported_country|location is not supported/i],
   ["refused", /403|50[01]/, /grammar|unsupported|not (yet )?(support|implemented|allowed)/i],
-  ["passing", /^0|40[89]|42[459]|49[89]|^5/, /^/],
-  ["passing", /400/, /temporarily unavailable|overloaded|try again later/i],
+  ["transient", /^0|40[89]|42[459]|49[89]|^5/, /^/],
+  ["transient", /400/, /temporarily unavailable|overloaded|try again later/i],
   ["refused", /400|422/, /^/],
-  ["lasting", /./, /^/],
+  ["permanent", /./, /^/],
 ];
 
-/** A reply, a fault of this scenario, a refusal of part of the request, a passing fault or a lasting one. */
-function sorted(status, text) {
+/** A reply, a fault of this scenario, a refusal of part of the request, a transient fault or a permanent one. */
+function classifyAnswer(status, text) {
   let body;
   try {
     body = [JSON.parse(text.replace(/("logprob":\s*)-Infinity/g, "$1null"))].flat()[0];
   } catch {
-    if (status < 300) return { kind: /^\s*</.test(text) ? "reply" : "passing", said: "a garbled answer" };
+    if (status < 300) return { kind: /^\s*</.test(text) ? "reply" : "transient", said: "a garbled answer" };
   }
   const choice = body?.choices?.[0];
   const error = body?.error || choice?.error || (!choice && body?.message && body);
@@ -48,7 +48,7 @@ function sorted(status, text) {
     const ending = `${choice?.finish_reason} ${choice?.native_finish_reason}`;
     const explained = choice?.message?.refusal || FILTERED_ENDING.test(ending) || /length/.test(ending);
     const broken = !explained && (BROKEN_ENDING.test(ending) || !textOf(choice?.message).trim());
-    return broken ? { kind: "passing", said: `${status} with an empty or broken reply` } : { kind: "reply", body };
+    return broken ? { kind: "transient", said: `${status} with an empty or broken reply` } : { kind: "reply", body };
   }
   if (status < 300) status = /^[45]\d\d$/.test(error.code) ? error.code : 0;
   const unquoted = (name, value) => (/^(flagged_input|failed_generation|input)$/.test(name) ? "" : value);
@@ -78,8 +78,8 @@ function sender({ apiBase, apiKey, timeout = 300 }) {
   async function post(body) {
     for (let faults = 0; ; faults++) {
       const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(body), signal });
-      const answer = { ...sorted(response.status, await response.text()), status: response.status };
-      if (answer.kind !== "passing" || faults === 3) return answer;
+      const answer = { ...classifyAnswer(response.status, await response.text()), status: response.status };
+      if (answer.kind !== "transient" || faults === 3) return answer;
       const asked = parseFloat(response.headers.get("retry-after"));
       await sleep(Math.min(asked >= 0 ? asked : 2 ** faults, timeout), signal);
     }
@@ -123,6 +123,6 @@ function sender({ apiBase, apiKey, timeout = 300 }) {
     const shown = (apiKey ? said.replaceAll(apiKey, "[key]") : said).replace(/\p{Cc}+/gu, " ").slice(0, 300);
     if (kind === "filtered") throw new BadReply(`The provider's content filter stopped it. It answered ${shown}`);
     if (kind === "too long") throw new InputError(`The scenario is too long. The server answered ${shown}`);
-    throw new ServerError(`The server answered ${shown}`, { status, retryable: kind === "passing" });
+    throw new ServerError(`The server answered ${shown}`, { status, retryable: kind === "transient" });
   };
 }
