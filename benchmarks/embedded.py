@@ -25,8 +25,8 @@ from ise_dspy.deliberators.stages.adapter import ReplyAdapter
 from ise_dspy.deliberators.stages.schema import reply_schema
 from ise_dspy.models.connect import DEFAULT_MODEL
 from ise_dspy.models.embedded.engine import EmbeddedEngine
+from ise_dspy.models.embedded.grammar import tighten
 from ise_dspy.models.embedded.runtime import SMALL_STRING_SHARE
-from ise_dspy.models.embedded.schemas import tighten
 from ise_dspy.optimise.demos import with_demos, worked_pool
 from ise_dspy.programs.variants import WordingOptions, untuned
 
@@ -100,11 +100,11 @@ def granite(data: str, rows: int) -> Iterator[str]:
 
 
 def _run_granite(model: str, data: str, rows: int, batched: bool) -> _Run:
-    from ise_dspy.models.embedded import loading
+    from ise_dspy.models.embedded import runtime
 
     engine, (first, *requests) = EmbeddedEngine(model), _requests("direct", data, rows, demos=False)
     started = time.perf_counter()
-    with nullcontext() if batched else patch.object(loading, "is_llama_shaped", return_value=False):
+    with nullcontext() if batched else patch.object(runtime, "is_llama_shaped", return_value=False):
         engine.complete(first)
     began, used = time.perf_counter(), time.process_time()
     with ThreadPoolExecutor(ROWS) as pool:

@@ -18,9 +18,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from ise_dspy.errors import InputError, TooLongError
 from ise_dspy.models.embedded import llama
 from ise_dspy.models.embedded.engine import EmbeddedEngine
-from ise_dspy.models.embedded.features import feature_layers, pool
 from ise_dspy.models.embedded.llama import LlamaNetwork
-from ise_dspy.models.embedded.network import Feed
+from ise_dspy.models.embedded.network import Feed, feature_layers, pool
 from ise_dspy.models.embedded.prompts import PromptEncoder
 from ise_dspy.models.embedded.stock import StockNetwork
 

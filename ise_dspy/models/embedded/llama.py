@@ -1,6 +1,6 @@
 """A fast forward pass for Llama-shaped models: all calls' tokens packed into one matrix, with no padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,11 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ise_dspy.models.embedded.attention import Attention
-from ise_dspy.models.embedded.features import feature_layers
-from ise_dspy.models.embedded.linear import fuse
-from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed
-from ise_dspy.models.embedded.pages import PagedSequence, Pages
+from ise_dspy.models.embedded.attention import Attention, PagedSequence, Pages
+from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed, feature_layers
 
 BATCH_BYTES = 550_000_000  # For the calls' keys and values. A large model gets a byte for each of its parameters.
 FEW_TOKENS = 256  # Up to this many allowed tokens, their own rows of the output matrix are cheaper than all of it.
@@ -25,6 +22,30 @@ def is_llama_shaped(config: Any) -> bool:
         and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
         and not getattr(config, "sliding_window", None)
         and not getattr(config, "quantization_config", None)
+    )
+
+
+def fuse(*layers: torch.nn.Linear, device: torch.device, dtype: torch.dtype) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The layers' outputs side by side, in float32, by the fastest product that quantises nothing."""
+    weight = torch.cat([layer.weight for layer in layers])
+    bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers]).to(device, dtype)
+    if device.type == "cpu" and dtype == torch.float32 and _fits_fbgemm(weight):
+        # FBGEMM keeps the weights as float16, laid out for its kernel, and multiplies in float32. For a few rows,
+        # where reading the weights is the cost, that is three times as fast as `functional.linear`.
+        packed = torch.ao.nn.quantized.dynamic.Linear(1, 1, dtype=torch.float16)
+        packed.set_weight_bias(weight.float(), bias)
+        return packed.forward
+    weight = weight.to(device, dtype)
+    return lambda rows: functional.linear(rows.to(dtype), weight, bias).float()
+
+
+def _fits_fbgemm(weight: torch.Tensor) -> bool:
+    """float16 holds a 16-bit checkpoint's weights to within 3e-8, but would round a float32 one's."""
+    return (
+        weight.dtype in (torch.bfloat16, torch.float16)
+        and hasattr(torch.ao.nn, "quantized")
+        and torch.backends.quantized.engine in ("x86", "fbgemm")
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     )
 
 

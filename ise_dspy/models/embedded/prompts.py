@@ -38,7 +38,7 @@ class PromptEncoder:
         self._template = _TODAY.sub(lambda call: TEMPLATE_DATE.strftime(call[1]), tokenizer.get_chat_template())
         tokenizer.backend_tokenizer.no_truncation()
         tokenizer.backend_tokenizer.no_padding()
-        self._seam, self._slot = uuid.uuid4().hex, uuid.uuid4().hex
+        self._split_marker, self._placeholder = uuid.uuid4().hex, uuid.uuid4().hex
         # Some models add whole words or runs of spaces to their vocabulary, and those are no control tokens.
         added = tokenizer.added_tokens_decoder.values()
         controls = [token.content for token in added if token.special or token.content.startswith("<")]
@@ -54,20 +54,20 @@ class PromptEncoder:
             limit = f"the model's context of {self._context:,} tokens"
             raise TooLongError(f"The prompt has {characters:,} characters, too long for {limit}. {SHORTEN}")
 
-        # A seam goes inside each control token that a message spells out, and no token spans a seam.
+        # A marker splits each control token that a message spells out, and the two sides are tokenised separately.
         for message in messages:
-            message["content"] = self._control_start.sub(rf"\g<0>{self._seam}", message["content"])
+            message["content"] = self._control_start.sub(rf"\g<0>{self._split_marker}", message["content"])
         tokens: list[int] = []
         ends: list[int] = []
         length = 0
-        for piece in self._render(messages).split(self._seam):
+        for piece in self._render(messages).split(self._split_marker):
             encoding = self._tokenizer.backend_tokenizer.encode(piece, add_special_tokens=False)
             tokens += encoding.ids
             ends += [length + end for _, end in encoding.offsets]
             length += len(piece)
 
-        frame = self._render([*messages[:-1], {**messages[-1], "content": self._slot}])
-        before, _, after = frame.replace(self._seam, "").partition(self._slot)
+        frame = self._render([*messages[:-1], {**messages[-1], "content": self._placeholder}])
+        before, _, after = frame.replace(self._split_marker, "").partition(self._placeholder)
         start = min(bisect_right(ends, len(before)), len(tokens) - 1)
         stop = bisect_right(ends, length - len(after))
         return Prompt(tuple(tokens[:start]), tuple(tokens[start:]), max(stop - start, 1))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ise_dspy.models.embedded.features import feature_layers
-from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed
+from ise_dspy.models.embedded.network import CHUNK_TOKENS, Feed, feature_layers
 
 
 @dataclass
