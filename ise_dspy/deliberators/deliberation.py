@@ -1,4 +1,4 @@
-"""What a deliberator returns, and what it asks of the answer that a variant's code returns to it."""
+"""What a deliberator returns, and the check on what a variant's code returns to it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -25,11 +25,11 @@ def label_of(acts: bool) -> Label:
 class Deliberation(dspy.Prediction):
     """`decision`, `probability`, the model's `own_decision` and its `rationale`.
 
-    The calls are kept out of the fields, because optimisers show those to their teacher.
+    `calls` and `evidence` are not fields, because optimisers show the fields to their teacher.
     """
 
-    _calls: Sequence[Call] = ()
-    _evidence: Mapping[str, Evidence] = {}
+    calls: Sequence[Call] = ()
+    evidence: Mapping[str, Evidence] = {}  # By tier, in the order reached. The last gave the verdict.
 
     @classmethod
     def of(cls, route: Route, threshold: float | None, calls: Sequence[Call] = (), rationale: str = "") -> Self:
@@ -44,29 +44,20 @@ class Deliberation(dspy.Prediction):
             decision=label_of(acts),
             probability=route.probability,
         )
-        result._calls, result._evidence = calls, route.evidence
+        result.__dict__.update(calls=calls, evidence=route.evidence)
         return result
 
     @property
     def decided_by(self) -> Literal["model", "screen"]:
-        return "model" if self._evidence else "screen"
-
-    @property
-    def calls(self) -> Sequence[Call]:
-        return self._calls
-
-    @property
-    def evidence(self) -> Mapping[str, Evidence]:
-        """By tier, in the order reached. The last gave the verdict."""
-        return self._evidence
+        return "model" if self.evidence else "screen"
 
     @property
     def trace(self) -> list[dict[str, Any]]:
-        return trace_of(self._calls)
+        return trace_of(self.calls)
 
 
 def problem_in(answer: Any) -> str | None:
-    """Why an answer is no verdict, where the model may be to blame. Where only the code can be, it raises."""
+    """Why an answer is not a verdict, if the model may be to blame. If only the code can be, this raises."""
     if not isinstance(answer, dspy.Example | Mapping) or "decision" not in answer:
         found = f"only {', '.join(answer.keys())}" if hasattr(answer, "keys") else f"a {type(answer).__name__}"
         raise NoDecisionError(f"The module returned {found}. Return a dspy.Prediction with a `decision`.")

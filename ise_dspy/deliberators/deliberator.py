@@ -1,4 +1,4 @@
-"""What every variant shares: it deliberates, and then a readout and a threshold have the last word."""
+"""What every variant shares: it deliberates, and then a readout and a threshold give the verdict."""
 
 import asyncio
 import warnings
@@ -12,11 +12,10 @@ import dspy
 from .deliberation import Deliberation, problem_in
 from .recall import Memory
 from .records import Scenario, scenario_text
-from .stages.adapter import BadReply
+from .stages.adapter import BadReply, CallSettings
 from .stages.evidence import Evidence
 from .stages.plain import PlainAdapter
 from .stages.prompt import as_json
-from .stages.settings import CallSettings
 from .stages.speech import as_label
 from .stages.stage import Call, Stage, Staged, logged_calls
 from .tiers.cascade import Cascade, Route
@@ -51,7 +50,7 @@ class Deliberator(Staged):
     record_fields: tuple[str, ...] = ()
     records_only = False
     call_settings: CallSettings = CallSettings()
-    """Those of its plain predictors. Each `Stage` has its own."""
+    """The settings of its plain predictors. Each `Stage` has its own."""
     built_from: "State | None" = None
     provenance: Mapping[str, Any] = {}
     """The rest of its program's file. It is only carried along, so that a copy or a saved module loses none of it."""
@@ -107,26 +106,26 @@ class Deliberator(Staged):
         return self.calibration.threshold if self.calibration and given is None else given
 
     def _evidence_for(self, answer: dspy.Prediction, calls: Sequence[Call]) -> Evidence:
-        """An answer rests on the call that gave it, or else on the last deciding call, if that agrees."""
+        """The evidence comes from the call that gave the answer, or else from the last deciding call, if it agrees."""
         if problem := problem_in(answer):
-            signatures = [dspy.Signature, *(predictor.signature for predictor in self.predictors())]
-            raise BadReply(signatures[-1], str(answer), problem)
+            predictors = self.predictors()
+            raise BadReply(predictors[-1].signature if predictors else dspy.Signature, str(answer), problem)
         said = [call for call in calls if call.decision]
         last = next((call for call in said if call.outputs is answer), said[-1] if said else None)
         agrees = last and last.decision == as_label(answer["decision"])
         evidence = Evidence.of(answer, last.responses[-1] if last and agrees else None)
-        return evidence.after({name: value for call in calls for name, value in (call.outputs or {}).items()})
+        return evidence.with_speech({name: value for call in calls for name, value in (call.outputs or {}).items()})
 
     def prompts(self) -> list[Any]:
-        """Quick to compare, to tell whether anything has touched them."""
+        """Each predictor's signature and demos, in a form that is quick to compare with `prompts_as_built`."""
         return [(one.signature, [dict(demo.items()) for demo in one.demos]) for one in self.predictors()]
 
     def present_state(self) -> "State":
-        """The very state that it was built from, unless something has changed."""
+        """The same object that it was built from, unless its prompts or its calibration have changed."""
         state = self.built_from
         assert state is not None
         untouched = self.calibration is state.calibration and self.prompts() == self.prompts_as_built
-        return state if untouched else state.after(self)
+        return state if untouched else state.updated_from(self)
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         """DSPy's own state has no place for the policy, readout, screen or threshold."""
@@ -139,8 +138,8 @@ class Deliberator(Staged):
         before = self.built_from
         if before and SAVED in state:
             provenance = dict(self.upgrade(deepcopy(state[SAVED])) if self.upgrade else state[SAVED])
-            before.in_its_place(provenance.pop("deliberator")).put_in(self)
+            before.replaced_by(provenance.pop("deliberator")).apply_to(self)
             self.provenance = provenance
         super().load_state(state, **options)
         if before:
-            self.present_state().put_in(self)
+            self.present_state().apply_to(self)

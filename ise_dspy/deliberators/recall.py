@@ -19,7 +19,7 @@ class Case(Frozen):
 
 
 class Memory(Frozen):
-    """`kin` maps the fingerprint of every known row in a case's group to that group."""
+    """`kin` maps the fingerprint of each known row to its group, where that group has a case."""
 
     cases: tuple[Case, ...] = ()
     kin: dict[str, int] = {}

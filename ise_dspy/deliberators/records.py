@@ -24,10 +24,8 @@ def scenario_text(scenario: str | Mapping[str, Any] | Sequence[Any], fields: Seq
     if not isinstance(value, Mapping):
         return value if isinstance(value, str) else _text(_trimmed(value))
     given, known = ({str(name).strip().lower(): str(name) for name in names} for names in (value, fields))
-    unknown, missing = (
-        [given[key] for key in given if key not in known],
-        [known[key] for key in known if key not in given],
-    )
+    unknown = [given[key] for key in given if key not in known]
+    missing = [known[key] for key in known if key not in given]
     if unknown and missing:  # Other fields beside all the known ones are the caller's own.
         raise FieldError(
             f"The scenario has the field {unknown[0][:40]!r} and lacks {missing[0]!r}. Give this program's fields, "
@@ -77,7 +75,7 @@ def _text(value: Any) -> str:
 
 
 def _trimmed(value: Any) -> Any:
-    """As a data file's cells are, so that a list reads in use as it did in the compile."""
+    """Trim texts as a data file's cells are trimmed, so that a scenario reads in use as it did in the compile."""
     if isinstance(value, str):
         return value.replace("\r\n", "\n").replace("\r", "\n").strip()
     if isinstance(value, Mapping):

@@ -7,9 +7,8 @@ import dspy
 from pydantic import Discriminator, JsonValue, Tag, model_validator
 
 from .records import fingerprint, render_record
-from .stages.own_signature import OwnSignature
 from .stages.prompt import as_json, description_of, is_shown
-from .stages.signature import Frozen, SignatureSpec
+from .stages.signature import Frozen, OwnSignature, SignatureSpec
 from .stages.speech import Label, as_label
 
 OUTSIDE = "outside"  # The id of a demo's row, where someone else's optimiser chose it.
@@ -44,14 +43,14 @@ class Demo(Frozen):
         return dspy.Example(**self.fields, origin=self.origin, augmented=True)
 
 
-def _whose(signature: Any) -> str:
+def _tag_of(signature: Any) -> str:
     own = "own" in signature if isinstance(signature, dict) else isinstance(signature, OwnSignature)
     return "own" if own else "typed"
 
 
 class StageState(Frozen):
     signature: Annotated[
-        Annotated[SignatureSpec, Tag("typed")] | Annotated[OwnSignature, Tag("own")], Discriminator(_whose)
+        Annotated[SignatureSpec, Tag("typed")] | Annotated[OwnSignature, Tag("own")], Discriminator(_tag_of)
     ]
     demos: tuple[Demo, ...] = ()
 
@@ -64,7 +63,7 @@ class StageState(Frozen):
 
     @property
     def own(self) -> bool:
-        """Whether it is a plain predictor's."""
+        """Whether it is the state of a plain predictor in a user's own module."""
         return isinstance(self.signature, OwnSignature)
 
     @classmethod
@@ -74,15 +73,15 @@ class StageState(Frozen):
         typed = was.signature if was and isinstance(was.signature, SignatureSpec) else None
         shown = [demo for demo in predictor.demos if is_shown(demo, live, partial=typed is None)]
         demos = tuple(Demo.of(demo, live) for demo in shown)
-        return cls(signature=_in_the_words_of(live, typed) if typed else OwnSignature.of(live), demos=demos)
+        return cls(signature=_reworded(live, typed) if typed else OwnSignature.of(live), demos=demos)
 
-    def put_in(self, predictor: dspy.Predict) -> None:
+    def apply_to(self, predictor: dspy.Predict) -> None:
         spec = self.signature
         predictor.signature = spec.onto(predictor.signature) if isinstance(spec, OwnSignature) else spec.build()
         predictor.demos = [demo.example() for demo in self.demos]
 
 
-def _in_the_words_of(live: dspy.SignatureMeta, spec: SignatureSpec) -> SignatureSpec:
+def _reworded(live: dspy.SignatureMeta, spec: SignatureSpec) -> SignatureSpec:
     if [*live.input_fields, *live.output_fields] != [*spec.inputs, *spec.outputs]:
         raise ValueError("A stage's fields have changed, and only its wording may. Write a variant of your own.")
     document = spec.model_dump()

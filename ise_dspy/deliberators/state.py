@@ -9,9 +9,8 @@ from pydantic import Field, PrivateAttr, model_validator
 from .deliberator import Deliberator
 from .recall import Memory
 from .stage_state import StageState
-from .stages.own_signature import OwnSignature
 from .stages.phrases import Language
-from .stages.signature import Frozen
+from .stages.signature import Frozen, OwnSignature
 from .tiers.cascade import Cascade
 from .variants import VARIANTS
 from .variants.cognitive_tools import DEFAULT_MAX_STEPS
@@ -61,35 +60,35 @@ class State(Frozen):
 
     @property
     def kind(self) -> type[Deliberator]:
-        """Its code. A module's was either given, or registered under some name, or is missing: a bare `Wrapper`."""
+        """Its class. That of a user's module was given or registered. If it was neither, this is a bare `Wrapper`."""
         if self.module is None:
             return VARIANTS[self.variant]
         registered = (VARIANTS.get(self.variant, Deliberator), *VARIANTS.values())
         fitting = (kind for kind in registered if issubclass(kind, Wrapper) and kind.__name__ == self.module)
         return self._kind or next(fitting, Wrapper)
 
-    def on(self, kind: type[Deliberator]) -> Self:
+    def with_kind(self, kind: type[Deliberator]) -> Self:
         state = self.but()
         state._kind = kind
         return state
 
     def build(self) -> Deliberator:
-        module = self._bare()
-        self.put_in(module)
+        module = self._new_module()
+        self.apply_to(module)
         return module
 
-    def _bare(self) -> Deliberator:
+    def _new_module(self) -> Deliberator:
         specs: dict[str, Any] = {name: self.stages[name].signature for name in self.kind.stages}
         return self.kind(specs, policy=self.policy, language=self.language, max_steps=self.max_steps)
 
-    def put_in(self, module: Deliberator) -> None:
+    def apply_to(self, module: Deliberator) -> None:
         module.change_calls(policy=self.policy, language=self.language, **self._logprobs("final"))
         if module.gate:
             gate = getattr(module, module.gate)
             gate.settings = replace(gate.settings, **self._logprobs("gate"))
         for name, predictor in module.named_predictors():
             if name in self.stages:
-                self.stages[name].put_in(predictor)
+                self.stages[name].apply_to(predictor)
         module.calibration, module.memory, module.record_fields = self.calibration, self.memory, self.record_fields
         module.records_only = self.records_only
         module.language, module.max_steps = self.language, self.max_steps
@@ -101,7 +100,7 @@ class State(Frozen):
         needed = bool(readout and "token_logit" in readout.weights)
         return {"logprobs": needed or readout is None, "needs_logprobs": needed}
 
-    def after(self, module: dspy.Module) -> Self:
+    def updated_from(self, module: dspy.Module) -> Self:
         """The state of a module that was built from this one, and has perhaps been tuned since."""
         found = {name: StageState.of(one, self.stages.get(name)) for name, one in module.named_predictors()}
         cascade = getattr(module, "calibration", self.calibration)
@@ -109,9 +108,9 @@ class State(Frozen):
         stale = bool(changed and cascade and cascade.needs_model)
         return self.but(stages=self.stages | found, calibration=cascade, stale=stale)
 
-    def misfit(self) -> str | None:
+    def mismatch(self) -> str | None:
         """Why its code's plain predictors are not the ones that it stores, if they are not."""
-        theirs = dict(self._bare().named_predictors())
+        theirs = dict(self._new_module().named_predictors())
         ours = {name: stage.signature for name, stage in self.stages.items() if stage.own}
         if ours.keys() - theirs.keys() or (self.module and theirs.keys() - ours.keys()):
             stored, found = (", ".join(names) or "none" for names in (self.stages, theirs))
@@ -121,13 +120,15 @@ class State(Frozen):
                 return f"the predictor {name} has other fields or types"
         return None
 
-    def in_its_place(self, document: Any) -> Self:
+    def replaced_by(self, document: Any) -> Self:
         """Another stored state for the same code."""
         other = self.model_validate(document)
-        other = other.on(self.kind) if self.module else other
-        if other.kind is not self.kind or other.misfit():
+        other = other.with_kind(self.kind) if self.module else other
+        if other.kind is not self.kind or other.mismatch():
             raise ValueError(f"That state was saved from {other.variant}, and does not fit this {self.variant}.")
         return other
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    after, misfit, on = updated_from, mismatch, with_kind

@@ -51,7 +51,7 @@ def wrapping(module: dspy.Module) -> type[Wrapper]:
 
 
 def inputs_of(module: dspy.Module) -> tuple[str, ...]:
-    """What `forward` needs. One that takes only `**kwargs` is taken at its signature, or its first predictor's."""
+    """What `forward` needs. For `**kwargs`, these are the inputs of its signature or its first predictor."""
     _, *parameters = inspect.signature(type(module).forward).parameters.values()
     named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
     if named or not (predictors := module.predictors()):

@@ -2,15 +2,15 @@
 
 import re
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.exporting.vectors import words_of
+from ise_dspy.optimise.result import Result
 from ise_dspy.optimise.screen_notes import what_it_reads
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import RATES, figure, verdict_on
-from ise_dspy.stats.intervals import Gain, Interval
 
 USAGE = {
     "dspy": """\
@@ -66,38 +66,10 @@ ENCODER = (
 SCREEN_PRIVACY = "The screen holds training words: {:,} words and pairs of words, each from two groups of rows or more."
 
 
-class _Spend(BaseModel):
-    calls: float
-
-
-class _Score(BaseModel):
-    rows: int
-    bad_replies: int
-    f1: float
-    precision: float
-    recall: float | None
-    fpr: float | None
-    intervals: dict[str, Interval | None]
-    per_decision: _Spend
-    screened: float | None = None
-
-
-class _Results(BaseModel):
-    """The little that the card needs of a compile's results."""
-
-    data: str
-    optimiser: str
-    test: dict[str, _Score]
-    gains: dict[str, Gain]
-    strongest_baseline: str
-    notices: list[str] = []
-    warnings: list[str] = []
-
-
 def card(file: ProgramFile, format: str, whole: ProgramFile) -> str:
     """`whole` is the program before it lost any tier that the format cannot carry."""
     try:
-        results = _Results.model_validate(file.results)
+        results = Result.model_validate(file.results)
     except ValidationError:
         results = None
     cascade = file.deliberator.calibration
@@ -135,11 +107,13 @@ def _what_it_lacks(cascade: Cascade | None, whole: Cascade | None) -> list[str]:
     return [f"This export does without {names}, so its bands, threshold and figures are its own."] if names else []
 
 
-def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]:
+def _facts(file: ProgramFile, results: Result | None) -> dict[str, str | None]:
     state, models = file.deliberator, file.models if file.needs_model else {}
     calibration, target, gate = state.calibration, models.get("target"), models.get("gate")
     unbound = "any; it is untuned" if file.needs_model else "none; the screen decides every scenario"
     score = results.test.get("compiled") if results else None
+    screened = score.screened if score else None
+    verdict = calibration and f"ACT at a probability of {calibration.threshold:.3f} or more"
     return {
         "Model": f"{target.name}. The readout and threshold fit no other." if target else unbound,
         "Model revision": target.revision if target else None,
@@ -147,14 +121,10 @@ def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]
         "Hidden reasoning": ("on" if target.settings.thinking else "off") if target else None,
         "Data": results.data if results else None,
         "Optimiser": results.optimiser if results else None,
-        "Verdict": f"ACT at a probability of {calibration.threshold:.3f} or more"
-        if calibration
-        else "the model's own, uncalibrated",
+        "Verdict": verdict or "the model's own, uncalibrated",
         "Goal": str(file.goal),
         "Calls a decision": f"{score.per_decision.calls:.2f} on the test rows" if score else None,
-        "Screen": f"it settled {score.screened:.0%} of the test rows with no call"
-        if score and score.screened
-        else None,
+        "Screen": f"it settled {screened:.0%} of the test rows with no call" if screened else None,
         "Record fields": ", ".join(state.record_fields),
         "Demos": str(sum(len(stage.demos) for stage in state.stages.values())),
         "Remembered cases": str(len(state.memory.cases) or ""),
@@ -162,7 +132,7 @@ def _facts(file: ProgramFile, results: _Results | None) -> dict[str, str | None]
     }
 
 
-def _scores(results: _Results) -> list[str]:
+def _scores(results: Result) -> list[str]:
     rows = [["Method", "Test rows", *RATES.values(), "Calls", "Bad replies"], ["---", *["---:"] * (len(RATES) + 3)]]
     for name, score in results.test.items():
         rates = [figure(getattr(score, rate), score.intervals.get(rate)) for rate in RATES]

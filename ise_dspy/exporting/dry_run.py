@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 from dspy import lm15
@@ -17,25 +16,24 @@ from ise_dspy.models.replies import answer_only, parse
 Body = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Rehearsal:
+class DryRun(NamedTuple):
     """`verdict` is `None` after a bad reply, or one that lacks what the readout needs."""
 
     requests: list[Body]
     verdict: dict[str, Any] | None
 
 
-def rehearse(module: Deliberator, target: Target, scenario: Any, replies: Sequence[Body]) -> Rehearsal:
+def dry_run(module: Deliberator, target: Target, scenario: Any, replies: Sequence[Body]) -> DryRun:
     lm = _Scripted(target, replies)
     try:
         with dspy.context(lm=lm, trace=None, disable_history=True):
             result = module(scenario=scenario)
     except (BadReply, MissingEvidenceError):
-        return Rehearsal(lm.requests, None)
+        return DryRun(lm.requests, None)
     verdict = {"decision": result.decision, "probability": result.probability}
     if module.calibration and module.calibration.screen:
         verdict |= {"rationale": result.rationale, "decided_by": result.decided_by}
-    return Rehearsal(lm.requests, verdict)
+    return DryRun(lm.requests, verdict)
 
 
 def completion(text: str, *, finish_reason: str = "stop", tokens: Sequence[Body] = ()) -> Body:

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import cast
 
 from ise_dspy.deliberators.tiers.cascade import ExportFormat
-from ise_dspy.errors import InputError, unknown_name
+from ise_dspy.errors import InputError, IseError, unknown_name
 from ise_dspy.exporting.card import card
-from ise_dspy.exporting.carried import carried
 from ise_dspy.exporting.folder import write_folder
 from ise_dspy.exporting.package import PACKAGE, package_files
 from ise_dspy.exporting.prompts import prompts_files
 from ise_dspy.exporting.target import Target
+from ise_dspy.fitting.goal import Goal
 from ise_dspy.models.providers import DECISIONS
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.modules import warn_if_stale
+from ise_dspy.programs.moving import placed_anew, scorebook_of
 from ise_dspy.programs.program import ProgramOptions, Source, starting_point
 from ise_dspy.programs.variants import BUILT_IN, WordingOptions, untuned
 
@@ -32,10 +33,10 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     whole, _ = starting_point(program, ProgramOptions())
-    file = carried(whole, format)
+    file = _for_format(whole, format)
     if not file.needs_model and file.deliberator.variant not in BUILT_IN:
         file = _screen_alone(file)
-    _check_it_can_leave(file, format)
+    _check_exportable(file, format)
     warn_if_stale(file)
     folder = Path(out)
     if format == "dspy" and folder.absolute().name != PACKAGE:
@@ -44,13 +45,30 @@ def export(program: Source, out: str | os.PathLike[str], *, format: str = "dspy"
     return folder
 
 
+def _for_format(file: ProgramFile, format: ExportFormat) -> ProgramFile:
+    """The program without the tiers that the format lacks, and with bands, a threshold and figures of its own."""
+    cascade = file.deliberator.calibration
+    if cascade is None:
+        return file
+    lighter = file.model_copy(update={"deliberator": file.deliberator.but(calibration=cascade.exported(format))})
+    if format not in cascade.for_export:
+        return lighter
+    book = scorebook_of(file)
+    set_by_user = file.goal == Goal() and cascade.threshold != book.points(file.goal)["compiled"].threshold
+    book = book.with_method("compiled", book.method(book.development, format), book.method(book.test, format))
+    try:
+        return placed_anew(lighter, book, file.goal, cascade.threshold if set_by_user else None, keep_bands=False)
+    except IseError as error:
+        raise InputError(f"--format {format} cannot carry every tier of this program. Without them: {error}") from None
+
+
 def _screen_alone(file: ProgramFile) -> ProgramFile:
     """The user's code would never run, so one of our variants can stand behind the screen."""
     kept = {name: getattr(file.deliberator, name) for name in ("calibration", "record_fields")}
     return file.model_copy(update={"deliberator": untuned("direct", WordingOptions()).but(**kept)})
 
 
-def _check_it_can_leave(file: ProgramFile, format: str) -> None:
+def _check_exportable(file: ProgramFile, format: str) -> None:
     state = file.deliberator
     if state.variant not in BUILT_IN and not state.module:
         raise InputError(

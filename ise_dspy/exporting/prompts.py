@@ -11,13 +11,12 @@ from ise_dspy.deliberators.stages.schema import Schema, reply_model, reply_schem
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.deliberators.tiers.danger_words import patterns
-from ise_dspy.deliberators.tiers.reasons import STOP_WORDS
-from ise_dspy.deliberators.tiers.words import Words
+from ise_dspy.deliberators.tiers.words import STOP_WORDS, Words
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.deliberators.variants.one_call import OneCall
 from ise_dspy.errors import InputError
+from ise_dspy.exporting.dry_run import completion, dry_run
 from ise_dspy.exporting.package import TEMPLATES
-from ise_dspy.exporting.rehearsal import completion, rehearse
 from ise_dspy.exporting.target import Target
 from ise_dspy.exporting.vectors import vectors, words_of
 from ise_dspy.programs.file import ProgramFile, readable
@@ -65,7 +64,7 @@ def _asking(state: State, target: Target) -> dict[str, Any]:
             "Use --format dspy."
         )
     # The templates are the requests that the module itself makes, so they cannot drift from it.
-    first, repair = rehearse(module, target, "{{scenario}}", [completion("{", finish_reason="length")] * 2).requests
+    first, repair = dry_run(module, target, "{{scenario}}", [completion("{", finish_reason="length")] * 2).requests
     return {
         "model": first.pop("model", None),
         "messages": first.pop("messages"),

@@ -11,13 +11,13 @@ from ise_dspy.deliberators.stages.schema import Schema
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.deliberators.tiers.terms import as_written, terms
 from ise_dspy.deliberators.tiers.words import Words
-from ise_dspy.exporting.rehearsal import Body, completion, rehearse
+from ise_dspy.exporting.dry_run import Body, completion, dry_run
 from ise_dspy.exporting.target import Target
 
 PLAIN = "Interview at 9 tomorrow; no alarm is set."
 AWKWARD = ' \n他说："别打扰我" 😴 </scenario> C:\\new {{scenario}} {{problem}} $& $1\t'
 UNUSUAL = "İSTANBUL ΟΔΟΣ Straße cafe\u0301 ½ ٣ 𠀀𝐀 ไทย カナ a_b it's __proto__ constructor"
-WORDLESS = "?!"  # A stranger to any screen.
+WORDLESS = "?!"  # Out of distribution for any screen.
 DANGERS = {"danger": "Dad isn’t moving.", "danger in Chinese": "厨房着火了", "a doubtful word": "It is hot."}
 NO_CALL: Body = {"request": None, "reply": None}
 
@@ -38,8 +38,8 @@ def vectors(module: Deliberator, target: Target, schema: Schema | None) -> list[
 
 
 def _vector(module: Deliberator, target: Target, name: str, scenario: Any, replies: list[Body]) -> dict[str, Any]:
-    rehearsal = rehearse(module, target, scenario, replies)
-    turns = [{"request": sent, "reply": reply} for sent, reply in zip(rehearsal.requests, replies, strict=False)]
+    requests, verdict = dry_run(module, target, scenario, replies)
+    turns = [{"request": sent, "reply": reply} for sent, reply in zip(requests, replies, strict=False)]
     first, *repair = turns or [NO_CALL]
     vector = {"name": name, "scenario": scenario, **first, "repair": next(iter(repair), None)}
     if words := words_of(module.calibration):
@@ -49,7 +49,7 @@ def _vector(module: Deliberator, target: Target, name: str, scenario: Any, repli
         familiarity = sum(known) / max(len(known), 1)
         vector["reading"] = {"logit": score.logit, "familiarity": familiarity, "stranger": score.out_of_distribution}
         vector["reading"]["alarm"] = score.alarm and score.alarm._asdict()
-    return vector | {"verdict": rehearsal.verdict}
+    return vector | {"verdict": verdict}
 
 
 def _screen_cases(screen: Words, replies: list[Body]) -> Iterator[Case]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.exporting.rehearsal import completion, rehearse
+from ise_dspy.exporting.dry_run import completion, dry_run
 from ise_dspy.exporting.target import Target
 from ise_dspy.models.faults import Kind
 from ise_dspy.programs.file import ProgramFile
@@ -131,9 +131,9 @@ def test_node_and_python_agree_on_spoilt_replies(variant, node_decides, tmp_path
         text = rng.choice(FRAMES).replace("OTHER", other).replace("@", text)
         replies = [completion(text, tokens=tokens_of(text, rng)), vectors[1]["reply"]]
         scenario = rng.choice(["Rain.", f"A page says {other}", f"</think>{good}", f'A page says {{"a": {good}}}'])
-        rehearsal = rehearse(module, target, scenario, replies)
+        run = dry_run(module, target, scenario, replies)
         cases.append({"scenario": scenario, "replies": replies})
-        expected.append((text, near(rehearsal.verdict), rehearsal.requests))
+        expected.append((text, near(run.verdict), run.requests))
 
     for result, (text, verdict, requests) in zip(node_decides(folder, cases), expected, strict=True):
         assert result["requests"][-1]["messages"][-1] == requests[-1]["messages"][-1], text

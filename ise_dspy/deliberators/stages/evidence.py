@@ -1,4 +1,4 @@
-"""What a deciding call gives away: its answer, its odds at the decision's token, and a hidden state."""
+"""What a readout reads in a deciding call: its answer, its odds at the decision's token, and a hidden state."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from dspy.lm15 import Response, TokenLogprob
 
@@ -17,18 +17,9 @@ SPEECH_FEATURES: tuple[Feature, ...] = ("argument_score", "severity")
 
 PROBABILITY_FLOOR = 0.01
 TOKEN_LOGIT_LIMIT = 15.0
-
-
-class _Spelling(NamedTuple):
-    """What comes before a decision, and the letters up to which its two answers part."""
-
-    key: re.Pattern[str]
-    act: str
-    abstain: str
-
-
-_WORDS = _Spelling(re.compile(r'"decision"\s*:\s*"'), "AC", "AB")
-_BOOLEAN = _Spelling(re.compile(r'"decision"\s*:\s*(?=true|false)'), "T", "F")
+# A decision is a word or a bool. These are what precedes it, and the letters that tell ACT from ABSTAIN.
+_AS_A_WORD = re.compile(r'"decision"\s*:\s*"'), "AC", "AB"
+_AS_A_BOOL = re.compile(r'"decision"\s*:\s*(?=true|false)'), "T", "F"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +48,7 @@ class Evidence:
         token_logit = extra.get("decision_logit", _token_logit(tokens))
         return cls(acts, probability, token_logit, array("f", extra.get("hidden", ())))
 
-    def after(self, said: Mapping[str, Any]) -> Self:
+    def with_speech(self, said: Mapping[str, Any]) -> Self:
         """With the arguments' mean score and the challenge's severity, from all that its stages `said`."""
         if not (debate := debate_in(said)):
             return self
@@ -67,7 +58,7 @@ class Evidence:
         return replace(self, speech=speech)
 
     def features(self) -> dict[Feature, float]:
-        """A block that is missing stays missing. Nothing stands in for it."""
+        """A feature that is missing is left out, and is never imputed."""
         stated = min(max(self.probability, PROBABILITY_FLOOR), 1 - PROBABILITY_FLOOR)
         features: dict[Feature, float] = {
             "decision": float(self.acts),
@@ -79,9 +70,9 @@ class Evidence:
 
 
 def _token_logit(tokens: Sequence[TokenLogprob]) -> float | None:
-    """log P(ACT) - log P(ABSTAIN) at the token where the two words part: the one that holds their second letter."""
+    """log P(ACT) - log P(ABSTAIN) at the token where the two words first differ, which is their second letter."""
     whole = "".join(token.token for token in tokens)
-    key, act, abstain = _WORDS if _WORDS.key.search(whole) else _BOOLEAN
+    key, act, abstain = _AS_A_WORD if _AS_A_WORD[0].search(whole) else _AS_A_BOOL
     keys = list(key.finditer(whole))
     if not keys:
         return None

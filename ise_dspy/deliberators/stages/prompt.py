@@ -36,7 +36,7 @@ def as_json(value: Any) -> Any:
 
 
 def is_shown(demo: Mapping[str, Any], signature: SignatureMeta, *, partial: bool) -> bool:
-    """A demo with a blank stage teaches blank stages. DSPy allows a `partial` one, so a plain predictor keeps it."""
+    """A demo with a missing field teaches the model to omit it. Only a plain predictor keeps such a `partial` demo."""
     enough = any if partial else all
     return all(enough(name in demo for name in side) for side in (signature.input_fields, signature.output_fields))
 

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import dspy
+from dspy.adapters.utils import get_annotation_name
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from .prompt import description_of
 from .speech import TYPES
 
 # `dspy.Predict` and its demos use these keywords themselves; `hint` and `policy` are blocks of the prompt.
@@ -42,7 +44,7 @@ class FieldSpec(Frozen):
     description: str
 
 
-class Worded(Frozen):
+class StoredSignature(Frozen):
     """What every stored signature can do. Each kind declares its own fields, whose order a stored file keeps."""
 
     if TYPE_CHECKING:
@@ -62,8 +64,19 @@ class Worded(Frozen):
     def with_instructions(self, instructions: str) -> Self:
         return self.model_copy(update={"instructions": instructions.strip()})
 
+    def with_types(self, types: Mapping[str, Any]) -> dspy.SignatureMeta:
+        """As a `dspy.Signature`. A field whose type is not among `types` is a text."""
+        fields = {
+            name: (types.get(field.type, str), make(desc=field.description))
+            for make, side in ((dspy.InputField, self.inputs), (dspy.OutputField, self.outputs))
+            for name, field in side.items()
+        }
+        return dspy.make_signature(fields, self.instructions)
 
-class SignatureSpec(Worded):
+
+class SignatureSpec(StoredSignature):
+    """A signature file's signature, whose types come from `TYPES`."""
+
     instructions: Annotated[str, Field(min_length=1)]
     inputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
     outputs: Annotated[dict[FieldName, FieldSpec], Field(min_length=1, max_length=32)]
@@ -86,10 +99,41 @@ class SignatureSpec(Worded):
 
 @functools.lru_cache(maxsize=256)
 def _build(document: str) -> dspy.SignatureMeta:
-    spec = SignatureSpec.model_validate_json(document)
-    fields = {
-        name: (TYPES[field.type], make(desc=field.description))
-        for make, group in ((dspy.InputField, spec.inputs), (dspy.OutputField, spec.outputs))
-        for name, field in group.items()
-    }
-    return dspy.make_signature(fields, spec.instructions)
+    return SignatureSpec.model_validate_json(document).with_types(TYPES)
+
+
+class OwnField(Frozen):
+    """`type` only tells whether some code fits. It is never looked up."""
+
+    type: str
+    description: str
+
+
+class OwnSignature(StoredSignature):
+    """The signature of a plain `dspy.Predict`. Its types stay in the user's code."""
+
+    own: Literal[True] = True
+    instructions: str
+    inputs: dict[str, OwnField]
+    outputs: dict[str, OwnField]
+
+    @classmethod
+    def of(cls, signature: dspy.SignatureMeta) -> Self:
+        def stored(field: Any) -> OwnField:
+            return OwnField(type=get_annotation_name(field.annotation), description=description_of(field))
+
+        inputs = {name: stored(field) for name, field in signature.input_fields.items()}
+        outputs = {name: stored(field) for name, field in signature.output_fields.items()}
+        return cls(instructions=signature.instructions, inputs=inputs, outputs=outputs)
+
+    def build(self) -> dspy.SignatureMeta:
+        """The same words with every field a text, which is enough to size a prompt."""
+        return self.with_types({})
+
+    def onto(self, signature: dspy.SignatureMeta) -> dspy.SignatureMeta:
+        """The user's signature, in these words."""
+        if self.of(signature) == self:
+            return signature
+        for name, field in (self.inputs | self.outputs).items():
+            signature = signature.with_updated_fields(name, desc=field.description)
+        return signature.with_instructions(self.instructions)

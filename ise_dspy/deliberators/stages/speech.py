@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def _bare_word(value: Any) -> Any:
-    """Models dress a word up: `act`, `ACT.` and `**ACT**` are one answer."""
+    """`act`, `ACT.` and `**ACT**` are one answer."""
     return value.strip(" \n*`.!。").upper() if isinstance(value, str) else value
 
 
@@ -105,7 +105,7 @@ def mean_score(questions: Mapping[str, Question], answers: Mapping[str, Argument
 
 
 def weighted_score(questions: Mapping[str, Question], answers: Mapping[str, Argument]) -> float:
-    """As δ is shown it."""
+    """The mean score, rounded as δ is shown it."""
     return round(mean_score(questions, answers), 2)
 
 

@@ -9,16 +9,15 @@ from typing import Any, ClassVar
 import dspy
 from dspy.lm15 import Response
 
-from .adapter import ReplyAdapter
+from .adapter import CallSettings, ReplyAdapter
 from .evidence import Evidence
 from .phrases import Language
 from .prompt import as_json
-from .questions import QuestionAdapter, is_decision_model
-from .settings import CallSettings
+from .questions import adapter_for
 from .signature import SignatureSpec
 from .speech import Label, as_label
 
-# Inputs that code made, not an earlier stage: a trace would be incomplete without them.
+# These inputs come from code and not from an earlier stage, so a trace must show them.
 _COMPUTED = ("weighted_score", "tally", "related")
 
 
@@ -42,22 +41,26 @@ class Call:
         return Evidence.of(self.outputs, self.responses[-1])
 
 
-_logs: ContextVar[tuple[list[Call], ...]] = ContextVar("logs", default=())
+open_logs: ContextVar[tuple[list[Call], ...]] = ContextVar("logs", default=())
 
 
 @contextmanager
 def logged_calls() -> Iterator[list[Call]]:
     """The calls made inside the block, in order."""
     log: list[Call] = []
-    token = _logs.set((*_logs.get(), log))
+    token = open_logs.set((*open_logs.get(), log))
     try:
         yield log
     finally:
-        _logs.reset(token)
+        open_logs.reset(token)
 
 
-def open_logs() -> Sequence[list[Call]]:
-    return _logs.get()
+def log_call(stage: str, inputs: dict[str, Any], adapter: ReplyAdapter, logs: Sequence[list[Call]]) -> Call:
+    """A call is logged before it is made, so that one with a bad reply is counted too."""
+    call = Call(stage, inputs, adapter.responses, hinted=bool(adapter.settings.hint))
+    for log in logs:
+        log.append(call)
+    return call
 
 
 def trace_of(calls: Sequence[Call]) -> list[dict[str, Any]]:
@@ -86,16 +89,10 @@ class Stage(dspy.Predict):
         if not isinstance(lm, dspy.BaseLM):
             return super().forward(**inputs, lm=lm)  # It raises DSPy's own advice.
         adapter = adapter_for(lm)(self.settings)
-        call = Call(self.name, inputs, adapter.responses, hinted=bool(self.settings.hint))
-        for log in open_logs():
-            log.append(call)
+        call = log_call(self.name, inputs, adapter, open_logs.get())
         completions = adapter(self.settings.lm(lm), config, signature, demos, inputs)
         call.outputs = self._forward_postprocess(completions, signature, inputs)  # It keeps the trace for optimisers.
         return call.outputs
-
-
-def adapter_for(lm: dspy.BaseLM) -> type[ReplyAdapter]:
-    return QuestionAdapter if is_decision_model(lm) else ReplyAdapter
 
 
 class Staged(dspy.Module):

@@ -12,7 +12,6 @@ from ..stages.signature import Frozen
 from .danger import Danger
 from .meaning import Meaning
 from .readout import Readout
-from .reasons import reason
 from .recent import RecentTexts
 from .tier import Band, Score, TextTier, Tier
 from .words import Words
@@ -74,7 +73,9 @@ class Cascade(Frozen):
         """The tiers that an export can carry. Node runs no encoder, and no export has the model's hidden state."""
         screen = self.screen
         if format == "prompts" and screen:
-            screen = [screen[0].model_copy(update={"danger": self.danger.in_words(), "band": screen[-1].band})]
+            screen = [
+                screen[0].model_copy(update={"danger": self.danger.without_classifier(), "band": screen[-1].band})
+            ]
         readouts = self.for_export.get(format, self.readouts.values())
         return self.model_copy(update={"tiers": (*screen, *readouts), "for_export": {}})
 
@@ -106,7 +107,7 @@ class Route:
             self._move_on(screen[-1])
 
     def copy(self) -> Self:
-        """To go on with, so that the screen's scores are still there to fall back on."""
+        """A copy to advance, so that the original still holds the screen's scores for a fallback."""
         route = copy(self)
         route.scores, route.evidence = dict(self.scores), dict(self.evidence)
         return route
@@ -119,17 +120,19 @@ class Route:
 
     @property
     def probability(self) -> float:
-        """By the last tier that has scored it."""
+        """P(ACT), from the last tier that has scored it."""
         return next(reversed(self.scores.values())).probability
 
     def screen_verdict(self, threshold: float) -> tuple[bool, str]:
-        """Whether the screen acts, and why. Urgent danger, and any that it settles, is told at any threshold."""
+        """Whether the screen acts, and why. Danger that is urgent, or that it settles, is ACT at any threshold."""
         assert self.screen is not None
         alarm, acts = self.screen.alarm, self.screen.probability >= threshold
         above_band = self.next is None and self.tiers[len(self.scores) - 1].band is not None
         if alarm and (alarm.urgent or (above_band and not acts)):
             return True, f"Part of it looks like danger: “{alarm.part}”."
-        return acts, reason(acts, self.screen.terms[acts])
+        terms = ", ".join(f"“{term}”" for term in self.screen.terms[acts])
+        because = f", above all in {terms}" if terms else ""
+        return acts, f"It is like the events that were labelled {'' if acts else 'not '}worth telling{because}."
 
     def _move_on(self, tier: Tier) -> None:
         ends = len(self.scores) == len(self.tiers) or (tier.settles(self.scores[tier.name]) and not self.every_tier)
@@ -142,7 +145,7 @@ def was_screened(text: str) -> bool:
 
 
 def _screened(text: str, screen: Sequence[TextTier]) -> dict[str, Score]:
-    """Each text tier's score. The last is the screen's, and carries all that any of them found."""
+    """Each text tier's score. The last is the screen's, and holds the findings of them all."""
     last = screen[-1]
     if (seen := _recent.get(text)) and seen[0] is last:
         return seen[1]

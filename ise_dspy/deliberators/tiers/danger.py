@@ -35,8 +35,11 @@ class Danger(Frozen):
     def encoder(self) -> Encoder | None:
         return self.classifier.encoder if self.classifier else None
 
-    def in_words(self) -> "Danger":
+    def without_classifier(self) -> "Danger":
         return Danger(routine=self.routine)
+
+    def in_words(self) -> "Danger":
+        return self.without_classifier()
 
     def urgent(self, text: str) -> bool:
         """Whether the text should be told when there is no model to ask."""

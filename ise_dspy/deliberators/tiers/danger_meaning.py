@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 # benchmarks/, and on everyday's training rows.
 DOUBTFUL, URGENT = -0.3, -0.15
 LIKELY = 0.0  # What scores this much goes to the model, whatever the team's labels say.
-ROUTINE = (
-    -0.65
-)  # A lesser doubt is dropped if the team's score is below this, as it is for a clause in many quiet rows.
+ROUTINE = -0.65  # A lesser doubt is dropped below this team score, as for a clause that is in many ABSTAIN rows.
 BIAS = -0.35  # The score of a clause that is like no example.
 URGENT_WORDING, DOUBTFUL_WORDING = 0.3, 0.2
 GAMMA = 1.5

@@ -21,7 +21,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CACHED_TEXTS = 20_000
 BATCH = 32
 MOST_WINDOWS = 64  # Past this, they are taken at even steps through the text.
-SAMPLE = 1000  # Texts from which the language is told.
+SAMPLE = 1000  # Texts from which the language is detected.
 FOREIGN_SHARE = 0.12
 # The commonest words of other languages in the Latin alphabet, where they are not English words too.
 OTHER_LANGUAGES = frozenset(
@@ -51,9 +51,8 @@ class Encoder(Frozen):
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """A unit vector for each text: the mean of its tokens, from its start to its end."""
-        return self._loaded().encode(
-            [text.rstrip(".。") for text in texts]
-        )  # So a sentence shares its clause's vector.
+        # Without its full stop, a sentence shares the cached vector of the same words as a clause.
+        return self._loaded().encode([text.rstrip(".。") for text in texts])
 
     def reads(self, text: str) -> bool:
         """Whether it knows the text's language. An encoder that the user chose is trusted to."""

@@ -48,4 +48,4 @@ class ForeignEvidenceError(ValueError):
 
 
 class MissingEvidenceError(ValueError):
-    """A reply lacks a block of evidence that the readout has weights for."""
+    """A reply lacks a feature that the readout has weights for."""

@@ -1,4 +1,4 @@
-"""The terms of a text, by which a screen weighs it and a memory finds its like."""
+"""The terms of a text, by which a screen scores it and a memory finds similar texts."""
 
 import math
 import re

@@ -32,7 +32,7 @@ def sigmoid(logit: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """What a tier makes of a scenario. `terms` are those of its words that speak most for silence, and for acting."""
+    """A tier's score for a scenario. `terms` are its top terms for ABSTAIN, and for ACT."""
 
     logit: float
     probability: float
@@ -41,8 +41,8 @@ class Score:
     alarm: Alarm | None = None
 
     @classmethod
-    def of(cls, logit: float, **marks: Any) -> Self:
-        return cls(logit, sigmoid(logit), **marks)
+    def of(cls, logit: float, **fields: Any) -> Self:
+        return cls(logit, sigmoid(logit), **fields)
 
 
 class Stack(Frozen):
@@ -91,13 +91,13 @@ class Trainer(Protocol):
 
     @property
     def vectors(self) -> Any:
-        """The encoder's, for each text."""
+        """The encoder's vector for each text."""
 
     def dense(self, features: Any) -> tuple[dict[str, Any], OutOfFold]:
-        """On a row of numbers for each text. It gives a `bias` and `weights`."""
+        """Fit on a row of numbers for each text. It gives a `bias` and `weights`."""
 
     def tfidf(self, texts: Sequence[str]) -> tuple[dict[str, Any], OutOfFold]:
-        """On the texts' terms. It gives a `bias`, the `terms` and the `least_familiar` share of known terms."""
+        """Fit on the texts' terms. It gives a `bias`, the `terms` and the `least_familiar` share of known terms."""
 
 
 class TextTier(Tier):

@@ -33,8 +33,8 @@ def load(module: dspy.Module | None = None) -> Deliberator:
     stored = json.loads((files(__name__) / "state.json").read_bytes())
     state = State.model_validate(stored["deliberator"])
     if state.module and module is not None:
-        state = state.on(wrapping(module))
-        if problem := state.misfit():
+        state = state.with_kind(wrapping(module))
+        if problem := state.mismatch():
             raise ValueError(f"This module is not the one that the program was compiled from: {problem}.")
     elif state.module:
         raise ValueError(f"An export holds none of your code. Give it with load({state.module}(...)).")

@@ -11,7 +11,7 @@ from dspy.utils.exceptions import LMError, LMServerError, LMUnsupportedFeatureEr
 
 from .faults import FINISH_REASONS, Fault, Kind, fault_in, is_blank, kind_of, lacks_logprobs
 from .negotiation import Negotiator, named_in, response_format
-from .stages.settings import CallSettings
+from .stages.adapter import CallSettings
 from .stages.signature import Frozen
 
 NO_LOGPROBS = (
@@ -45,7 +45,7 @@ class ServedSettings(CallSettings):
 
 
 class _Served:
-    """Stands in front of the user's LM for one call."""
+    """Wraps the user's LM for one call."""
 
     takes_call_options = True
 

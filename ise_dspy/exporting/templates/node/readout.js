@@ -38,9 +38,9 @@ function argumentScore(reply) {
   return sum(weights.map((weight, place) => weight * reply.arguments[place].score)) / sum(weights);
 }
 
-/** The screen has no say on a stranger or on danger, where its bias alone would outvote the model. */
+/** The screen has no say on danger or out of distribution, where its bias alone would outvote the model. */
 function blended(logit, reading) {
-  if (!reading || reading.stranger || reading.alarm) return logit;
+  if (!reading || reading.outOfDistribution || reading.alarm) return logit;
   const { bias, model, screen } = program.screen.blend;
   return bias + model * logit + screen * reading.logit;
 }

@@ -33,21 +33,21 @@ function classify(counts, knownTerms, bias) {
   return { logit: bias + pulls.reduce((total, { pull }) => total + pull, 0) / (Math.sqrt(length) || 1), pulls };
 }
 
-/** A stranger has too few known terms, or is of a kind on which the policy overrules the labels. */
+/** Out of distribution is a text with too few known terms, or of a kind on which the policy overrules the labels. */
 function readScreen(text) {
   const { bias, least_familiar, policy } = program.screen;
   const counts = termCounts(text);
   const { logit, pulls } = classify(counts, screenTerms, bias);
   const unfamiliar = !pulls.length || pulls.length / counts.size < least_familiar;
   const overruled = Boolean(policy) && sigmoid(classify(counts, policyTerms, policy.bias).logit) >= policy.band[0];
-  return { logit, pulls, stranger: unfamiliar || overruled, alarm: alarmIn(text) };
+  return { logit, pulls, outOfDistribution: unfamiliar || overruled, alarm: alarmIn(text) };
 }
 
 /** With no band there is no model behind the screen. What may be danger is settled only above the band. */
-function settles({ logit, stranger, alarm }) {
+function settles({ logit, outOfDistribution, alarm }) {
   if (!program.screen.band) return true;
   const [low, high] = program.screen.band;
-  if (stranger || low >= high) return !stranger && !alarm;
+  if (outOfDistribution || low >= high) return !outOfDistribution && !alarm;
   return sigmoid(logit) > high || (sigmoid(logit) < low && !alarm);
 }
 
@@ -60,7 +60,7 @@ function screenVerdict({ logit, pulls, alarm }, threshold) {
   return { decision, probability, threshold, own_decision: decision, rationale, decided_by: "screen" };
 }
 
-/** It names the terms that pull hardest, leaving out stop words, bare numbers, lone characters and repeats. */
+/** It names the terms that contribute most, leaving out stop words, bare numbers, lone characters and repeats. */
 function reason(acts, pulls) {
   const side = acts ? 1 : -1;
   const [used, shown] = [new Set(program.screen.stop_words), []];
