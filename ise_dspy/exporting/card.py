@@ -7,8 +7,7 @@ from pydantic import ValidationError
 from ise_dspy.deliberators.deliberator import STALE
 from ise_dspy.deliberators.tiers.cascade import Cascade
 from ise_dspy.exporting.vectors import words_of
-from ise_dspy.optimise.result import Result
-from ise_dspy.optimise.screen_notes import what_it_reads
+from ise_dspy.optimise.result import Result, what_it_reads
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.reporting.figures import RATES, figure, verdict_on
 

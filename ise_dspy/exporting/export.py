@@ -54,7 +54,7 @@ def _for_format(file: ProgramFile, format: ExportFormat) -> ProgramFile:
     if format not in cascade.for_export:
         return lighter
     book = scorebook_of(file)
-    set_by_user = file.goal == Goal() and cascade.threshold != book.points(file.goal)["compiled"].threshold
+    set_by_user = file.goal == Goal() and cascade.threshold != book.point("compiled", file.goal).threshold
     book = book.with_method("compiled", book.method(book.development, format), book.method(book.test, format))
     try:
         return placed_anew(lighter, book, file.goal, cascade.threshold if set_by_user else None, keep_bands=False)
