@@ -85,7 +85,7 @@ class _SingleFlight:
                     break
             meter.waiting_for = holder.waiting_for or holder
             meter.wait(until=[released, holder.ended])
-            meter.waiting_for = None
+            meter.retrying, meter.waiting_for = meter.last_fault, None  # It stands until this run has an answer.
         try:
             yield
         finally:

@@ -22,10 +22,11 @@ TOO_LONG = Fault(400, "This model's maximum context length is 8192 tokens.")
 
 
 def test_a_deadline_names_the_last_fault_also_for_a_decision_that_waited_its_turn(serve):
-    program = ise.load("direct", **serve(fault=lambda *_: Fault(503, "Busy", {"Retry-After": "30"})).options)
+    server = serve(fault=lambda index, body: Fault(503, "Busy", {"Retry-After": "30"}, hang=30 if index else 0))
+    program = ise.load("direct", **server.options)
     program.module  # noqa: B018  Built before the clock starts.
     with ThreadPoolExecutor(2) as pool:
-        errors = [pool.submit(program.decide, text, timeout=1.5) for text in ("Rain.", "Snow.")]
+        errors = [pool.submit(program.decide, text, timeout=wait) for text, wait in (("Rain.", 1), ("Snow.", 1.2))]
     assert all("HTTP 503, Busy" in str(error.exception()) for error in errors)
 
 
