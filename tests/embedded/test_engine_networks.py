@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from ise_dspy.errors import InputError, TooLongError
+from ise_dspy.errors import InputError, OutageError, TooLongError
 from ise_dspy.models.embedded import llama
 from ise_dspy.models.embedded.engine import EmbeddedEngine
 from ise_dspy.models.embedded.llama import LlamaNetwork
@@ -236,6 +236,17 @@ def test_a_folders_revision_follows_its_weights(tmp_path, monkeypatch):
     first = EmbeddedEngine(save(tiny_model(), tmp_path / "model")).revision
     assert EmbeddedEngine("hf/./model").revision == first
     assert EmbeddedEngine(save(tiny_model(seed=1), tmp_path / "model")).revision != first
+
+
+def test_weights_that_cannot_be_downloaded_are_not_blamed_on_the_model(tmp_path, monkeypatch):
+    cached, commit = tmp_path / "models--owner--tiny", "0" * 40
+    tiny_model().config.save_pretrained(cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(OutageError, match="Cannot download hf/owner/tiny"):
+        EmbeddedEngine("hf/owner/tiny").complete(request("Rain."))
 
 
 @pytest.mark.parametrize(("name", "message"), [("hf/./absent", "no config.json"), ("hf/smol", "hf/OWNER/NAME")])

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from transformers import AutoTokenizer
 
 from ise_dspy.errors import InputError
+from ise_dspy.models.embedded.checkpoint import find_checkpoint
 from ise_dspy.models.embedded.grammar import compile_grammar
 from ise_dspy.models.embedded.replies import SchemaReply
 
@@ -44,7 +45,9 @@ class Tree(BaseModel):
 
 @pytest.fixture(scope="module")
 def vocabulary():
-    return llguidance.hf.from_tokenizer(AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct"))
+    # By name, transformers would ask the Hub, and could move the cache's `main` to a revision that has no weights yet.
+    folder = find_checkpoint("hf/HuggingFaceTB/SmolLM2-135M-Instruct").fetch()
+    return llguidance.hf.from_tokenizer(AutoTokenizer.from_pretrained(folder))
 
 
 def grammar_of(model, vocabulary):

@@ -20,7 +20,7 @@ class Checkpoint:
 
     def fetch(self) -> Path:
         """The folder that holds the model's files, downloaded if need be. Code and pickles are never fetched."""
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import list_repo_files, snapshot_download
 
         if Path(self.place).is_absolute():
             return Path(self.place)
@@ -28,6 +28,9 @@ class Checkpoint:
             folder = snapshot_download(
                 self.place, revision=self.revision, allow_patterns=list(MODEL_FILES), ignore_patterns=["*/*"]
             )
+            if not any(Path(folder).glob("*.safetensors")):
+                # Out of the Hub's reach, that returns whatever is cached. This raises the cause.
+                list_repo_files(self.place, revision=self.revision)
         except Exception as error:
             raise _hub_error(self.name, error) from None
         return Path(folder)
