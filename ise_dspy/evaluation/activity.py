@@ -16,26 +16,22 @@ FEWEST_ANSWERS = 10  # To the second question, before their share of urgent ones
 
 
 class Activity(BaseModel):
-    """`decisions` were answered. `faults` has every failure by kind, whether a fallback answered or nothing did.
+    """What a service did over some time."""
 
-    `held` counts the ACTs that each hold stopped, of which `told_later` came out of `pending`. `precision` is over the
-    rated ACTs that the program chose. `recall` is over the time in which the service explored.
-    """
-
-    decisions: int
+    decisions: int  # Those that were answered.
     acts: int
     act_share: float | None
     decided_by: dict[str, int]
-    held: dict[str, int]
-    told_later: int
+    held: dict[str, int]  # The ACTs that each hold stopped.
+    told_later: int  # Those of them that came out of `pending`.
     urgent_passed: int
     calls: int
     cost: float | None
     latency: Latency | None
-    faults: dict[str, int]
+    faults: dict[str, int]  # Every failure by kind, whether a fallback answered or nothing did.
     feedback: int
-    precision: float | None
-    recall: float | None
+    precision: float | None  # Over the rated ACTs that the program chose.
+    recall: float | None  # Over the time in which the service explored.
 
 
 class Decision(NamedTuple):
@@ -66,7 +62,9 @@ def too_many_urgent(urgent: int, asked: int) -> str | None:
     )
 
 
-class Tally:
+class ActivityCounter:
+    """Takes a log's rows one at a time, so that a long log need not fit in memory."""
+
     def __init__(self) -> None:
         self._decided_by, self._held, self._faults = Counter[str](), Counter[str](), Counter[str]()
         self._rated = Counter[tuple[str | None, str]]()  # By what the program chose, and then the label.
@@ -101,7 +99,6 @@ class Tally:
         decisions = self._decided_by.total()
         hits, false_alarms = self._rated["ACT", "ACT"], self._rated["ACT", "ABSTAIN"]
         wanted = self._hits_while_exploring + self._misses
-        median, p95 = np.quantile(self._latencies or [0], [0.5, 0.95])
         return {
             "decisions": decisions,
             "acts": self._acts,
@@ -112,7 +109,7 @@ class Tally:
             "urgent_passed": self._passed,
             "calls": self._calls,
             "cost": None if np.isnan(self._cost) else self._cost,
-            "latency": Latency(median=median, p95=p95) if decisions else None,
+            "latency": Latency.of(self._latencies) if decisions else None,
             "faults": dict(self._faults),
             "feedback": self._rated.total(),
             "precision": hits / (hits + false_alarms) if hits + false_alarms else None,

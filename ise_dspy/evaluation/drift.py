@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.stats import wasserstein_distance
 
 from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scorebook_of
+from ise_dspy.stats.rates import effective_size
 
 WINDOW, FEWEST = 500, 30  # A program's newest decisions are compared, once it has made enough.
 MATTERS = 0.05  # A shift in P(ACT), or in the share of strangers, must be this much more than chance explains.
@@ -50,7 +50,7 @@ def expected_of(file: ProgramFile) -> Expected | None:
     places = np.rint(np.nan_to_num(scores) * (len(GRID) - 1)).astype(int)
     marks = method.tiers[method.screen].out_of_distribution if method.screen else None
     return Expected(
-        rows=weight.sum() ** 2 / (weight**2).sum(),
+        rows=effective_size(weight),
         scores=(np.bincount(places, weight, len(GRID)) / weight.sum()).round(6).tolist(),
         strangers=None if marks is None else float(np.average(marks, weights=weight)),
     )
@@ -58,6 +58,8 @@ def expected_of(file: ProgramFile) -> Expected | None:
 
 def drift_of(expected: Expected, scores: Sequence[float], strangers: Sequence[bool]) -> Drift:
     """Scores are compared by the earth mover's distance, which the small differences between folds do not inflate."""
+    from scipy.stats import wasserstein_distance  # It is slow to load, and a service needs only `expected_of`.
+
     mean = float(np.average(GRID, weights=expected.scores))
     spread = math.sqrt(np.average((GRID - mean) ** 2, weights=expected.scores))
 

@@ -98,15 +98,15 @@ def run_evaluation(
     outcomes = run_rows(program.module, rows, models, progress=progress, traces=predictions is not None)
     if predictions is not None:
         write_predictions(Path(predictions), outcomes)
-    warnings, comparison = [*misfits(file_of(program), rows, facts), *without_verdict(outcomes)], None
+    warnings, comparison = [*score_warnings(file_of(program), rows, facts), *without_verdict(outcomes)], None
     if models.name == DEFAULT_MODEL and not program.module.calibration:
         warnings.append(TOO_SMALL)
     if rival and rival_models:
         others = run_rows(rival.module, rows, rival_models, title="The other program", progress=progress)
         comparison = Against(**dict(gain(outcomes, others)), score=score(others))
-        warnings += misfits(file_of(rival), rows, facts, "The other program")
-    ours, blind = score(outcomes), facts.only_acts
-    if blind:
+        warnings += score_warnings(file_of(rival), rows, facts, "The other program")
+    ours, only_acts = score(outcomes), facts.only_acts
+    if only_acts:
         ours, warnings = without_recall(ours), [ONLY_ACTS, *warnings]
         comparison = comparison and comparison.model_copy(update={"score": without_recall(comparison.score)})
     return Evaluation(
@@ -119,7 +119,7 @@ def run_evaluation(
         against=comparison,
         notices=[notice for notice in facts.notices if notice not in warnings],
         warnings=warnings,
-        failed_gates=[*options.failed(ours, comparison, blind=blind)],
+        failed_gates=[*options.failed(ours, comparison, only_acts=only_acts)],
         usage=meter.usage,
     )
 
@@ -139,7 +139,7 @@ def open_rival(source: Source, options: BatchOptions, target: Model | None) -> P
     return open_program(source, ProgramOptions.of(shared))
 
 
-def misfits(file: ProgramFile, rows: Sequence[Row], facts: Facts, who: str = "The program") -> Iterable[str]:
+def score_warnings(file: ProgramFile, rows: Sequence[Row], facts: Facts, who: str = "The program") -> Iterable[str]:
     """Reasons why a score on these rows would mislead."""
     if file.deliberator.stale:
         yield STALE

@@ -17,10 +17,10 @@ class Gates(Settings):
     min_precision: Fraction | None = None
     fail_if_worse: bool = False
 
-    def failed(self, score: Score, gain: Gain | None, *, blind: bool) -> Iterator[str]:
-        """A sentence for each failure. A rate that the rows cannot measure fails: `blind` rows hold no miss."""
+    def failed(self, score: Score, gain: Gain | None, *, only_acts: bool) -> Iterator[str]:
+        """A sentence for each failure. A rate that the rows cannot measure fails, as F1 does on ACTs alone."""
         for name, value, flag, limit in (
-            ("F1", None if blind else score.f1, "--min-f1", self.min_f1),
+            ("F1", None if only_acts else score.f1, "--min-f1", self.min_f1),
             ("The FPR", score.fpr, "--max-fpr", self.max_fpr),
             ("Recall", score.recall, "--min-recall", self.min_recall),
             ("Precision", score.precision, "--min-precision", self.min_precision),

@@ -8,7 +8,7 @@ import numpy as np
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.programs.verdict import Spend
 from ise_dspy.stats.intervals import Gain, paired_gain
-from ise_dspy.stats.rates import Flags, Floats, rate
+from ise_dspy.stats.rates import Flags, rate
 from ise_dspy.stats.score import Score, Tally
 from ise_dspy.stats.significance import McNemar, exact_mcnemar
 
@@ -22,9 +22,9 @@ def tally(outcomes: Sequence[Outcome]) -> Tally:
         act=np.array([outcome.row.act for outcome in outcomes], bool),
         said=np.array([outcome.acts for outcome in outcomes], bool),
         weight=np.array([outcome.row.weight for outcome in outcomes]),
-        group=[outcome.row.group for outcome in outcomes],
-        category=[outcome.row.category for outcome in outcomes],
-        faults={index: one.bad_reply or "" for index, one in enumerate(outcomes) if one.decision is None},
+        group=np.array([outcome.row.group for outcome in outcomes]),
+        category=np.array([outcome.row.category for outcome in outcomes], object),
+        bad_reply=np.array([None if outcome.decision else outcome.bad_reply or "" for outcome in outcomes], object),
         spent={name: np.array([getattr(one.spend, name) for one in outcomes], float) for name in Spend.__slots__},
         screened=column("screened"),
         deliberated=column("deliberated"),
@@ -35,13 +35,8 @@ def score(outcomes: Sequence[Outcome]) -> Score:
     return tally(outcomes).score()
 
 
-def totals(outcomes: Sequence[Outcome]) -> Floats:
-    """The weighted (tp, fp, fn, tn)."""
-    return tally(outcomes).by_group.sum(axis=0)
-
-
 def f1_of(outcomes: Sequence[Outcome]) -> float:
-    return float(rate("f1", totals(outcomes)))
+    return float(rate("f1", tally(outcomes).by_group.sum(axis=0)))
 
 
 def gain(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Gain:

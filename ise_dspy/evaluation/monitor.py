@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from ise_dspy.data.log import Place, opened
 from ise_dspy.data.log_tables import DAY, DECISIONS, PROGRAMS
-from ise_dspy.evaluation.activity import Activity, Decision, Tally
+from ise_dspy.evaluation.activity import Activity, ActivityCounter, Decision
 from ise_dspy.evaluation.drift import FEWEST, WINDOW, Drift, Expected, drift_of
 
 _RECOMPILE = (
@@ -34,7 +34,7 @@ class Monitoring(Activity):
 
 def monitor(log: Place, *, user: str | int | None = None) -> Monitoring:
     """Read a log, given as a file or a URL, or one `user`'s part of it. It may be in use."""
-    column, whole, days = DECISIONS.c, Tally(), defaultdict[float, Tally](Tally)
+    column, whole, days = DECISIONS.c, ActivityCounter(), defaultdict[float, ActivityCounter](ActivityCounter)
     chosen = [] if user is None else [column.user == str(user)]
     with opened(log) as connection:
         # An upgraded log knows the explored share only of ABSTAINs, so an ACT takes that of its neighbour.

@@ -18,6 +18,8 @@ from ise_dspy.programs.roles import Models
 from ise_dspy.programs.verdict import Spend
 
 MAX_NAMED = 10
+_ROW_KEYS = ("id", "scenario", "label", "category", "group", "weight")
+_VERDICT_KEYS = ("decision", "probability", "own_decision", "bad_reply", "deliberated")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,21 +47,18 @@ class Outcome:
         return self.decision == "ACT" if self.decision else not self.row.act
 
     def to_json(self) -> dict[str, Any]:
-        """The one shape of a per-row prediction."""
-        row = {name: getattr(self.row, name) for name in ("id", "scenario", "label", "category", "group", "weight")}
+        """A line of a file of predictions."""
+        row = {name: getattr(self.row, name) for name in _ROW_KEYS}
         verdict = {name: getattr(self, name) for name in _VERDICT_KEYS}
         verdict |= {} if self.screened is None else {"screened": self.screened}
         return {**row, **verdict, **asdict(self.spend), "trace": list(self.trace)}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Outcome":
-        row = Row(**{name: record[name] for name in ("id", "scenario", "label", "category", "group", "weight")})
+        row = Row(**{name: record[name] for name in _ROW_KEYS})
         spend = Spend(**{name: record[name] for name in Spend.__slots__})
         verdict = {name: record[name] for name in _VERDICT_KEYS}
         return cls(row, **verdict, screened=record.get("screened"), spend=spend, trace=record["trace"])
-
-
-_VERDICT_KEYS = ("decision", "probability", "own_decision", "bad_reply", "deliberated")
 
 
 def always_act(rows: Sequence[Row]) -> list[Outcome]:

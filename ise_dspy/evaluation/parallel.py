@@ -20,14 +20,14 @@ def in_order(work: Callable[[T], R], items: Iterable[T], models: Models) -> Gene
     """`map(work, items)`. Items are read on a thread too, so a result is given while a pipe waits for its next line."""
     pool = ThreadPoolExecutor(models.threads)
     started: queue.Queue[Future[R] | None] = queue.Queue()
-    room = threading.Semaphore(models.threads * AHEAD)
-    callers = contextvars.copy_context()  # Its tracing span and DSPy's callbacks.
+    slots = threading.Semaphore(models.threads * AHEAD)
+    context = contextvars.copy_context()  # The caller's tracing span and DSPy's callbacks.
 
     def feed() -> None:
         try:
             for item in items:
-                room.acquire()
-                started.put(pool.submit(callers.copy().run, work, item))
+                slots.acquire()
+                started.put(pool.submit(context.copy().run, work, item))
         except BaseException as error:  # A bad item, or the pool has shut down.
             failed: Future[R] = Future()
             failed.set_exception(error)
@@ -39,7 +39,7 @@ def in_order(work: Callable[[T], R], items: Iterable[T], models: Models) -> Gene
     try:
         while (future := started.get()) is not None:
             yield future.result()
-            room.release()
+            slots.release()
     except KeyboardInterrupt:
         interrupted = True
         models.meter.stop(IseError("Interrupted."))
@@ -47,4 +47,4 @@ def in_order(work: Callable[[T], R], items: Iterable[T], models: Models) -> Gene
     finally:
         # Calls in flight are paid for, so they may finish and reach the cache. Ctrl-C waits for nobody.
         pool.shutdown(wait=not interrupted, cancel_futures=True)
-        room.release()
+        slots.release()

@@ -1,4 +1,4 @@
-"""Between outcomes and tables: the evidence that a fit reads, and the verdicts that a table comes to."""
+"""Convert between outcomes and tables: the evidence that a fit reads, and the verdicts at an operating point."""
 
 import math
 from collections.abc import Sequence
@@ -40,23 +40,22 @@ def replies_of(state: State, outcomes: Sequence[Outcome | None]) -> Replies:
 
 
 def outcomes_at(point: Point, method: Method, outcomes: Sequence[Outcome], *, as_stated: bool = False) -> list[Outcome]:
-    """Outcomes from every tier, cut short where the method settles them. `as_stated` keeps the model's odds."""
+    """Outcomes from every tier, cut short at the tier that settles each. `as_stated` keeps the model's own P(ACT)."""
     exits, thresholds = point.on_test(method)
-    threshold = np.broadcast_to(thresholds, len(outcomes))
+    probabilities, acts = method.column("out_of_fold", exits).tolist(), method.compared(exits) >= thresholds
 
-    def cut(row: int, outcome: Outcome, probability: float) -> Outcome:
-        tier, decision = method.order[exits[row]], label_of(compared[row] >= threshold[row])
+    def cut(row: int, outcome: Outcome) -> Outcome:
+        tier, probability, decision = method.order[exits[row]], probabilities[row], label_of(acts[row])
         screened = tier not in MODEL_TIERS if method.screen else None
         deliberated = tier == "final" if "gate" in method.tiers else None
+        bare = Outcome(outcome.row, None, deliberated=deliberated, screened=screened)
         if screened:
-            return Outcome(outcome.row, decision, probability, decision, None, deliberated, screened)
-        trace = outcome.trace[: 1 if tier == "gate" else None]
-        bare = Outcome(outcome.row, None, None, None, None, deliberated, screened, outcome.spent_by(tier), trace)
+            return replace(bare, decision=decision, probability=probability, own_decision=decision)
+        bare = replace(bare, spend=outcome.spent_by(tier), trace=outcome.trace[: 1 if tier == "gate" else None])
         if math.isnan(probability) or not outcome.evidence:
             return replace(bare, bad_reply=method.faults.get(row))
         said = outcome.evidence[tier]
         shown = said.probability if as_stated else probability
         return replace(bare, decision=decision, probability=shown, own_decision=label_of(said.acts))
 
-    probabilities, compared = method.column("out_of_fold", exits).tolist(), method.to_threshold(exits)
-    return [cut(row, *pair) for row, pair in enumerate(zip(outcomes, probabilities, strict=True))]
+    return [cut(row, outcome) for row, outcome in enumerate(outcomes)]

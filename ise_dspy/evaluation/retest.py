@@ -5,7 +5,7 @@ from typing import Any
 
 from ise_dspy.data.load import load_splits
 from ise_dspy.evaluation.batch import BatchOptions
-from ise_dspy.evaluation.evaluate import misfits
+from ise_dspy.evaluation.evaluate import score_warnings
 from ise_dspy.evaluation.outcomes import Outcome, run_rows
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.programs.program import Source, file_of, models_of, open_program
@@ -27,4 +27,4 @@ def retest(source: Source, data: Any, options: BatchOptions, progress: Progress)
     splits = load_splits(data, options, file.fitted_on)
     rows, facts = splits.test, splits.facts
     outcomes = run_rows(program.module, rows, models_of(program), progress=progress, traces=True)
-    return Retest(facts.name, outcomes, list(misfits(file, rows, facts)))
+    return Retest(facts.name, outcomes, list(score_warnings(file, rows, facts)))

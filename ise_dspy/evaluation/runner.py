@@ -19,7 +19,7 @@ Key = TypeVar("Key")
 
 @dataclass(frozen=True)
 class Attempt:
-    """The calls that one scenario took, and its result or else the fault that is its own."""
+    """The calls that one scenario took, and its result, or else an error that concerns this scenario alone."""
 
     calls: Sequence[Call]
     result: Deliberation | IseError

@@ -18,7 +18,7 @@ RUNGS = 20
 
 
 def best_point(labels: Labels, method: Method, goal: Goal, budget: CallBudget) -> Point:
-    """Under a cap, only the rows that no search saw have a say. The first tier answers for the cap on calls."""
+    """Under a cap, only the rows that no search saw have a say. The first tier's band keeps the cap on calls."""
     labels, early = method.usable(labels, unseen=goal.capped), banded_tiers(method)
     widest = {tier: _widest(method, tier) for tier in method.order[:-1]}
     point = best_threshold(labels, method, widest, goal)
@@ -27,8 +27,8 @@ def best_point(labels: Labels, method: Method, goal: Goal, budget: CallBudget) -
         rungs.sort(key=lambda rung: rung.calls)  # The empty band passes on all danger, so it may not be the cheapest.
         if tier == early[0] and budget.max_mean_calls is not None:
             most, tolerance = budget.max_mean_calls + EPSILON, 0
-            rungs = [rung for rung in rungs if _most_calls(labels, method, rung.bands) <= most] or rungs[:1]
-        point = _first_good(labels, method, rungs, goal, tolerance)
+            rungs = [rung for rung in rungs if _calls_bound(labels, method, rung.bands) <= most] or rungs[:1]
+        point = _cheapest_good_enough(labels, method, rungs, goal, tolerance)
     return point
 
 
@@ -65,8 +65,8 @@ def doubtful_band(labels: Labels, method: Method, tier: str, price: float, share
     return round(float(edge / (1 - price)), DECIMALS + 1), round(float(1 - edge / price), DECIMALS + 1)
 
 
-def _first_good(labels: Labels, method: Method, rungs: list[Point], goal: Goal, tolerance: float) -> Point:
-    """The first rung within the tolerance of the last, with a margin of one standard error for new rows."""
+def _cheapest_good_enough(labels: Labels, method: Method, rungs: list[Point], goal: Goal, tolerance: float) -> Point:
+    """The first rung whose merit is within the tolerance of the last one's, by the one-standard-error rule."""
     nearest = min(rung.shortfall for rung in rungs)
     rungs = [rung for rung in rungs if rung.shortfall == nearest]
     merit = isotonic_regression([rung.merit for rung in rungs]).x
@@ -84,8 +84,8 @@ def counts_by_group(labels: Labels, method: Method, point: Point) -> Floats:
     return per_group(cells[labels.weight > 0], labels.group[labels.weight > 0])
 
 
-def _most_calls(labels: Labels, method: Method, bands: Bands) -> float:
-    """The mean and one standard error, out of fold or for the final readout, since the cap is for new rows."""
+def _calls_bound(labels: Labels, method: Method, bands: Bands) -> float:
+    """The mean calls plus one standard error, since the cap is for new rows. It is the worse of the two fits'."""
 
     def bound(by: str) -> float:
         calls = method.column("calls", method.exits(bands, by))

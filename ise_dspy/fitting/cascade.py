@@ -18,14 +18,11 @@ from ise_dspy.stats.rates import Flags, Floats
 
 @dataclass(frozen=True)
 class Replies:
-    """What one prompt drew from the model on each row, by tier, and what it had `spent` to get there.
+    """The model's replies to one prompt, with an entry for each row."""
 
-    Evidence is `None` where the row was not `asked`, and after a bad reply, whose cause is in `faults`.
-    """
-
-    evidence: Mapping[ModelTier, Sequence[Evidence | None]]
-    spent: Mapping[str, Mapping[str, Floats]]
-    faults: dict[int, str]
+    evidence: Mapping[ModelTier, Sequence[Evidence | None]]  # None if the row was not asked, or its reply was bad.
+    spent: Mapping[str, dict[str, Floats]]  # By tier.
+    faults: dict[int, str]  # The cause of each bad reply.
     asked: Flags
 
     def uncalibrated(self) -> Method:
@@ -37,7 +34,7 @@ class Replies:
             return 0.5 if tier == "gate" and passes_on(found.probability, UNTUNED_BAND) else found.acts
 
         tiers: dict[str, Scores] = {
-            tier: Scores.of([own(tier, found) for found in evidence], self.spent[tier])
+            tier: Scores(out_of_fold=np.array([own(tier, found) for found in evidence]), spent=self.spent[tier])
             for tier, evidence in self.evidence.items()
         }
         return Method(tiers=tiers, faults=self.faults, left_out=~self.asked)
@@ -87,7 +84,7 @@ def fit_readouts(labels: Labels, replies: Replies, *, hidden: bool, seed: int) -
 
 
 def score_rows(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = None) -> Method:
-    """Every tier's scores on new rows, from the router that decides."""
+    """Every tier's scores on new rows. They come from the same router that a decision uses."""
     routes = [Route(row.scenario, cascade.tiers, every_tier=True) for row in rows]
     faults, spent = (dict(replies.faults), replies.spent) if replies else ({}, {})
     for place, route in enumerate(routes):
@@ -104,9 +101,9 @@ def score_rows(cascade: Cascade, rows: Sequence[Row], replies: Replies | None = 
         found = [route.scores.get(tier) for route in routes]
         probability = np.array([score.probability if score else np.nan for score in found]).round(DECIMALS + 3)
         if tier in cascade.readouts:
-            return Scores.of(probability, spent.get(tier, {}))
+            return Scores(out_of_fold=probability, spent=spent.get(tier, {}))
         marks = [(one.out_of_distribution, one.alarm, one.alarm and one.alarm.urgent) for one in found if one]
-        outside, danger, urgent = ([*map(bool, column)] for column in zip(*marks, strict=True))
-        return Scores.of(probability, {}, out_of_distribution=outside, danger=danger, urgent=urgent)
+        outside, danger, urgent = np.array([[*map(bool, row)] for row in marks]).T
+        return Scores(out_of_fold=probability, out_of_distribution=outside, danger=danger, urgent=urgent)
 
     return Method(tiers={tier.name: scores(tier.name) for tier in cascade.tiers}, faults=faults)

@@ -21,7 +21,7 @@ FOLDS = 5
 _threads = functools.cache(ThreadpoolController)
 
 
-class Line(NamedTuple):
+class LinearModel(NamedTuple):
     """A fitted regression, which gives log odds."""
 
     weights: Floats
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class CrossFit:
-    """The folds of some rows. A row with no weight is scored, and teaches nothing."""
+    """Cross-validation folds of some rows. A row with no weight is scored, but never fitted on."""
 
     labels: Labels
     seed: int
@@ -49,7 +49,7 @@ class CrossFit:
 
     @cached_property
     def fold_of(self) -> Any:
-        """Groups are dealt into folds by their share of ACT, since `StratifiedGroupKFold` crawls on many groups."""
+        """Groups are stratified by their majority label, since `StratifiedGroupKFold` is slow on many groups."""
         _, group_of = np.unique(self.labels.group[self.counted], return_inverse=True)
         mostly_act = np.bincount(group_of, self.labels.act[self.counted]) * 2 >= np.bincount(group_of)
         fold_of_group = np.arange(len(mostly_act)) % FOLDS
@@ -67,34 +67,36 @@ class CrossFit:
         for fold in np.unique(self.fold_of):
             yield self.counted & (self.fold_of != fold), self.fold_of == fold
 
-    def out_of_fold(self, fit: Callable[[Flags], Line], features: Floats) -> Floats:
+    def out_of_fold(self, fit: Callable[[Flags], LinearModel], features: Floats) -> Floats:
         logits = np.zeros(len(features))
         for seen, held_out in self.folds():
             logits[held_out] = fit(seen)(features[held_out])
         return logits
 
-    def regress(self, features: Any, seen: Flags, strength: float) -> Line:
+    def regress(self, features: Any, seen: Flags, strength: float) -> LinearModel:
         """`features` are those of the `seen` rows. `strength` is scikit-learn's C."""
         acts = self.labels.act[seen]
         if acts.all() or not acts.any() or not features.shape[1]:  # There is nothing to learn but the share of ACT.
             weights = self.weights[seen]
-            return Line(np.zeros(features.shape[1]), math.log((weights[acts].sum() + 1) / (weights[~acts].sum() + 1)))
+            return LinearModel(
+                np.zeros(features.shape[1]), math.log((weights[acts].sum() + 1) / (weights[~acts].sum() + 1))
+            )
         # One thread: sums then come out the same on any machine, and problems this small run faster.
         with _threads().limit(limits=1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = LogisticRegression(C=strength, max_iter=500).fit(features, acts, self.weights[seen])
-        return Line(fitted.coef_[0], float(fitted.intercept_[0]))
+        return LinearModel(fitted.coef_[0], float(fitted.intercept_[0]))
 
-    def standardised(self, features: Floats, strength: float) -> Callable[[Flags], Line]:
-        """A way to fit dense features, with their standardising folded into the weights."""
+    def dense_fitter(self, features: Floats, strength: float) -> Callable[[Flags], LinearModel]:
+        """A function that fits the features of the rows that it is given. Standardising is folded into the weights."""
 
-        def fit(seen: Flags) -> Line:
+        def fit(seen: Flags) -> LinearModel:
             if not seen.any():
-                return Line(np.zeros(features.shape[1]), 0.0)
+                return LinearModel(np.zeros(features.shape[1]), 0.0)
             centre, spread = features[seen].mean(axis=0), features[seen].std(axis=0)
             spread[spread < 1e-9] = np.inf  # A constant feature gets no weight.
-            line = self.regress((features[seen] - centre) / spread, seen, strength)
-            weights = np.array([float(f"{weight:.8g}") for weight in line.weights / spread])
-            return Line(weights, float(f"{line.bias - weights @ centre:.10g}"))
+            model = self.regress((features[seen] - centre) / spread, seen, strength)
+            weights = np.array([float(f"{weight:.8g}") for weight in model.weights / spread])
+            return LinearModel(weights, float(f"{model.bias - weights @ centre:.10g}"))
 
         return fit
 

@@ -36,7 +36,7 @@ MOST_CLAUSES = 4000
 DECIMALS = 4
 
 
-class Suspects(NamedTuple):
+class FlaggedClauses(NamedTuple):
     """The clauses of some rows that may be danger: each one's row, vector, offset and general score."""
 
     row: np.ndarray
@@ -45,39 +45,39 @@ class Suspects(NamedTuple):
     score: Floats
 
     @staticmethod
-    def among(texts: Sequence[str], first_row: int, general: ClauseClassifier) -> "Suspects":
+    def among(texts: Sequence[str], first_row: int, general: ClauseClassifier) -> "FlaggedClauses":
         found = [(row, part) for row, text in enumerate(texts, first_row) for part in clauses_to_classify(text) or [""]]
         rows, parts = zip(*found, strict=True)
         vectors, offsets = general.encoder.encode(parts), np.array([general.offset(part) for part in parts])
         scores = general.kernel(vectors) @ general.general + offsets
-        return Suspects(np.array(rows), vectors, offsets, scores).at((scores >= DOUBTFUL) & [*map(bool, parts)])
+        return FlaggedClauses(np.array(rows), vectors, offsets, scores).at((scores >= DOUBTFUL) & [*map(bool, parts)])
 
-    def at(self, places: np.ndarray) -> "Suspects":
-        return Suspects(*(column[places] for column in self))
+    def at(self, places: np.ndarray) -> "FlaggedClauses":
+        return FlaggedClauses(*(column[places] for column in self))
 
 
 def fit_danger(
-    texts: Sequence[str], folds: CrossFit, encoded: tuple[Encoder, Suspects] | None
+    texts: Sequence[str], folds: CrossFit, encoded: tuple[Encoder, FlaggedClauses] | None
 ) -> tuple[Danger, tuple[Flags, Flags]]:
     """The check, with the rows that it finds doubtful and those that it finds urgent, out of fold."""
     danger, (suspect, urgent), stated = _in_words(texts, folds)
     if not encoded:
         return danger, (suspect, urgent)
-    general, suspects = general_classifier(encoded[0]), encoded[1]
+    general, flagged = general_classifier(encoded[0]), encoded[1]
     classified = np.array([bool(clauses_to_classify(text)) for text in texts])
     suspect[classified], urgent[classified] = stated[classified], False
     for seen, held_out in folds.folds():
-        new = suspects.at(held_out[suspects.row])
-        weights = general.adapted(suspects.at(seen[suspects.row]), folds.labels)
+        new = flagged.at(held_out[flagged.row])
+        weights = general.adapted(flagged.at(seen[flagged.row]), folds.labels)
         team = general.classifier.kernel(new.vector) @ weights + new.offset
         suspect[new.row[doubtful(new.score, team)]] = True
         urgent[new.row[team >= URGENT]] = True
-    classifier = general.classifier.model_copy(update={"team": tuple(general.adapted(suspects, folds.labels).tolist())})
+    classifier = general.classifier.model_copy(update={"team": tuple(general.adapted(flagged, folds.labels).tolist())})
     return Danger(routine=danger.routine, classifier=classifier), (suspect, urgent)
 
 
 def _in_words(texts: Sequence[str], folds: CrossFit) -> tuple[Danger, tuple[Flags, Flags], Flags]:
-    """Also gives the rows that hold an urgent wording, routine or not."""
+    """The check by wordings alone, its marks out of fold, and the rows that hold an urgent wording, routine or not."""
     strong = [{found.context for found in mentions("urgent", text)} for text in texts]
     weak = [
         {found.context for found in mentions("doubtful", text)} - own for text, own in zip(texts, strong, strict=True)
@@ -103,15 +103,15 @@ def _routine(contexts: Sequence[set[str]], seen: Flags, labels: Labels) -> set[s
     return {context for context in rows if _are_routine(np.array(rows[context]), labels)}
 
 
-class General(NamedTuple):
+class GeneralClassifier(NamedTuple):
     """The classifier of the bundled examples, and the normal equations to which a team's clauses are added."""
 
     classifier: ClauseClassifier
     gram: Floats
     moment: Floats
 
-    def adapted(self, seen: Suspects, labels: Labels) -> Floats:
-        """The weights that also take the team's quiet clauses for routine."""
+    def adapted(self, seen: FlaggedClauses, labels: Labels) -> Floats:
+        """The weights, refitted with the clauses of the team's quiet rows as further examples of routine."""
         seen = seen.at(np.arange(0, len(seen.row), len(seen.row) // MOST_CLAUSES + 1))
         quiet = ~labels.act[seen.row]
         for place in np.flatnonzero(quiet & (seen.score >= PLAIN)):
@@ -122,7 +122,7 @@ class General(NamedTuple):
 
 
 @cache
-def general_classifier(encoder: Encoder) -> General:
+def general_classifier(encoder: Encoder) -> GeneralClassifier:
     danger = [line for line in examples("danger") if encoder.reads(line)]
     routine = list(dict.fromkeys(part for line in examples("routine") if encoder.reads(line) for part in clauses(line)))
     classifier = ClauseClassifier.unfitted(encoder, danger + routine)
@@ -130,7 +130,7 @@ def general_classifier(encoder: Encoder) -> General:
     kernel = (kernel + kernel.T) / 2  # Only the stored side was rounded.
     gram, moment = kernel @ kernel + RIDGE * kernel, kernel @ (np.repeat([1, -1], [len(danger), len(routine)]) - BIAS)
     weights = tuple(_solved(gram, moment).tolist())
-    return General(classifier.model_copy(update={"general": weights, "team": weights}), gram, moment)
+    return GeneralClassifier(classifier.model_copy(update={"general": weights, "team": weights}), gram, moment)
 
 
 def examples(kind: str) -> list[str]:

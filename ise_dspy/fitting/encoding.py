@@ -10,7 +10,7 @@ import numpy as np
 from ise_dspy.deliberators.tiers.checkpoints import EncoderError
 from ise_dspy.deliberators.tiers.encoder import Encoder, default_for
 from ise_dspy.errors import InputError, missing_extra
-from ise_dspy.fitting.danger import Suspects, general_classifier
+from ise_dspy.fitting.danger import FlaggedClauses, general_classifier
 
 NO_ENCODER = "none"
 CHUNK = 64
@@ -22,7 +22,7 @@ class Encoded(NamedTuple):
 
     encoder: Encoder
     vectors: np.ndarray
-    suspects: Suspects
+    flagged: FlaggedClauses
 
 
 def load_encoder(name: str | None, texts: Sequence[str]) -> Encoder | None:
@@ -41,13 +41,13 @@ def load_encoder(name: str | None, texts: Sequence[str]) -> Encoder | None:
 def encode_rows(encoder: Encoder, texts: Sequence[str], advance: Callable[[], object] = lambda: None) -> Encoded:
     general = general_classifier(encoder).classifier
 
-    def encode(start: int) -> tuple[np.ndarray, Suspects]:
+    def encode(start: int) -> tuple[np.ndarray, FlaggedClauses]:
         chunk = texts[start : start + CHUNK]
-        found = encoder.encode(chunk), Suspects.among(chunk, start, general)
+        found = encoder.encode(chunk), FlaggedClauses.among(chunk, start, general)
         for _ in chunk:
             advance()
         return found
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        vectors, suspects = zip(*pool.map(encode, range(0, len(texts), CHUNK)), strict=True)
-    return Encoded(encoder, np.concatenate(vectors), Suspects(*map(np.concatenate, zip(*suspects, strict=True))))
+        vectors, flagged = zip(*pool.map(encode, range(0, len(texts), CHUNK)), strict=True)
+    return Encoded(encoder, np.concatenate(vectors), FlaggedClauses(*map(np.concatenate, zip(*flagged, strict=True))))

@@ -1,7 +1,7 @@
 """A program's figures at an operating point. A compile and a move both end here."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -43,28 +43,25 @@ class Histogram(BaseModel):
 
 
 class Figures(BaseModel):
-    """All of a compile's results that depend on its operating point. `cautions` are the warnings among them.
+    """All of a compile's results that depend on its operating point."""
 
-    `test_unshared` is the program's score without the test rows that share a group with a development row.
-    """
+    # What differs between two runs of one command is not stored, so that they write the same file.
+    unstored: ClassVar[dict[str, Any]] = {"test": {"__all__": {"latency"}}, "test_unshared": {"latency"}}
 
     goal: Goal
     threshold: float
     band: Band | None
     screen_band: Band | None = None
     test: dict[str, Score]
-    test_unshared: Score | None = None
+    test_unshared: Score | None = None  # Without the test rows that share a group with a development row.
     gains: dict[str, Gain]
     strongest_baseline: str
     development_f1: dict[str, float]
     histogram: Histogram
-    cautions: list[str] = []
+    cautions: list[str] = []  # The warnings that follow from these figures.
 
     def stored(self) -> dict[str, Any]:
-        """Without what differs between two runs of one command, so that they write the same file."""
-        volatile: Any = {"usage": True, "usage_by_step": True, "test": {"__all__": {"latency"}}}
-        volatile["test_unshared"] = {"latency"}
-        return self.model_dump(mode="json", exclude=volatile)
+        return self.model_dump(mode="json", exclude=self.unstored)
 
 
 def figures_of(book: Scorebook, goal: Goal, points: Mapping[str, Point]) -> Figures:
@@ -109,9 +106,8 @@ def _cautions(book: Scorebook, figures: Figures, points: Mapping[str, Point]) ->
         why = " What may be danger goes to the model under any cap." if figures.screen_band else ""
         yield f"It takes {ours.calls:.2f} calls a decision at the least, which is over --max-mean-calls {most:g}.{why}"
     if rest := figures.test_unshared:
-        rates = ", ".join(
-            f"{name} {value:.3f}" for name, value in (("recall", rest.recall), ("FPR", rest.fpr)) if value is not None
-        )
+        named = {"recall": rest.recall, "FPR": rest.fpr}
+        rates = ", ".join(f"{name} {value:.3f}" for name, value in named.items() if value is not None)
         yield (
             f"Without the {test.rows - rest.rows:,} test rows that share a group with development rows, it scores "
             f"F1 {rest.f1:.3f}, {rates}, on {rest.rows:,} rows."

@@ -1,4 +1,4 @@
-"""What the user wants of a program. Thresholds, bands, selection, the reward and the report all ask this."""
+"""What the user wants of a program: the merit to maximise, the caps to keep, and the budget of calls."""
 
 import math
 from collections.abc import Iterator
@@ -54,6 +54,7 @@ class Goal(Frozen):
 
     @property
     def bounded(self) -> bool:
+        """Whether its caps apply to a confidence bound, and not to the observed rate."""
         return self.capped and (self.confidence or 0) > 0.5
 
     def without_confidence(self) -> Self:
@@ -105,7 +106,7 @@ class Goal(Frozen):
             )
 
     def check_enough_answers(self, groups: Groups, answers: int = 0) -> None:
-        """The same for people's random sample, of so many `answers`. Half of the questions of `--ask` are random."""
+        """The same for a random sample of people's `answers`. Half of the questions of `--ask` are random."""
         for label, have, needed, instead in self._lacking(groups):
             more = math.ceil((needed - have) / max(have / max(answers or groups.all, 1), 0.2) * 1.1)
             raise InputError(
@@ -171,7 +172,7 @@ class GoalOptions(Settings):
 
     @property
     def goal(self) -> Goal:
-        return self._confident(Goal(**self.model_dump(include=set(Goal.model_fields))))
+        return self._with_confidence(Goal(**self.model_dump(include=set(Goal.model_fields))))
 
     @property
     def budget(self) -> CallBudget:
@@ -179,7 +180,7 @@ class GoalOptions(Settings):
 
     def goal_after(self, earlier: Goal) -> Goal:
         """A new goal replaces the whole of a program's own. Without one, its caps are not dropped in silence."""
-        goal = self.goal or self._confident(earlier)
+        goal = self.goal or self._with_confidence(earlier)
         if goal.confidence and not goal.capped:
             raise InputError("--confidence needs a cap to be confident of: --max-fpr, --min-recall or --min-precision.")
         return goal
@@ -188,7 +189,7 @@ class GoalOptions(Settings):
         """Each part of a program's own budget stays, unless it is given anew."""
         return earlier.model_copy(update=self.model_dump(include=set(CallBudget.model_fields), exclude_unset=True))
 
-    def _confident(self, goal: Goal) -> Goal:
+    def _with_confidence(self, goal: Goal) -> Goal:
         confidence = self.confidence or goal.confidence or (DEFAULT_CONFIDENCE if goal.capped else None)
         return goal.model_copy(update={"confidence": confidence})
 

@@ -1,4 +1,4 @@
-"""Set an operating point by people's random sample, where a model labelled the development rows.
+"""Set an operating point by a random sample that people labelled, where a model labelled the development rows.
 
 Caps rest on people's answers alone. The goal's merit is estimated by prediction-powered inference, with the weight of
 the model's labels tuned as in PPI++ (Angelopoulos et al., arXiv 2301.09633 and 2311.01453). The sample is also the
@@ -14,7 +14,6 @@ import numpy as np
 from ise_dspy.data.provenance import PERSON_WEIGHT
 from ise_dspy.fitting.table import Labels, Method, Scores
 from ise_dspy.fitting.thresholds import Point
-from ise_dspy.stats.rates import Floats
 
 FOLDS = 10  # With fewer, each fold's bound is wider than the program's, and its threshold is stricter.
 
@@ -64,8 +63,6 @@ def _trust(sample: Labels, others: int) -> float:
 
 
 def _joined(first: Scores, second: Scores) -> Scores:
-    def column(name: str) -> Floats:
-        return np.r_[first.column(name), second.column(name)]
-
-    marks = {name: column(name) for name in ("out_of_distribution", "danger", "urgent")}
-    return Scores.of(column("out_of_fold"), {"calls": column("calls")}, **marks)
+    names = "out_of_fold", "out_of_distribution", "danger", "urgent", "calls"
+    columns = {name: np.r_[first.column(name), second.column(name)] for name in names}
+    return Scores(spent={"calls": columns.pop("calls")}, **columns)

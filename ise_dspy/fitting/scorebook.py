@@ -21,16 +21,15 @@ METHODS = ("always-act", "tfidf", "untuned", "calibrated", "compiled")
 class Scorebook(Columns):
     """What a program file keeps so that its operating point can move.
 
-    `compiled` is left out where it is another method over again. An export format that cannot carry the program
-    has a method under its own name. `taught` has the fingerprints of the rows that any search for these prompts has
-    seen. The test rows only report on a point, unless they are people's `sample`, which then has their fingerprints.
+    `compiled` is left out where it is the same as another method. An export format that cannot carry the program
+    has a method under its own name.
     """
 
     development: Table
     test: Table
-    sample: list[str] = []
+    sample: list[str] = []  # The test rows' fingerprints, if they are people's sample and so set the operating point.
     budget: CallBudget = CallBudget()
-    taught: list[str] = []
+    taught: list[str] = []  # The fingerprints of the rows that any search for these prompts has seen.
 
     @model_validator(mode="after")
     def _has_its_methods(self) -> Self:

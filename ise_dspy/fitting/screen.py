@@ -41,16 +41,16 @@ def fit_screen(
         if not tiers or folds.loss(fitted.out_of_fold) < folds.loss(tiers[-1].out_of_fold):
             tiers.append(fitted)
 
-    def guarded(tiers: list[FittedTier], encoded: Encoded | None) -> Fit:
-        danger, (doubtful, urgent) = fit_danger(texts, folds, encoded and (encoded.encoder, encoded.suspects))
+    def with_danger_check(tiers: list[FittedTier], encoded: Encoded | None) -> Fit:
+        danger, (doubtful, urgent) = fit_danger(texts, folds, encoded and (encoded.encoder, encoded.flagged))
         last = replace(tiers[-1].but(danger=danger), danger=doubtful, urgent=urgent)
         return Fit.of([one.first(scored or len(rows)) for one in (*tiers[:-1], last)])
 
-    in_words = guarded(tiers[:1], None)
-    return in_words, guarded(tiers, encoded) if encoded else in_words
+    in_words = with_danger_check(tiers[:1], None)
+    return in_words, with_danger_check(tiers, encoded) if encoded else in_words
 
 
-def bound_by_policy(
+def with_policy_check(
     screen: Fit, rows: Sequence[Row], against: Flags, answered: Flags, seed: int, encoded: Encoded | None
 ) -> Fit:
     """The screen, passing on the kinds of row that are labelled `against` what the model says under the policy."""

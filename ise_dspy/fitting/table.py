@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_serializer, model_validator
 
 from ise_dspy.data.rows import Row
 from ise_dspy.deliberators.tiers.readout import ModelTier
 from ise_dspy.deliberators.tiers.tier import EVERY_ROW, Band, passes_on
 from ise_dspy.fitting.goal import Groups
-from ise_dspy.stats.rates import Flags, Floats, cells_of
+from ise_dspy.stats.rates import Flags, Floats, cells_of, effective_size
 from ise_dspy.stats.score import PerDecision, Tally
 
 MODEL_TIERS = get_args(ModelTier)
@@ -37,23 +37,17 @@ class Columns(BaseModel):
 
 
 class Labels(Columns):
-    """What is known of each row. `source` and `category` are empty where no row has one.
-
-    `model_act` is the labelling model's label, or NaN. A row that `only_teaches` sets no threshold. A `shared` test row
-    has a group in common with the development rows. `correction` holds the signed weights of prediction-powered
-    inference, which apply to `model_act`.
-    """
+    """What is known of each row."""
 
     act: Marks
     weight: Numbers
     group: Numbers
-    source: list[str | None] = []
+    source: list[str | None] = []  # Empty where no row has one, as `category` is.
     category: list[str | None] = []
-
-    model_act: Numbers | None = None
-    only_teaches: Marks | None = None
-    shared: Marks | None = None
-    correction: Numbers | None = Field(None, exclude=True)
+    model_act: Numbers | None = None  # The labelling model's label, or NaN.
+    only_teaches: Marks | None = None  # These rows are fitted on, but have no say in a threshold.
+    shared: Marks | None = None  # These test rows share a group with a development row.
+    correction: Numbers | None = Field(None, exclude=True)  # Prediction-powered inference's weights on `model_act`.
 
     @classmethod
     def of(cls, rows: Sequence[Row], shared: Collection[str] = ()) -> Self:
@@ -76,20 +70,16 @@ class Labels(Columns):
         return np.full(len(self.act), np.nan) if self.model_act is None else self.model_act
 
     def only(self, where: Flags) -> Self:
-        """The other rows stay, with no weight. Those that are left are weighted to keep each label's true share."""
+        """The other rows get no weight, and these are reweighted to keep each label's true share."""
         whole, left = (np.bincount(self.act, weights, 2) for weights in (self.weight, self.weight * where))
         scale = np.divide(whole, left, out=np.zeros(2), where=left > 0)
         return self.but(weight=self.weight * where * scale[self.act.astype(int)])
 
     @property
     def groups(self) -> Groups:
-        """Kish's effective counts: a group is one draw, and a few heavy ones are worth fewer than their number."""
-
-        def effective(weights: Floats) -> float:
-            totals = np.bincount(self.group.astype(int), weights)
-            return float(totals.sum() ** 2 / (totals**2).sum()) if totals.any() else 0.0
-
-        return Groups(effective(self.weight * self.act), effective(self.weight * ~self.act), effective(self.weight))
+        """The effective number of independent groups."""
+        sides = self.weight * self.act, self.weight * ~self.act, self.weight
+        return Groups(*(effective_size(np.bincount(self.group.astype(int), weights)) for weights in sides))
 
     def cells(self, probability: Floats, threshold: float) -> Floats:
         return cells_of(self.act, self.said(probability, threshold), self.weight)
@@ -100,24 +90,19 @@ class Labels(Columns):
 
 
 class Scores(Columns):
-    """One tier's P(ACT) for each row, NaN after a bad reply, and what a row has `spent` if it is settled there.
-
-    On development rows `out_of_fold` is unbiased, and `refitted`, where it differs, is from the readout that will run.
-    A screen marks the rows that may be `danger`, and those of them that are `urgent`.
-    """
+    """One tier's P(ACT) for each row. It is NaN after a bad reply."""
 
     out_of_fold: Numbers
-    refitted: Numbers | None = None
+    refitted: Numbers | None = None  # On development rows, from the readout that will run, which has seen them.
     out_of_distribution: Marks | None = None
     danger: Marks | None = None
-    urgent: Marks | None = None
-    spent: dict[str, Numbers] = {}
-    seconds: Numbers | None = Field(None, exclude=True)  # Two runs of one compile write the same file.
+    urgent: Marks | None = None  # Danger that is told at any threshold.
+    spent: dict[str, Numbers] = {}  # What each row has taken, if it is settled here.
 
-    @classmethod
-    def of(cls, probability: Any, spent: Mapping[str, Floats], **columns: Any) -> Self:
-        stored = {name: column for name, column in spent.items() if name != "seconds"}
-        return cls(out_of_fold=probability, spent=stored, seconds=spent.get("seconds"), **columns)
+    @field_serializer("spent", mode="wrap")
+    def _without_seconds(self, spent: dict[str, Floats], dump: Any) -> Any:
+        """Two runs of one compile must write the same file."""
+        return dump({name: column for name, column in spent.items() if name != "seconds"})
 
     @model_validator(mode="after")
     def _only_a_cost_is_unknown(self) -> Self:
@@ -139,17 +124,13 @@ class Scores(Columns):
 
 
 class Method(Columns):
-    """One way of deciding: its tiers' scores, in the order in which they run.
-
-    A `searched` row may have taught its prompts, and a `left_out` one was not run. Behind a screen, the model was asked
-    only about the rows that `max_band` passes on, so no band can be wider.
-    """
+    """One way of deciding: its tiers' scores, in the order in which they run."""
 
     tiers: dict[str, Scores] = Field(min_length=1)
-    searched: Marks | None = None
-    left_out: Marks | None = None
-    max_band: Band = EVERY_ROW
-    faults: dict[int, str] = {}
+    searched: Marks | None = None  # Its prompts may have been tuned on these rows.
+    left_out: Marks | None = None  # It was not run on these.
+    max_band: Band = EVERY_ROW  # The model was asked only about the rows that a screen passes on at this band.
+    faults: dict[int, str] = {}  # The cause of each bad reply, by row.
 
     @property
     def order(self) -> list[str]:
@@ -174,7 +155,7 @@ class Method(Columns):
         return len(np.unique(labels.act[~barred])) < 2
 
     def exits(self, bands: Bands, by: str = "out_of_fold") -> Any:
-        """The place in `order` at which each row is settled. A tier with no band passes every row on."""
+        """For each row, the index of the tier that settles it. A tier with no band passes every row on."""
         *early, last = self.order
         exits = np.full(len(self.tiers[last].out_of_fold), len(early))
         for place, tier in reversed([*enumerate(early)]):
@@ -185,10 +166,10 @@ class Method(Columns):
         return np.choose(exits, [scores.column(name) for scores in self.tiers.values()])
 
     def probabilities(self, bands: Bands, by: str = "out_of_fold") -> Floats:
-        return self.to_threshold(self.exits(bands, by), by)
+        return self.compared(self.exits(bands, by), by)
 
-    def to_threshold(self, exits: Any, by: str = "out_of_fold") -> Floats:
-        """Each row's P(ACT), from the tier that settles it, or 1 for danger that is told at any threshold."""
+    def compared(self, exits: Any, by: str = "out_of_fold") -> Floats:
+        """What a threshold is compared with: P(ACT) from the tier that settles a row, or 1 for danger that is told."""
         told = self.column("urgent" if self.screen == self.order[-1] else "danger", exits)
         return np.where(told, 1.0, self.column(by, exits))
 
@@ -200,14 +181,15 @@ class Method(Columns):
         return Method(tiers={name: scores for name, scores in self.tiers.items() if name not in MODEL_TIERS})
 
     def tally(self, labels: Labels, exits: Any, threshold: float | Floats) -> Tally:
-        probability = self.to_threshold(exits)
+        probability = self.compared(exits)
+        causes = [self.faults.get(row, "") if bad else None for row, bad in enumerate(np.isnan(probability))]
         return Tally(
             act=labels.act,
             said=labels.said(probability, threshold),
             weight=labels.weight,
             group=labels.group,
-            category=labels.category,
-            faults={row: self.faults.get(row, "") for row in np.flatnonzero(np.isnan(probability)).tolist()},
+            category=np.array(labels.category or [None] * len(causes), object),
+            bad_reply=np.array(causes, object),
             spent={name: self.column(name, exits) for name in (*PerDecision.model_fields, "seconds")},
             screened=exits <= self.order.index(self.screen) if self.screen else None,
             deliberated=exits == len(self.tiers) - 1 if "gate" in self.tiers else None,

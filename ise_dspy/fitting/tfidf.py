@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 from ise_dspy.deliberators.tiers.terms import terms
 from ise_dspy.deliberators.tiers.tier import OutOfFold
-from ise_dspy.fitting.crossfit import CrossFit, Line
+from ise_dspy.fitting.crossfit import CrossFit, LinearModel
 from ise_dspy.fitting.table import Labels
 from ise_dspy.stats.rates import Floats
 
@@ -29,18 +29,18 @@ def fit_tfidf(texts: Sequence[str], folds: CrossFit) -> tuple[dict[str, Any], Ou
     logit, familiarity = np.zeros(len(texts)), np.zeros(len(texts))
     for seen, held_out in folds.folds():
         kept, idf = _vocabulary(counts[seen], labels.group[seen])
-        line = folds.regress(_unit(_weighted(counts[seen], kept, idf)), seen, STRENGTH)
+        model = folds.regress(_unit(_weighted(counts[seen], kept, idf)), seen, STRENGTH)
         known = _weighted(counts[held_out], kept, idf)
-        logit[held_out] = line(_unit(known))
+        logit[held_out] = model(_unit(known))
         familiarity[held_out] = known.getnnz(axis=1) / np.maximum(distinct[held_out], 1)
 
     (scale,), shift = _rescaling(folds, logit)
     kept, idf = _vocabulary(counts, labels.group)
-    line = folds.regress(_unit(_weighted(counts[folds.counted], kept, idf)), folds.counted, STRENGTH)
-    weights = (scale * line.weights).round(WEIGHT_DECIMALS)
+    model = folds.regress(_unit(_weighted(counts[folds.counted], kept, idf)), folds.counted, STRENGTH)
+    weights = (scale * model.weights).round(WEIGHT_DECIMALS)
     least = math.floor(np.quantile(familiarity, OUTLIER_SHARE, method="lower") * 1e4) / 1e4
     fields = {
-        "bias": round(scale * line.bias + shift, WEIGHT_DECIMALS),
+        "bias": round(scale * model.bias + shift, WEIGHT_DECIMALS),
         "least_familiar": least,
         "terms": dict(zip(names[kept], zip(idf.tolist(), weights.tolist(), strict=True), strict=True)),
     }
@@ -81,7 +81,7 @@ def _unit(weighted: Any) -> Any:
     return normalize(weighted) if all(weighted.shape) else weighted
 
 
-def _rescaling(folds: CrossFit, logit: Floats) -> Line:
+def _rescaling(folds: CrossFit, logit: Floats) -> LinearModel:
     """Text that predicts backwards out of fold has taught nothing, and leaves the share of ACT."""
-    line = folds.standardised(logit[:, None], 1.0)(folds.counted)
-    return line if line.weights[0] > 0 else folds.standardised(np.zeros((len(logit), 1)), 1.0)(folds.counted)
+    model = folds.dense_fitter(logit[:, None], 1.0)(folds.counted)
+    return model if model.weights[0] > 0 else folds.dense_fitter(np.zeros((len(logit), 1)), 1.0)(folds.counted)

@@ -13,10 +13,9 @@ from ise_dspy.stats.rates import Floats, Rate, rate
 
 @dataclass(frozen=True)
 class Point:
-    """An operating point: a threshold and bands, with what they come to out of fold.
+    """An operating point: a threshold and bands, with their figures out of fold.
 
-    One that does not meet the goal is the nearest that acts at all. Where the test rows chose it, `cross_fitted` has
-    the tier that settles each of them and its threshold, at a point that was chosen without it.
+    If no point meets the goal, the best is the nearest that acts at all.
     """
 
     threshold: float
@@ -25,7 +24,7 @@ class Point:
     merit: float
     shortfall: float
     calls: float
-    cross_fitted: tuple[Any, Floats] | None = None
+    cross_fitted: tuple[Any, Floats] | None = None  # Where the test rows chose it: each one's tier and threshold.
 
     def on_test(self, method: Method) -> tuple[Any, float | Floats]:
         return self.cross_fitted or (method.exits(self.bands), self.threshold)
@@ -39,25 +38,25 @@ class Point:
 
 
 def best_threshold(labels: Labels, method: Method, bands: Bands, goal: Goal) -> Point:
-    """The goal must hold out of fold, which is honest, and for the final readout, which is what will run."""
-    honest, running = (method.probabilities(bands, by) for by in ("out_of_fold", "refitted"))
-    thresholds = np.concatenate([[0.0], between(honest[labels.weight > 0])])
-    counts, refitted = counts_at(labels, honest, thresholds), counts_at(labels, running, thresholds)
+    """The goal must hold both out of fold, which is unbiased, and for the refitted readout, which is what will run."""
+    held_out, in_sample = (method.probabilities(bands, by) for by in ("out_of_fold", "refitted"))
+    thresholds = np.concatenate([[0.0], between(held_out[labels.weight > 0])])
+    counts, refitted = counts_at(labels, held_out, thresholds), counts_at(labels, in_sample, thresholds)
     groups = labels.groups if goal.bounded else None
     missed = np.maximum(goal.shortfall(counts, groups), goal.shortfall(refitted, groups))
     missed[(counts[:, 0] < EPSILON) | (refitted[:, 0] < EPSILON)] = np.inf  # Never acting meets most caps, uselessly.
     # A threshold that only just keeps a cap on these rows breaks it on average. Where it can, it allows for one more
     # error of each kind, since the next row is as likely as any of these to be the worst.
     tight = np.where(missed == missed.min(), goal.shortfall(counts + _one_more_error(labels)), np.inf)
-    merit = np.where(tight == tight.min(), goal.merit(_steadied(labels, honest, thresholds, counts)), -np.inf)
+    merit = np.where(tight == tight.min(), goal.merit(_smoothed(labels, held_out, thresholds, counts)), -np.inf)
     best = np.flatnonzero(merit >= merit.max() - EPSILON)
     chosen = best[len(best) // 2]
     shortfall, calls = float(missed[chosen]) if goal.capped else 0.0, mean_calls(labels, method, bands)
     return Point(float(thresholds[chosen]), bands, counts[chosen], float(goal.merit(counts[chosen])), shortfall, calls)
 
 
-def _steadied(labels: Labels, probabilities: Floats, thresholds: Floats, counts: Floats) -> Floats:
-    """Counts with less noise than the labels' own, whose best threshold is now and then a lucky, far one.
+def _smoothed(labels: Labels, probabilities: Floats, thresholds: Floats, counts: Floats) -> Floats:
+    """Counts with less variance than the observed ones, whose best threshold is now and then an outlier.
 
     They are corrected by a model's labels where there is a sample. Otherwise they are averaged with the counts that the
     calibrated probabilities lead one to expect.
@@ -112,6 +111,6 @@ def counts_at(labels: Labels, probabilities: Floats, thresholds: Any, shares: Fl
     values = np.where(np.isnan(probabilities), np.where(labels.act, -np.inf, np.inf), probabilities)
     order = np.argsort(values)
     by_label = labels.weight[order, None] * np.column_stack([acts, 1 - acts])[order]
-    running = np.vstack([[0.0, 0.0], by_label.cumsum(axis=0)])
-    below = running[np.searchsorted(values[order], thresholds)]
-    return np.hstack([running[-1] - below, below])
+    cumulative = np.vstack([[0.0, 0.0], by_label.cumsum(axis=0)])
+    below = cumulative[np.searchsorted(values[order], thresholds)]
+    return np.hstack([cumulative[-1] - below, below])

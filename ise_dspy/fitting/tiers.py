@@ -1,6 +1,6 @@
 """Fit one tier: a text tier to the scenarios, or a readout to the model's replies. Then stack it on the screen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from ise_dspy.deliberators.stages.evidence import SPEECH_FEATURES, Evidence, Fea
 from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.deliberators.tiers.readout import ModelTier, Readout
 from ise_dspy.deliberators.tiers.tier import OutOfFold, Stack, Tier
-from ise_dspy.fitting.crossfit import CrossFit, Line
+from ise_dspy.fitting.crossfit import CrossFit, LinearModel
 from ise_dspy.fitting.table import DECIMALS, Labels, Scores
 from ise_dspy.fitting.tfidf import fit_tfidf
 from ise_dspy.stats.rates import Flags, Floats
@@ -33,13 +33,13 @@ class FittedTier:
     out_of_distribution: Flags | None = None
     danger: Flags | None = None
     urgent: Flags | None = None
-    spent: Mapping[str, Floats] = field(default_factory=dict)
+    spent: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def scores(self) -> Scores:
-        return Scores.of(
-            expit(self.out_of_fold).round(DECIMALS),
-            self.spent,
+        return Scores(
+            out_of_fold=expit(self.out_of_fold).round(DECIMALS),
+            spent=self.spent,
             refitted=None if self.refitted is None else expit(self.refitted).round(DECIMALS),
             out_of_distribution=self.out_of_distribution,
             danger=self.danger,
@@ -56,22 +56,18 @@ class FittedTier:
         return replace(self, **columns)
 
     def stacked_on(self, screen: Self, labels: Labels, seed: int) -> Self:
-        """Both inputs are out of fold, so neither is trusted for having memorised its own rows."""
+        """Regress on its own log odds and the screen's. Both are out of fold, so neither gains by overfitting."""
         usable = ~np.isnan(self.out_of_fold)
         if not usable.any():
             return self
         folds, refitted = _folds(labels, usable, seed), self.out_of_fold if self.refitted is None else self.refitted
-        honest, running = (
-            np.column_stack([np.nan_to_num(own), screen.out_of_fold]) for own in (self.out_of_fold, refitted)
-        )
-        fit = folds.standardised(honest, STACK_STRENGTH)
-        line = fit(usable)
-        alone = ~usable | screen.scores.marks("out_of_distribution") | screen.scores.marks("danger")
-        stack = Stack(bias=line.bias, own=line.weights[0], screen=line.weights[1])
+        features = np.column_stack([np.nan_to_num(self.out_of_fold), screen.out_of_fold])
+        fit, marks = folds.dense_fitter(features, STACK_STRENGTH), screen.scores.marks
+        model, alone = fit(usable), ~usable | marks("out_of_distribution") | marks("danger")
         return replace(
-            self.but(stack=stack),
-            out_of_fold=np.where(alone, self.out_of_fold, _tied(folds.out_of_fold(fit, honest), honest)),
-            refitted=np.where(alone, refitted, line(running)),
+            self.but(stack=Stack(bias=model.bias, own=model.weights[0], screen=model.weights[1])),
+            out_of_fold=np.where(alone, self.out_of_fold, _average_ties(folds.out_of_fold(fit, features), features)),
+            refitted=np.where(alone, refitted, model(np.column_stack([np.nan_to_num(refitted), screen.out_of_fold]))),
         )
 
 
@@ -84,8 +80,8 @@ class TextTrainer:
     vectors: Any = None
 
     def dense(self, features: Any) -> tuple[dict[str, Any], OutOfFold]:
-        line, logits, _ = _best_regression(self.folds, [(features, strength) for strength in VECTOR_STRENGTHS])
-        return {"bias": line.bias, "weights": tuple(line.weights.tolist())}, OutOfFold(logits)
+        model, logits, _ = _best_regression(self.folds, [(features, strength) for strength in VECTOR_STRENGTHS])
+        return {"bias": model.bias, "weights": tuple(model.weights.tolist())}, OutOfFold(logits)
 
     def tfidf(self, texts: Sequence[str]) -> tuple[dict[str, Any], OutOfFold]:
         return fit_tfidf(texts, self.folds)
@@ -101,42 +97,43 @@ def fit_readout(
         return FittedTier(Readout(name=name, bias=0, weights={}), np.full(len(usable), np.nan))
     features = [found.features() for found in present]
     names: list[Feature] = [name for name in features[0] if all(name in found for found in features)]
-    stated = _spread([[found[name] for name in names] for found in features], usable)
+    stated = _with_gaps([[found[name] for name in names] for found in features], usable)
     # The self-dialogue's figures come last, and are left out unless they help.
     widths = dict.fromkeys([sum(name not in SPEECH_FEATURES for name in names), len(names)])
     choices = [(stated[:, :width], strength) for width in widths for strength in STRENGTHS]
     if hidden and all(len(found.hidden) for found in present):
-        everything = np.hstack([stated, _spread([found.hidden for found in present], usable)])
+        everything = np.hstack([stated, _with_gaps([found.hidden for found in present], usable)])
         choices += [(everything, strength) for strength in WIDE_STRENGTHS]
 
-    line, logits, table = _best_regression(_folds(labels, usable, seed), choices, usable)
-    weights = line.weights.tolist()
+    model, logits, table = _best_regression(_folds(labels, usable, seed), choices)
+    weights = model.weights.tolist()
     stated_weights, hidden_weights = dict(zip(names, weights, strict=False)), tuple(weights[len(names) :])
-    readout = Readout(name=name, bias=line.bias, weights=stated_weights, hidden_weights=hidden_weights)
-    return FittedTier(readout, np.where(usable, _tied(logits, table), np.nan), np.where(usable, line(table), np.nan))
+    readout = Readout(name=name, bias=model.bias, weights=stated_weights, hidden_weights=hidden_weights)
+    return FittedTier(
+        readout, np.where(usable, _average_ties(logits, table), np.nan), np.where(usable, model(table), np.nan)
+    )
 
 
-def _best_regression(
-    folds: CrossFit, choices: Sequence[tuple[Floats, float]], rows: Flags | None = None
-) -> tuple[Line, Floats, Floats]:
-    """Of some features and strengths, the one with the least log loss: refitted, out of fold, and its features."""
-    fits = [(folds.standardised(table, strength), table) for table, strength in choices]
+def _best_regression(folds: CrossFit, choices: Sequence[tuple[Floats, float]]) -> tuple[LinearModel, Floats, Floats]:
+    """Choose features and a strength by log loss. It gives the refitted model, its out-of-fold logits and features."""
+    fits = [(folds.dense_fitter(table, strength), table) for table, strength in choices]
     tried = [(folds.out_of_fold(fit, table), fit, table) for fit, table in fits]
     logits, fit, table = min(tried, key=lambda entry: folds.loss(entry[0]))
-    return fit(folds.counted if rows is None else rows), logits, table
+    return fit(folds.counted), logits, table
 
 
 def _folds(labels: Labels, usable: Flags, seed: int) -> CrossFit:
     return CrossFit(labels.but(weight=labels.weight * usable), seed)
 
 
-def _spread(lines: Sequence[Sequence[float]], usable: Flags) -> Floats:
-    table = np.zeros((len(usable), len(lines[0])))
-    table[usable] = lines
+def _with_gaps(rows: Sequence[Sequence[float]], usable: Flags) -> Floats:
+    """A table with these rows in the `usable` places, and zeros in the others."""
+    table = np.zeros((len(usable), len(rows[0])))
+    table[usable] = rows
     return table
 
 
-def _tied(predicted: Floats, table: Floats) -> Floats:
+def _average_ties(predicted: Floats, table: Floats) -> Floats:
     """Give rows with the same evidence one score.
 
     A model that only ever says 0.9 or 0.1 gets slightly different predictions from each fold. A threshold between those

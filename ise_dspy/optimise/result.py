@@ -1,7 +1,7 @@
 """What a compile found. `ise compile --json` prints it, and the program file keeps all but the time and usage."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -98,6 +98,12 @@ class Recompile(BaseModel):
 
 
 class Result(Figures):
+    unstored = Figures.unstored | {
+        "usage": True,
+        "usage_by_step": True,
+        "effect": {name: {"__all__": {"scenario"}} for name in ("mended_examples", "broken_examples")},
+    }
+
     variant: str
     optimiser: str
     model: str
@@ -124,13 +130,6 @@ class Result(Figures):
     def kept(self) -> bool:
         """Whether a recompile left the starting program as it was."""
         return bool(self.recompile and self.recompile.kept)
-
-    def stored(self) -> dict[str, Any]:
-        stored = super().stored()
-        for kind in ("mended_examples", "broken_examples") if self.effect else ():
-            for example in stored["effect"][kind]:
-                del example["scenario"]
-        return stored
 
 
 class Stored(Result):

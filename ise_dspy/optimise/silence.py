@@ -31,21 +31,14 @@ def silenced() -> Iterator[None]:
                 _stack.close()
 
 
-class _Sink(io.TextIOBase):
-    """Never closed, since a progress bar may still hold it."""
-
-    def write(self, text: str) -> int:
-        return len(text)
-
-
 def _mute() -> None:
     @_stack.callback
     def tell_of_dropped_features() -> None:  # Once the streams are back.
         for warning in held:
             warnings.warn(warning.message, stacklevel=1)
 
-    _stack.enter_context(redirect_stdout(_Sink()))
-    _stack.enter_context(redirect_stderr(_Sink()))
+    _stack.enter_context(redirect_stdout(io.StringIO()))
+    _stack.enter_context(redirect_stderr(io.StringIO()))
     held = _stack.enter_context(warnings.catch_warnings(record=True, action="ignore"))
     warnings.simplefilter("default", ModelWarning)
     for logger in map(logging.getLogger, ("dspy", "gepa", "optuna")):

@@ -1,4 +1,4 @@
-"""Between DSPy's objects and a program file: a user's module or signature, and a deliberator that has been changed."""
+"""Convert DSPy's objects to a program file: a user's module or signature, or a deliberator that has been changed."""
 
 import warnings
 from typing import Any, Literal, TypeAlias, get_args, get_origin
@@ -26,9 +26,9 @@ def is_own(source: Any) -> bool:
 
 
 def file_from(source: Own, wording: WordingOptions) -> ProgramFile:
-    """The stored form of a module or a signature. One of our own modules brings all that its program knew."""
+    """The stored form of a module or a signature. A deliberator of ours keeps the rest of its program's file."""
     if isinstance(source, Deliberator):
-        return _as_it_stands(source)
+        return _file_of_deliberator(source)
     if isinstance(source, dspy.SignatureMeta) and (state := _as_direct(source, wording)):
         return ProgramFile(deliberator=state)
     kind = variant_from(source)
@@ -87,7 +87,7 @@ def state_after(module: dspy.Module, state: State) -> State:
     return after
 
 
-def _as_it_stands(module: Deliberator) -> ProgramFile:
+def _file_of_deliberator(module: Deliberator) -> ProgramFile:
     if module.built_from is None:
         raise InputError("Register this variant with ise.register_variant, and give its name or ise.load(NAME).module.")
     untouched = module.prompts() == module.prompts_as_built
@@ -102,7 +102,7 @@ def _as_it_stands(module: Deliberator) -> ProgramFile:
 
 
 def _as_direct(signature: dspy.SignatureMeta, wording: WordingOptions) -> State | None:
-    """A signature that our table of types can say is only new wording for `direct`, and then needs no code to load."""
+    """A signature with only our own types is stored as new wording for `direct`, and then needs no code to load."""
     own, fields = OwnSignature.of(signature), signature.fields
     kinds = {name: _type_of(name, field.annotation) for name, field in fields.items()}
     limited = any(field.metadata for name, field in fields.items() if name != "probability")

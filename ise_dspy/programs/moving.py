@@ -17,7 +17,7 @@ STEPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class MoveOptions(GoalOptions):
-    """A goal, or else the very `threshold`."""
+    """A goal, or else a `threshold` to use as it is."""
 
     threshold: Fraction | None = None
 
@@ -61,7 +61,7 @@ def scorebook_or_none(file: ProgramFile) -> Scorebook | None:
         return None
 
 
-def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[OperatingPoint]:
+def operating_points(file: ProgramFile) -> list[OperatingPoint]:
     """The program's own threshold among others, at its present bands, on the rows that no search saw."""
     book, cascade = scorebook_of(file), file.deliberator.calibration
     assert cascade is not None
@@ -75,7 +75,7 @@ def operating_points(file: ProgramFile, thresholds: Any = STEPS) -> list[Operati
             calls=point.calls,
             current=point.threshold == own,
         )
-        for point in (point_at(labels, method, bands, value, Goal()) for value in np.union1d(thresholds, own).tolist())
+        for point in (point_at(labels, method, bands, value, Goal()) for value in np.union1d(STEPS, own).tolist())
     ]
 
 
@@ -98,7 +98,7 @@ def moved(file: ProgramFile, options: MoveOptions) -> ProgramFile:
 def placed_anew(
     file: ProgramFile, book: Scorebook, goal: Goal, threshold: float | None, *, keep_bands: bool = True
 ) -> ProgramFile:
-    """At the goal's point, or else at the very `threshold`."""
+    """The file at the goal's operating point in `book`, or else at the given `threshold`."""
     points, cascade = book.checked_points(goal), file.deliberator.calibration
     assert cascade is not None
     if threshold is not None:

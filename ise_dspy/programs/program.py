@@ -52,7 +52,8 @@ class Program:
         route = screen(self.module, scenario, threshold)
         if route.next is None:
             return Verdict.by_screen(route, self.module, threshold)
-        return verdict_within(self, models_of(self), route, timeout, threshold)
+        models = models_of(self)
+        return within(timeout, models.meter, partial(reach_verdict, self.module, models, route, threshold))
 
     async def adecide(
         self, scenario: Scenario, *, timeout: float | None = None, threshold: float | None = None
@@ -142,12 +143,12 @@ def open_program(source: Source, options: ProgramOptions) -> Program:
 def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, OptionsT]:
     """The stored form of a program, a file or a variant, and the options with any that the program came with."""
     if isinstance(source, Program):
-        return _in_own_words(file_of(source), options), _inheriting(options, source)
+        return _with_wording(file_of(source), options), _with_its_models(options, source)
     if is_own(source):
         file = file_from(source, options)
         if not (file.compiled or options.model or options.api_base):
             options = options.model_copy(update={"model": own_lm(source)})
-        return _in_own_words(file, options), options
+        return _with_wording(file, options), options
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"A program is a file, a variant's name, a Program or a dspy.Module, not a {type(source).__name__}."
@@ -157,7 +158,7 @@ def starting_point(source: Source, options: OptionsT) -> tuple[ProgramFile, Opti
         return ProgramFile(deliberator=untuned(source.lower(), options)), options
     if isinstance(source, str) and source == path.name and not path.suffix and (len(source) > 200 or not path.exists()):
         raise unknown_name("variant", source[:200], VARIANTS)
-    return _in_own_words(ProgramFile.read(path), options), options
+    return _with_wording(ProgramFile.read(path), options), options
 
 
 def file_of(program: Program) -> ProgramFile:
@@ -179,12 +180,6 @@ def models_of(program: Program, meter: Meter | None = None, *, user: str | None 
     return bind(_roles_of(program), program._options, meter, CacheUse(optional=True, user=user))
 
 
-def verdict_within(
-    program: Program, models: Models, route: Route, timeout: float | None, threshold: float | None
-) -> Verdict:
-    return within(timeout, models.meter, partial(reach_verdict, program.module, models, route, threshold))
-
-
 async def averdict_within(
     program: Program, models: Models, route: Route, timeout: float | None, threshold: float | None
 ) -> Verdict:
@@ -203,7 +198,7 @@ async def acall_stage(stage: Stage, models: Models, timeout: float | None, **inp
     return await awithin(timeout, models.meter, call)
 
 
-def _in_own_words(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
+def _with_wording(file: ProgramFile, wording: WordingOptions) -> ProgramFile:
     """An untuned program takes the user's wording. A compiled one takes it only in another compile."""
     return file if file.compiled else file.model_copy(update={"deliberator": reworded(file.deliberator, wording)})
 
@@ -221,7 +216,7 @@ def _roles_of(program: Program) -> Mapping[Role, Model]:
     return program._connected
 
 
-def _inheriting(options: OptionsT, program: Program) -> OptionsT:
+def _with_its_models(options: OptionsT, program: Program) -> OptionsT:
     """A `Program` keeps its models, unless the caller names another."""
     own = program._options
     names = (own.model_fields_set & RunOptions.model_fields.keys()) - options.model_fields_set

@@ -44,7 +44,7 @@ class Models:
 
     @property
     def name(self) -> str:
-        """A program that is all screen has no roles."""
+        """A program whose screen settles everything has no roles."""
         return self.target.model if self.roles else "no model"
 
     @property
@@ -57,13 +57,8 @@ class Models:
 
     def in_use(self, **settings: Any) -> AbstractContextManager[None]:
         """DSPy's settings for this run, in this thread. The global ones are left alone."""
-        ours = {
-            "lm": self.roles.get("target"),
-            "gate_lm": self.roles.get("gate"),
-            "trace": None,
-            "disable_history": True,
-        }
-        return dspy.context(**ours | settings)
+        lms = {"lm": self.roles.get("target"), "gate_lm": self.roles.get("gate")}
+        return dspy.context(**lms | {"trace": None, "disable_history": True} | settings)
 
 
 def records_of(roles: Mapping[Role, Model]) -> dict[Role, ModelRecord]:

@@ -56,7 +56,7 @@ def load_signatures(
     for name in dict.fromkeys([*reworded, *stages.values()]):
         if name not in files:
             raise unknown_name("signature", name, files)
-        spec = _whole(files[name], language)
+        spec = _spec_from(files[name], language)
         if name in reworded:
             spec = _reworded(spec, _read(reworded[name]), reworded[name], language)
         specs[name] = _with_limits(spec, language)
@@ -71,7 +71,7 @@ def _files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _whole(path: Path, language: Language) -> SignatureSpec:
+def _spec_from(path: Path, language: Language) -> SignatureSpec:
     file = _read(path)
     document: dict[str, Any] = {"instructions": _text(file.instructions, language, path, "instructions")}
     for side in _SIDES:
@@ -99,7 +99,7 @@ def _reworded(spec: SignatureSpec, file: SignatureFile, path: Path, language: La
 
 
 def _with_limits(spec: SignatureSpec, language: Language) -> SignatureSpec:
-    """A single text's limit ends its description, so that a program file holds those words with no key for them."""
+    """Add a text field's limit to its description. A program file then stores those words, and keeps its prompt."""
     document = spec.model_dump()
     for name, schema in reply_schema(spec.build())["properties"].items():
         if "maxLength" in schema:

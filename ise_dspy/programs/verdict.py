@@ -33,7 +33,7 @@ Decider = Literal["model", "screen", "fallback", "explore", "limit"]
 class Verdict:
     """`probability` is that of ACT. An uncalibrated program has no `threshold`, and gives the model's own answer.
 
-    Where no model spoke, `decided_by` says what did, `own_decision` is `decision`, and there is no trace and no call.
+    Where no model decided, `decided_by` says what did, `own_decision` is `decision`, and there is no trace and no call.
     """
 
     decision: Label
@@ -62,7 +62,7 @@ class Verdict:
 
     @classmethod
     def by_screen(cls, route: Route, module: Deliberator, threshold: float | None) -> Self:
-        """The screen's verdict. If it was unsure, and stands in for the model, it has a threshold of its own."""
+        """The screen's verdict. As a fallback, on a scenario that it would pass on, it has a threshold of its own."""
         if threshold is None and route.next and module.calibration:
             threshold = module.calibration.fallback_threshold
         return cls.of(Deliberation.of(route, module.threshold_for(threshold)), module, threshold)
@@ -96,7 +96,8 @@ class Spend:
 
 def screen(module: Deliberator, scenario: Scenario, threshold: float | None = None) -> Route:
     """Check a decision's inputs, and score the scenario by the tiers that need no call."""
-    check_threshold(threshold)
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"A threshold is a probability from 0 to 1, not {str(threshold)[:40]!r}.")
     try:
         return module.screen(checked_scenario(module, scenario))
     except EncoderError as error:
@@ -115,18 +116,13 @@ def checked_scenario(module: Deliberator, scenario: Any) -> str:
 
 
 def deliberate(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Deliberation:
-    """Go on from `screen`, through the model's tiers."""
+    """Take a route that `screen` began through the model's tiers."""
     with models.in_use(), as_our_errors():
         return module(scenario=route.text, threshold=threshold, route=route)
 
 
 def reach_verdict(module: Deliberator, models: Models, route: Route, threshold: float | None = None) -> Verdict:
     return Verdict.of(deliberate(module, models, route, threshold), module, threshold)
-
-
-def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-        raise InputError(f"A threshold is a probability from 0 to 1, not {str(threshold)[:40]!r}.")
 
 
 def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "scenario") -> str:
@@ -151,12 +147,12 @@ def checked_text(scenario: Any, record_fields: Sequence[str] = (), what: str = "
 
 @contextmanager
 def as_our_errors() -> Iterator[None]:
-    """The deliberators know nothing of this package, its errors included."""
+    """Translate the deliberators' errors, since they import nothing from the rest of this package."""
     try:
         yield
     except BadReply as error:
         repaired = "" if error.problem.startswith(FILTERED) else ", even after a repair"
-        raise _bad_reply(f"Bad reply from the model{repaired}", cause_of(error)) from None
+        raise _bad_reply(f"Bad reply from the model{repaired}", _cause_of(error)) from None
     except MissingEvidenceError as error:
         raise _bad_reply("No verdict", f"{error}.") from None
     except (NoDecisionError, NotARecordError, NeedsTextError, EncoderError) as error:
@@ -171,7 +167,7 @@ def _bad_reply(what: str, cause: str) -> BadReplyError:
     return error
 
 
-def cause_of(error: BadReply) -> str:
+def _cause_of(error: BadReply) -> str:
     """Why a reply was bad, and what to do about it."""
     if error.problem == CUT_OFF:
         return "it was truncated at the token limit, which hidden reasoning counts against. Raise --max-tokens."

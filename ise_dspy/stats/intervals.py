@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import ndtr, ndtri, stdtr, stdtrit  # These load far sooner than scipy.stats.
 
-from ise_dspy.stats.rates import Floats, Rate, effective_groups, rate
+from ise_dspy.stats.rates import Floats, Rate, denominators, effective_size, rate
 
 RESAMPLES = 4000
 TAIL = 0.025
@@ -25,7 +25,7 @@ class Gain(BaseModel):
 
 def rate_intervals(groups: Floats) -> dict[str, Interval | None]:
     """From a table of counts with a line for each group."""
-    totals = resampled_totals(groups)
+    totals = _resampled_totals(groups)
     names: tuple[Rate, ...] = ("f1", "precision", "recall", "fpr", "accuracy")
     return {name: _interval(name, totals, groups) for name in names}
 
@@ -36,7 +36,7 @@ def unseen_share(name: Rate, groups: Floats) -> float:
     It is Wilson's upper bound on what never happened in that many tries.
     """
     squared = float(ndtri(TAIL)) ** 2
-    return squared / (effective_groups(name, groups) + squared)
+    return squared / (effective_size(denominators(name, groups)) + squared)
 
 
 def paired_gain(ours: Floats, theirs: Floats) -> Gain:
@@ -53,15 +53,15 @@ def paired_gain(ours: Floats, theirs: Floats) -> Gain:
     delta_f1 = float(difference(table.sum(axis=0)))
     if len(table) == 1:  # Every resample of one group is that group.
         return Gain(delta_f1=delta_f1, interval=(-1.0, 1.0), significant=False, p_value=1.0)
-    deltas = difference(resampled_totals(table))
+    deltas = difference(_resampled_totals(table))
     differing = max(2, int((ours != theirs).any(axis=1).sum()))
     freedom, scale = differing - 1, math.sqrt(differing / (differing - 1))
-    low, high = _middle(deltas, tail=ndtr(stdtrit(freedom, TAIL) * scale))
+    low, high = _percentiles(deltas, tail=ndtr(stdtrit(freedom, TAIL) * scale))
     return Gain(
         delta_f1=delta_f1,
         interval=(low, high),
         significant=not low <= 0 <= high,
-        p_value=2 * stdtr(freedom, -_distance_from_zero(deltas) / scale),
+        p_value=2 * stdtr(freedom, -_z_score(deltas) / scale),
     )
 
 
@@ -71,7 +71,7 @@ def paired_error(measure: Callable[[Floats], Floats], ours: Floats, theirs: Floa
     return float(without.std() * np.sqrt(len(without) - 1))
 
 
-def resampled_totals(table: Floats) -> Floats:
+def _resampled_totals(table: Floats) -> Floats:
     """The column totals of each resample of a table's lines.
 
     Most lines are alike, so drawing how often each kind turns up is the same bootstrap, at a cost that does not grow
@@ -83,8 +83,8 @@ def resampled_totals(table: Floats) -> Floats:
     return np.vstack([rng.multinomial(len(table), shares, RESAMPLES // 40) @ kinds for _ in range(40)])
 
 
-def _distance_from_zero(deltas: Floats) -> float:
-    """As a z-score. A p-value from counting resamples has a floor, which Holm's correction would lift too high."""
+def _z_score(deltas: Floats) -> float:
+    """A p-value from counting resamples has a floor, which Holm's correction would lift above any level."""
     crossing = min(np.sum(deltas <= 0), np.sum(deltas >= 0))
     counted = abs(float(ndtri(min((crossing + 1) / (RESAMPLES + 1), 0.5))))
     return counted if crossing else max(counted, abs(deltas.mean()) / max(deltas.std(), 1e-9))
@@ -95,11 +95,11 @@ def _interval(name: Rate, totals: Floats, groups: Floats) -> Interval | None:
     values = rate(name, totals, undefined=np.nan)
     if np.isnan(values).all():
         return None
-    low, high = _middle(values[~np.isnan(values)])
+    low, high = _percentiles(values[~np.isnan(values)])
     seen, unseen = float(rate(name, groups.sum(axis=0))), unseen_share(name, groups)
     return min(low, seen - unseen * seen), max(high, seen + unseen * (1 - seen))
 
 
-def _middle(values: Floats, tail: float = TAIL) -> Interval:
+def _percentiles(values: Floats, tail: float = TAIL) -> Interval:
     low, high = np.quantile(values, [tail, 1 - tail])
     return float(low), float(high)

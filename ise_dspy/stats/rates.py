@@ -31,14 +31,17 @@ def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
     return np.divide(above, below, out=np.full(np.shape(above), undefined), where=below > 0)
 
 
-def effective_groups(name: Rate, groups: Floats) -> float:
-    """How many groups a rate rests on, by Kish's count: a few heavy ones are worth fewer than their number."""
-    weights = groups @ np.array(_RATIOS[name][1])
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size: a few heavy draws are worth fewer than their number."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
+def denominators(name: Rate, counts: Floats) -> Floats:
+    return counts @ np.array(_RATIOS[name][1])
+
+
 def cells_of(act: Flags, said: Flags, weight: Floats | float) -> Floats:
-    """A table with a line for each row, which holds its weight in its one cell."""
+    """A table of counts with a line for each row, whose weight is in the one cell that it belongs to."""
     table = np.zeros((len(act), 4))
     table[np.arange(len(act)), 2 * ~said + ~act] = weight
     return table

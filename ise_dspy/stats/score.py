@@ -1,17 +1,16 @@
 """Everything that is reported about one method's verdicts on one set of rows."""
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
 from ise_dspy.stats.intervals import Interval, rate_intervals
-from ise_dspy.stats.rates import Flags, Floats, Rate, cells_of, per_group, rate
+from ise_dspy.stats.rates import Flags, Floats, cells_of, denominators, per_group, rate
 
 
 class Counts(BaseModel):
@@ -43,6 +42,11 @@ class Latency(BaseModel):
     median: float
     p95: float
 
+    @classmethod
+    def of(cls, seconds: ArrayLike) -> Self:
+        median, p95 = np.quantile(np.asarray(seconds), [0.5, 0.95])
+        return cls(median=median, p95=p95)
+
 
 class Score(Counts):
     """`screened` and `deliberated` are the shares of the rows that a screen settled, and that went past a gate."""
@@ -60,18 +64,15 @@ class Score(Counts):
 
 @dataclass(frozen=True)
 class Tally:
-    """Verdicts by column. `faults` has the cause of each bad reply, by row, and `said` is then the wrong answer.
-
-    `spent` has the fields of `PerDecision`, and `seconds`. An unknown cost is NaN.
-    """
+    """One method's verdicts, as columns with an entry for each row."""
 
     act: Flags
-    said: Flags
+    said: Flags  # After a bad reply, the wrong answer.
     weight: Floats
-    group: Any
-    category: Sequence[str | None]
-    faults: Mapping[int, str]
-    spent: Mapping[str, Floats]
+    group: NDArray[Any]
+    category: NDArray[Any]
+    bad_reply: NDArray[Any]  # Its cause, or None.
+    spent: Mapping[str, Floats]  # The fields of `PerDecision`, and `seconds`. An unknown cost is NaN.
     screened: Flags | None = None
     deliberated: Flags | None = None
 
@@ -80,58 +81,42 @@ class Tally:
         return per_group(cells_of(self.act, self.said, self.weight), self.group)
 
     def only(self, rows: Flags) -> Self:
-        def kept(column: Any) -> Any:
-            return None if column is None else np.asarray(column)[rows]
-
-        places = rows.cumsum() - 1
-        return replace(
-            self,
-            **{
-                name: kept(getattr(self, name))
-                for name in ("act", "said", "weight", "group", "screened", "deliberated")
-            },
-            category=list(compress(self.category, rows)),
-            faults={int(places[row]): cause for row, cause in self.faults.items() if rows[row]},
-            spent={name: column[rows] for name, column in self.spent.items()},
-        )
+        columns = {name: column[rows] for name, column in vars(self).items() if isinstance(column, np.ndarray)}
+        return replace(self, **columns, spent={name: column[rows] for name, column in self.spent.items()})
 
     def score(self) -> Score:
-        everywhere, categories = np.ones(len(self.act), bool), np.array(self.category, dtype=object)
-        groups, whole = self.by_group, self._counts(everywhere)
+        groups, categories = self.by_group, sorted({*filter(None, self.category)})
         spent = {name: self._mean(self.spent[name]) for name in PerDecision.model_fields}
-        median, p95 = np.quantile(self.spent["seconds"], [0.5, 0.95])
         return Score(
-            **dict(whole),
+            **dict(self._counts()),
             f1=float(rate("f1", groups.sum(axis=0))),
             precision=float(rate("precision", groups.sum(axis=0))),
             intervals=rate_intervals(groups),
-            by_category={name: self._counts(categories == name) for name in sorted({*filter(None, self.category)})},
-            bad_reply_causes=dict(Counter(self.faults.values()).most_common(5)),
+            by_category={name: self.only(self.category == name)._counts() for name in categories},
+            bad_reply_causes=dict(self._causes().most_common(5)),
             screened=self._mean(self.screened),
             deliberated=self._mean(self.deliberated),
             per_decision=PerDecision.model_validate(spent),
-            latency=Latency(median=median, p95=p95) if spent["calls"] else None,
+            latency=Latency.of(self.spent["seconds"]) if spent["calls"] else None,
         )
 
-    def _counts(self, where: Flags) -> Counts:
-        cells = cells_of(self.act[where], self.said[where], self.weight[where])
-        tp, fp, fn, tn = map(int, cells_of(self.act[where], self.said[where], 1.0).sum(axis=0))
+    def _counts(self) -> Counts:
+        totals = cells_of(self.act, self.said, self.weight).sum(axis=0)
+        tp, fp, fn, tn = map(int, cells_of(self.act, self.said, 1.0).sum(axis=0))
         return Counts(
-            rows=len(cells),
+            rows=len(self.act),
             tp=tp,
             fp=fp,
             fn=fn,
             tn=tn,
-            bad_replies=int(where[list(self.faults)].sum()),
-            recall=_defined("recall", cells.sum(axis=0)),
-            fpr=_defined("fpr", cells.sum(axis=0)),
-            accuracy=float(rate("accuracy", cells.sum(axis=0))),
+            bad_replies=self._causes().total(),
+            recall=float(rate("recall", totals)) if denominators("recall", totals) else None,
+            fpr=float(rate("fpr", totals)) if denominators("fpr", totals) else None,
+            accuracy=float(rate("accuracy", totals)),
         )
+
+    def _causes(self) -> Counter[str]:
+        return Counter(cause for cause in self.bad_reply if cause is not None)
 
     def _mean(self, values: Any) -> float | None:
         return None if values is None or np.isnan(values).any() else float(np.average(values, weights=self.weight))
-
-
-def _defined(name: Rate, totals: Floats) -> float | None:
-    value = float(rate(name, totals, undefined=math.nan))
-    return None if math.isnan(value) else value

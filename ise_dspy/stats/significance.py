@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel
-from scipy import stats
 
 from ise_dspy.stats.intervals import Gain, unseen_share
 from ise_dspy.stats.rates import Floats
@@ -21,7 +20,9 @@ class McNemar(BaseModel):
 
 
 def exact_mcnemar(wins: int, losses: int) -> McNemar:
-    p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
+    from scipy.stats import binomtest  # It is slow to load, and scoring one program never needs it.
+
+    p_value = binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
     return McNemar(wins=wins, losses=losses, p_value=p_value)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ise_dspy.data.sample import rejoined
 from ise_dspy.evaluation.outcomes import without_verdict
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.fitting.encoding import Encoded, encode_rows, load_encoder
-from ise_dspy.fitting.screen import bound_by_policy, fit_screen
+from ise_dspy.fitting.screen import fit_screen, with_policy_check
 from ise_dspy.optimise.development import Candidate, Development, Outcomes
 from ise_dspy.optimise.job import Job
 from ise_dspy.optimise.rows import rarer_count
@@ -32,24 +31,23 @@ def score(job: Job, models: Models, progress: Progress, warn: Callable[[str], No
     if not job.roles:
         return development, Candidate(job.state, {}, screen, screen)
     # The held-out rows are enough for now, unless a hidden state must be fitted, or the screen must learn the policy.
-    binds_policy = job.state.policy and options.screen
-    if job.optimiser.starts_on_held_out and rarer_count(job.held_out) and not (job.reads_hidden_state or binds_policy):
+    learns_policy = job.state.policy and options.screen
+    if job.optimiser.starts_on_held_out and rarer_count(job.held_out) and not (job.reads_hidden_state or learns_policy):
         rows = job.held_out
     start = development.candidate(job.state, rows, "Running the starting prompt", job.tuned_groups)
     for warning in without_verdict(start.outcomes.values()):
         warn(warning)
-    if binds_policy:
-        development = _bound_by_policy(development, start.outcomes, encoded)
+    if learns_policy:
+        development = _with_policy_checks(development, start.outcomes, encoded)
         start = development.candidate(job.state, rows, "Running the starting prompt", job.tuned_groups)
     return development, start
 
 
-def _bound_by_policy(development: Development, outcomes: Outcomes, encoded: Encoded | None) -> Development:
-    said = [outcomes[row.id].own_decision if row.id in outcomes else None for row in development.rows]
+def _with_policy_checks(development: Development, outcomes: Outcomes, encoded: Encoded | None) -> Development:
+    rows, seed = development.rows, development.options.seed
+    said = [outcomes[row.id].own_decision if row.id in outcomes else None for row in rows]
     answered = np.array([one is not None for one in said])
-    against = answered & [one != row.label for one, row in zip(said, development.rows, strict=True)]
-    bind = partial(
-        bound_by_policy, rows=development.rows, against=against, answered=answered, seed=development.options.seed
-    )
-    words = bind(development.words, encoded=None)
-    return replace(development, words=words, screen=bind(development.screen, encoded=encoded) if encoded else words)
+    against = answered & [one != row.label for one, row in zip(said, rows, strict=True)]
+    words = with_policy_check(development.words, rows, against, answered, seed, None)
+    screen = with_policy_check(development.screen, rows, against, answered, seed, encoded) if encoded else words
+    return replace(development, words=words, screen=screen)
