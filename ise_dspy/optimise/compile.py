@@ -30,7 +30,6 @@ class Compilation:
     program: Program
     result: Result
     test: dict[str, list[Outcome]]  # By method.
-    development: list[Outcome]  # The winner's, on the rows that no search saw.
 
 
 def compile(program: Source = DEFAULT_VARIANT, data: Any = "pidb-synth", **options: Unpack[CompileKeywords]) -> Program:
@@ -71,4 +70,4 @@ def run_compile(job: Job, progress: Progress = QUIET, meter: Meter | None = None
         tested = test(job, development, choice)
 
     result = result_of(job, development, proposal, choice, tested, warnings, usage)
-    return Compilation(program_of(job, tested, result), result, tested.verdicts(), choice.verdicts(development.rows))
+    return Compilation(program_of(job, tested, result), result, tested.verdicts())

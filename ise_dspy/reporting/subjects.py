@@ -18,7 +18,6 @@ from ise_dspy.programs.file import SCORES, ProgramFile
 from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.reporting import cautions
 from ise_dspy.reporting.details import MAX_DETAILS, Detail, Errors
-from ise_dspy.reporting.figures import some
 from ise_dspy.stats.significance import reversed_gain
 from ise_dspy.sweeps.findings import Findings
 from ise_dspy.sweeps.folder import Folder
@@ -30,7 +29,7 @@ HIDDEN_STATE = (
     "The verdict is read from the model's hidden state over its input, so the generated words barely affect it. "
     "This says nothing about which variant deliberates best."
 )
-RANKED_APART = "These cells hold no scores, so each is ranked on its own development rows: {}."
+RANKED_APART = "These cells hold no scores, so each is ranked on its own development rows."
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def sweep_subject(folder: Folder, result: SweepResult) -> Subject:
     details, models = [*map(detail, shown)], list(dict.fromkeys(cell.model for cell in manifest.cells))
     rows = f"rows in {manifest.folds} folds" if manifest.folds else "test rows"
     hidden = any(summary.reads_hidden_state for summary in summaries.values())
-    apart = [RANKED_APART.format(some(result.ranked_apart))] if result.ranked_apart else []
+    apart = [RANKED_APART] if len(ranked) > 1 and not all(one.stored.scores for one in details) else []
     return Subject(
         title=manifest.name,
         facts=[*models, manifest.data, *(f"{one.score.rows:,} {rows}" for one in details[:1])],

@@ -3,7 +3,7 @@
 A table of counts is an array whose last axis is (tp, fp, fn, tn), so one call rates thousands of resamples at once.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,7 +31,7 @@ def rate(name: Rate, counts: ArrayLike, undefined: float = 0.0) -> Floats:
     return np.divide(above, below, out=np.full(np.shape(above), undefined), where=below > 0)
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: NDArray[Any]) -> float:
     """Kish's effective sample size: a few heavy draws are worth fewer than their number."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 

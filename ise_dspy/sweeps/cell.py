@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from pydantic import BaseModel
 
 from ise_dspy.data.load import Splits
 from ise_dspy.deliberators.variants import VARIANTS
 from ise_dspy.errors import InputError, IseError
-from ise_dspy.evaluation.metrics import f1_of
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import QUIET, Progress
 from ise_dspy.fitting.goal import Goal
@@ -18,7 +16,7 @@ from ise_dspy.models.endpoint import one_line
 from ise_dspy.models.meter import Meter, Usage
 from ise_dspy.models.options import LimitOptions
 from ise_dspy.optimise.compile import Compilation, run_compile
-from ise_dspy.optimise.result import StageChange
+from ise_dspy.optimise.result import Result, StageChange
 from ise_dspy.programs.file import ProgramFile
 from ise_dspy.programs.program import file_of
 from ise_dspy.sweeps.keys import backends_hash
@@ -27,10 +25,12 @@ from ise_dspy.sweeps.plan import Cell
 KEPT = ("compiled", "untuned", "tfidf")
 
 
-class Summary(BaseModel):
-    """What a cell's predictions do not say. Under folds there is a threshold a fold, and `changes` is the first's."""
+class Summary(BaseModel, extra="allow"):
+    """What a cell's predictions do not say. Under folds there is a threshold a fold, and `changes` is the first's.
 
-    development_f1: dict[str, float]
+    Other keys are kept for `upgrade.sweep`.
+    """
+
     thresholds: list[float]
     goal: Goal
     reads_hidden_state: bool
@@ -68,7 +68,8 @@ def run_cell(cell: Cell, divisions: Sequence[Splits], allowance: LimitOptions, p
         ours = error if isinstance(error, IseError) else IseError(f"Unexpected {one_line(repr(error))}.")
         return Attempt(meter.usage, meter.charged, error=ours.with_traceback(None))
     test = {name: [outcome for one in done for outcome in one.test[name]] for name in KEPT if name in done[0].test}
-    return Attempt(meter.usage, meter.charged, _summary(done), [file_of(one.program) for one in done], test)
+    summary, programs = _summary([one.result for one in done]), [file_of(one.program) for one in done]
+    return Attempt(meter.usage, meter.charged, summary, programs, test)
 
 
 def shares_replies(cell: Cell) -> bool:
@@ -76,12 +77,8 @@ def shares_replies(cell: Cell) -> bool:
     return cell.options.cache and not VARIANTS[cell.state.variant].recalls
 
 
-def _summary(done: Sequence[Compilation]) -> Summary:
-    results = [one.result for one in done]
-    baselines = {name: fmean(one.development_f1[name] for one in results) for name in ("always-act", "tfidf")}
+def _summary(results: Sequence[Result]) -> Summary:
     return Summary(
-        # Not `Result.development_f1`, which includes the rows that a search tuned on and so flatters the search.
-        development_f1={"compiled": f1_of([outcome for one in done for outcome in one.development]), **baselines},
         thresholds=[result.threshold for result in results],
         goal=results[0].goal,
         reads_hidden_state=any(result.reads_hidden_state for result in results),

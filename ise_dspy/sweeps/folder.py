@@ -15,7 +15,7 @@ from ise_dspy.evaluation.evaluate import write_predictions
 from ise_dspy.evaluation.outcomes import Outcome
 from ise_dspy.evaluation.progress import Progress
 from ise_dspy.files import check_writable, read_text, write_whole
-from ise_dspy.optimise.stored import Stored
+from ise_dspy.optimise.result import Stored
 from ise_dspy.programs import file as program_file
 from ise_dspy.sweeps.cell import Attempt, Summary
 from ise_dspy.sweeps.recipe import Comparison

@@ -1,7 +1,6 @@
 """From a recipe to its cells. Everything that can be refused is refused here, before any call."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -90,11 +89,11 @@ def _options(
 ) -> Options:
     """The data and the wording have been read, and the limits are the sweep's, so a cell has none of their options."""
     applied = {*DataOptions.model_fields, *WordingOptions.model_fields, *LimitOptions.model_fields} - {"split_seed"}
-    unused = {*_for_others(recipe, variant, optimiser), *_thrift_for_others(recipe, shared, variant, screen=screen)}
-    unused |= set() if screen or not any(recipe.screen) else {"encoder"}
+    # An option or a setting goes to the cells that can use it. One that none can use stays, and is refused.
+    kinds = product(recipe.variants, recipe.optimisers, recipe.screen)
+    unused = _unusable(shared, variant, optimiser, screen) - set.intersection(*(_unusable(shared, *k) for k in kinds))
     values = _only(shared, Options.model_fields.keys() - applied - unused) | {"screen": screen or None}
     values |= _only(entry, Options.model_fields) | {"model": entry.name, "optimiser": optimiser, "seed": seed}
-    # A setting goes to the optimisers that have it. One that none has stays, and is refused.
     others = {name for other in recipe.optimisers for name in OPTIMISERS[other].model_fields}
     others -= OPTIMISERS[optimiser].model_fields.keys()
     values["optimiser_settings"] = {name: one for name, one in shared.optimiser_settings.items() if name not in others}
@@ -103,22 +102,18 @@ def _options(
     return Options.of(values)
 
 
-def _for_others(recipe: Recipe, variant: str, optimiser: str) -> Iterator[str]:
-    """Options that this cell cannot use and another can."""
-    if not VARIANTS[variant].gate and any(VARIANTS[other].gate for other in recipe.variants):
-        yield from _GATED_ONLY
-    if not OPTIMISERS[optimiser].makes_demos and any(OPTIMISERS[other].makes_demos for other in recipe.optimisers):
-        yield "require_demos"
-    if not OPTIMISERS[optimiser].asks_a_teacher and any(OPTIMISERS[one].asks_a_teacher for one in recipe.optimisers):
-        yield from _TEACHER_ONLY
-
-
-def _thrift_for_others(recipe: Recipe, shared: Options, variant: str, *, screen: bool) -> Iterator[str]:
-    """A screen can save any call, and a gate any but the first."""
-    for name, suits_a_gate in {"max_mean_calls": (shared.max_mean_calls or 0) >= 1, "gate_tolerance": True}.items():
-        gated = {other for other in recipe.variants if VARIANTS[other].gate and suits_a_gate}
-        if not (screen or variant in gated) and (gated or any(recipe.screen)):
-            yield name
+def _unusable(shared: Options, variant: str, optimiser: str, screen: bool) -> set[str]:
+    """The options that do not apply to such a cell. A screen can save any call, and a gate any but the first."""
+    gate, search = VARIANTS[variant].gate, OPTIMISERS[optimiser]
+    applies = {
+        **dict.fromkeys(_GATED_ONLY, gate),
+        **dict.fromkeys(_TEACHER_ONLY, search.asks_a_teacher),
+        "require_demos": search.makes_demos,
+        "encoder": screen,
+        "gate_tolerance": screen or gate,
+        "max_mean_calls": screen or (gate and (shared.max_mean_calls or 0) >= 1),
+    }
+    return {name for name, usable in applies.items() if not usable}
 
 
 def _name(recipe: Recipe, model: str, variant: str, options: Options) -> str:

@@ -10,10 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ise_dspy.fitting.goal import Goal
-from ise_dspy.fitting.table import Bands, Labels
-from ise_dspy.optimise.stored import Stored
+from ise_dspy.fitting.table import Labels
+from ise_dspy.optimise.result import Stored
 from ise_dspy.stats.rates import Flags, cells_of, rate
 from ise_dspy.sweeps.folder import Entry, Folder
+from ise_dspy.upgrade.sweep import recorded_merits
 
 BASELINES = ("always-act", "tfidf")
 
@@ -24,7 +25,10 @@ class Merit:
 
     f1: float
     merit: float
-    by_fold: Sequence[float] = ()
+    by_fold: Sequence[float]
+
+
+Merits = dict[str, dict[str, Merit]]  # By cell, and then by method: `compiled` and the baselines.
 
 
 class _Verdicts(NamedTuple):
@@ -32,49 +36,41 @@ class _Verdicts(NamedTuple):
     unseen: Flags
 
     @classmethod
-    def of(cls, fold: Stored, name: str, bands: Bands, threshold: float) -> Self:
+    def of(cls, fold: Stored, name: str) -> Self:
+        assert fold.scores is not None
         labels, method = fold.development(name)
-        said = labels.said(method.probabilities(bands), threshold)
+        threshold = fold.scores.point(name, fold.goal).threshold if name in BASELINES else fold.threshold
+        said = labels.said(method.probabilities(fold.bands), threshold)
         return cls(said, method.usable(labels, unseen=True).weight > 0)
 
 
-class Ranking:
-    """A cell whose program holds no scores keeps the F1 of its own rows, and is named in `apart`."""
+def merits_of(folder: Folder, entries: Sequence[Entry], goal: Goal) -> Merits:
+    verdicts = {}
+    for entry in entries:
+        folds = folder.results(entry)
+        if not all(fold.scores for fold in folds):
+            return {one.name: _as_recorded(folder, one) for one in entries}
+        labels = [fold.development()[0] for fold in folds]  # Every cell has the same.
+        verdicts[entry.name] = {name: [_Verdicts.of(fold, name) for fold in folds] for name in ("compiled", *BASELINES)}
+    by_fold = zip(*(methods["compiled"] for methods in verdicts.values()), strict=True)
+    common = [np.all([one.unseen for one in fold], axis=0) for fold in by_fold]
+    return {
+        cell: {name: _merit(labels, common, folds, goal) for name, folds in methods.items()}
+        for cell, methods in verdicts.items()
+    }
 
-    def __init__(self, folder: Folder, entries: Sequence[Entry]) -> None:
-        self.folder, self.goal = folder, folder.summary(entries[0]).goal if entries else Goal()
-        self.merits: dict[str, Merit] = {}
-        self.labels: list[Labels] = []
-        verdicts: dict[str, list[_Verdicts]] = {}
-        for entry in entries:
-            folds = folder.results(entry)
-            if all(fold.scores for fold in folds):
-                verdicts[entry.name] = [_Verdicts.of(fold, "compiled", fold.bands, fold.threshold) for fold in folds]
-                self.labels = [fold.development()[0] for fold in folds]
-            else:
-                f1 = folder.summary(entry).development_f1["compiled"]
-                self.merits[entry.name] = Merit(f1, f1, [one.f1 for it in folds for one in it.finalists if one.chosen])
-        self.apart = list(self.merits)
-        self.common = [np.all([one.unseen for one in fold], axis=0) for fold in zip(*verdicts.values(), strict=True)]
-        self.merits |= {name: self._merit(folds) for name, folds in verdicts.items()}
 
-    def baselines(self, entry: Entry) -> dict[str, Merit]:
-        """The methods that need no model, on the rows that judged this cell."""
-        if entry.name in self.apart:
-            scores = self.folder.summary(entry).development_f1
-            return {name: Merit(scores[name], scores[name]) for name in BASELINES}
-        folds = [(fold, fold.scores.points(self.goal)) for fold in self.folder.results(entry) if fold.scores]
-        return {
-            name: self._merit([_Verdicts.of(fold, name, {}, points[name].threshold) for fold, points in folds])
-            for name in BASELINES
-        }
+def _merit(labels: Sequence[Labels], common: Sequence[Flags], verdicts: Sequence[_Verdicts], goal: Goal) -> Merit:
+    """Each sequence has an entry for each fold."""
+    counts = []
+    for rows, shared, (said, unseen) in zip(labels, common, verdicts, strict=True):
+        judges = rows.only(shared if len(set(rows.act[shared])) == 2 else unseen)
+        counts.append(cells_of(rows.act, said, judges.weight).sum(axis=0))
+    total = np.sum(counts, axis=0)
+    return Merit(float(rate("f1", total)), float(goal.merit(total)), goal.merit(np.array(counts)).tolist())
 
-    def _merit(self, folds: Sequence[_Verdicts]) -> Merit:
-        counts = []
-        for labels, common, (said, unseen) in zip(self.labels, self.common, folds, strict=True):
-            judges = labels.only(common if len(set(labels.act[common])) == 2 else unseen)
-            counts.append(cells_of(labels.act, said, judges.weight).sum(axis=0))
-        total = np.sum(counts, axis=0)
-        return Merit(
-            float(rate("f1", total)), float(self.goal.merit(total)), self.goal.merit(np.array(counts)).tolist()
-        )
+
+def _as_recorded(folder: Folder, entry: Entry) -> dict[str, Merit]:
+    chosen = [one.f1 for fold in folder.results(entry) for one in fold.finalists if one.chosen]
+    recorded = recorded_merits(folder.summary(entry).model_extra, chosen, folder.path / entry.folder)
+    return {name: Merit(**figures) for name, figures in recorded.items()}

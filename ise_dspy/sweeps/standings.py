@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from pydantic import BaseModel, Field, computed_field, field_serializer
+from pydantic import BaseModel, computed_field, field_serializer
 
 from ise_dspy.evaluation.metrics import f1_of, gain, mcnemar, score, tally
 from ise_dspy.evaluation.outcomes import Outcome, always_act
@@ -14,7 +14,7 @@ from ise_dspy.stats.intervals import Gain
 from ise_dspy.stats.score import Latency, Score
 from ise_dspy.stats.significance import LEVEL, McNemar, holm, reversed_gain, shown_within
 from ise_dspy.sweeps.folder import Entry, Folder
-from ise_dspy.sweeps.ranking import Merit, Ranking
+from ise_dspy.sweeps.ranking import BASELINES, Merit, Merits, merits_of
 
 MARGIN = 0.05  # The F1 that a cheaper cell may lose.
 
@@ -72,24 +72,22 @@ class Spread(BaseModel):
 class Standings(BaseModel):
     """`recommended` is the best cell, and not worth shipping if it is `no_better_than` a baseline.
 
-    `gain` is its own over `strongest_baseline`. `cheapest_tied` is the cheapest cell shown to be within `margin` of
-    it. `ranked_apart` are cells with no stored scores, which could not be ranked on the others' rows.
+    `gain` is its own over `strongest_baseline`. `cheapest_tied` is the cheapest cell shown to be within `margin` of it.
 
     Under folds every row is some fold's development row, so the choice has seen them all. `nested_f1` owes nothing to
     that: it scores each fold's rows with the cell that its own development rows chose.
     """
 
     cells: list[CellStanding]
-    baselines: list[Standing] = Field(default_factory=list)
+    baselines: list[Standing] = []
     recommended: str | None = None
     no_better_than: str | None = None
     cheapest_tied: str | None = None
     margin: float = MARGIN
-    ranked_apart: list[str] = Field(default_factory=list)
     strongest_baseline: str | None = None
     gain: Gain | None = None
     nested_f1: float | None = None
-    spread: list[Spread] = Field(default_factory=list)
+    spread: list[Spread] = []
 
     @property
     def ranked(self) -> list[CellStanding]:
@@ -102,17 +100,15 @@ class Standings(BaseModel):
 def standings_of(folder: Folder) -> Standings:
     entries = folder.manifest().cells
     done = [entry for entry in entries if entry.status == "done"]
-    outcomes, ranking = {entry.name: folder.outcomes(entry, traces=False) for entry in done}, Ranking(folder, done)
-    found = Standings(cells=[_standing(folder, entry, outcomes.get(entry.name), ranking) for entry in entries])
-    if not outcomes:
-        return found
+    if not done:
+        return Standings(cells=[CellStanding(**dict(entry)) for entry in entries])
+    outcomes, goal = {entry.name: folder.outcomes(entry, traces=False) for entry in done}, folder.summary(done[0]).goal
+    merits = merits_of(folder, done, goal)
+    found = Standings(cells=[_standing(folder, entry, outcomes.get(entry.name), merits, goal) for entry in entries])
     best, *others = ranked = found.ranked
     ours = outcomes[best.name]
     plain = {"always-act": always_act([one.row for one in ours]), "tfidf": folder.outcomes(best, "tfidf")}
-    found.baselines = [
-        Standing(name=name, **_figures(plain[name], merit, ranking.goal))
-        for name, merit in ranking.baselines(best).items()
-    ]
+    found.baselines = [Standing(name=one, **_figures(plain[one], merits[best.name][one], goal)) for one in BASELINES]
     _set_against(ours, others, outcomes)
     _set_against(ours, found.baselines, plain)
 
@@ -121,8 +117,7 @@ def standings_of(folder: Folder) -> Standings:
     found.no_better_than = None if beats(best, rival) else rival.name
     near = [cell for cell in others if _will_do(cell, best, outcomes[cell.name])]
     found.cheapest_tied = min([best, *near], key=cost_measure(ranked)).name
-    found.ranked_apart = ranking.apart if len(ranked) > 1 else []
-    found.nested_f1 = _nested_f1(folder, ranked, outcomes, ranking)
+    found.nested_f1 = _nested_f1(folder, ranked, outcomes, merits)
     found.spread = _spread(ranked)
     return found
 
@@ -166,10 +161,12 @@ def cost_measure(standings: Sequence[Standing]) -> Callable[[Standing], float]:
     return cost
 
 
-def _standing(folder: Folder, entry: Entry, outcomes: Sequence[Outcome] | None, ranking: Ranking) -> CellStanding:
+def _standing(
+    folder: Folder, entry: Entry, outcomes: Sequence[Outcome] | None, merits: Merits, goal: Goal
+) -> CellStanding:
     if outcomes is None:
         return CellStanding(**dict(entry))
-    standing = CellStanding(**dict(entry), **_figures(outcomes, ranking.merits[entry.name], ranking.goal))
+    standing = CellStanding(**dict(entry), **_figures(outcomes, merits[entry.name]["compiled"], goal))
     if entry.calls_model:
         untuned = score(folder.outcomes(entry, "untuned", traces=False))
         standing.untuned_f1, standing.untuned_fpr = untuned.f1, untuned.fpr
@@ -200,7 +197,7 @@ def _set_against(best: Sequence[Outcome], family: Sequence[Standing], outcomes: 
 
 
 def _nested_f1(
-    folder: Folder, ranked: Sequence[CellStanding], outcomes: Mapping[str, list[Outcome]], ranking: Ranking
+    folder: Folder, ranked: Sequence[CellStanding], outcomes: Mapping[str, list[Outcome]], merits: Merits
 ) -> float | None:
     sizes = [fold.test["compiled"].rows for fold in folder.results(ranked[0])]
     if len(sizes) == 1 or len(ranked) == 1:
@@ -208,7 +205,7 @@ def _nested_f1(
     chosen: list[Outcome] = []
     cheapest_first = sorted(ranked, key=cost_measure(ranked))
     for fold, size in enumerate(sizes):
-        winner = max(cheapest_first, key=lambda cell: round(ranking.merits[cell.name].by_fold[fold], 9))
+        winner = max(cheapest_first, key=lambda cell: round(merits[cell.name]["compiled"].by_fold[fold], 9))
         chosen += outcomes[winner.name][len(chosen) : len(chosen) + size]
     return f1_of(chosen)
 

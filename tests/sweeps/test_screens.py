@@ -30,7 +30,7 @@ def test_both_flags_compare_and_a_cell_without_a_screen_keeps_its_key(serve, rec
 
 
 @pytest.mark.parametrize(("most", "gated"), [(0.5, None), (1.5, 1.5)])
-def test_thrift_goes_to_the_cells_that_can_use_it(serve, recipe, most, gated):
+def test_a_budget_of_calls_goes_to_the_cells_that_can_use_it(serve, recipe, most, gated):
     path = recipe(serve(), variants=["direct", "ise-gated"], screen=[False, True])
     cells = planned(path, max_mean_calls=most, gate_tolerance=0.1).cells
     assert {cell.name: (cell.options.max_mean_calls, cell.options.gate_tolerance) for cell in cells} == {

@@ -1,13 +1,10 @@
 """Step 4: choose the prompt and its operating point, by the development rows alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ise_dspy.data.rows import Row
-from ise_dspy.deliberators.deliberation import label_of
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.tiers.cascade import Cascade
-from ise_dspy.evaluation.outcomes import Outcome, without_verdict
+from ise_dspy.evaluation.outcomes import without_verdict
 from ise_dspy.fitting.bands import best_point
 from ise_dspy.fitting.scorebook import Scorebook
 from ise_dspy.fitting.table import Table
@@ -30,17 +27,6 @@ class Choice:
     finalists: list[Finalist]
     book: Scorebook  # It has no test scores yet.
     points: dict[str, Point]
-
-    def verdicts(self, rows: Sequence[Row]) -> list[Outcome]:
-        """The winner's out-of-fold verdicts on the rows that no search saw, reweighted to the labels' true shares."""
-        method, point = self.winner.fit.method, self.points["compiled"]
-        labels = method.usable(self.book.development.labels, unseen=True)
-        said = labels.said(method.probabilities(point.bands), point.threshold)
-        return [
-            Outcome(replace(row, weight=float(weight)), label_of(acts))
-            for row, weight, acts in zip(rows, labels.weight, said, strict=True)
-            if weight
-        ]
 
 
 def choose(job: Job, development: Development, start: Candidate, proposal: Proposal) -> Choice:

@@ -1,3 +1,0 @@
-from ise_dspy.optimise.result import Stored
-
-__all__ = ["Stored"]
