@@ -11,17 +11,17 @@ from ise_dspy.programs.moving import scorebook_of
 from ise_dspy.stats.rates import effective_size
 
 WINDOW, FEWEST = 500, 30  # A program's newest decisions are compared, once it has made enough.
-MATTERS = 0.05  # A shift in P(ACT), or in the share of strangers, must be this much more than chance explains.
+MATTERS = 0.05  # A shift in P(ACT), or in the share out of distribution, must exceed chance by this much.
 STANDARD_ERRORS = 2.5
 GRID = np.linspace(0, 1, 101)
 
 
 class Expected(BaseModel):
-    """Of the compile's rows, out of fold: the weight at each P(ACT) from 0.00 to 1.00, and the share of strangers."""
+    """The distribution of the compile's rows, out of fold."""
 
     rows: float
-    scores: list[float]
-    strangers: float | None
+    scores: list[float]  # The weight at each P(ACT), from 0.00 to 1.00.
+    strangers: float | None  # The share that the screen finds out of distribution.
 
 
 class Shift(BaseModel):
@@ -39,7 +39,7 @@ class Drift(BaseModel):
 
 
 def expected_of(file: ProgramFile) -> Expected | None:
-    """None for an untuned program, or one from a release that stored no scores."""
+    """None for an untuned program, or one that holds no scores."""
     cascade = file.deliberator.calibration
     if cascade is None or SCORES not in file.results:
         return None

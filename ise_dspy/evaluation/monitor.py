@@ -37,12 +37,9 @@ def monitor(log: Place, *, user: str | int | None = None) -> Monitoring:
     column, whole, days = DECISIONS.c, ActivityCounter(), defaultdict[float, ActivityCounter](ActivityCounter)
     chosen = [] if user is None else [column.user == str(user)]
     with opened(log) as connection:
-        # An upgraded log knows the explored share only of ABSTAINs, so an ACT takes that of its neighbour.
-        known = sql.select(column.explore).where(column.explore.is_not(None))
-        explore = connection.scalar(known.order_by(column.id).limit(1))
         rows = sql.select(*column[("explore", "time", *Decision._fields)]).where(*chosen).order_by(column.id)
-        for share, time, *cells in connection.execute(rows.execution_options(yield_per=10_000)):
-            explore, decision = explore if share is None else share, Decision(*cells)
+        for explore, time, *cells in connection.execute(rows.execution_options(yield_per=10_000)):
+            decision = Decision(*cells)
             whole.add(decision, exploring=bool(explore))
             days[time // DAY].add(decision, exploring=bool(explore))
         program = connection.scalar(sql.select(column.program).where(*chosen).order_by(column.id.desc()).limit(1))

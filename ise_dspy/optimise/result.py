@@ -133,7 +133,7 @@ class Result(Figures):
 
 
 class Stored(Result):
-    """A result as a program file keeps it. A file of the first format has no `scores`."""
+    """A result as a program file keeps it, with its `scores` if it holds any."""
 
     scores: Scorebook | None = None
 

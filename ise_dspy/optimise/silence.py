@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
-from ise_dspy.models.tolerance import ModelWarning
+from ise_dspy.models.negotiation import ModelWarning
 
 _lock = threading.Lock()
 _stack = ExitStack()

@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from ise_dspy.deliberators.deliberator import STALE, Deliberator
 from ise_dspy.deliberators.stage_state import OUTSIDE, StageState
-from ise_dspy.deliberators.stages.own_signature import OwnSignature
 from ise_dspy.deliberators.stages.prompt import description_of, is_shown
-from ise_dspy.deliberators.stages.signature import SignatureSpec
+from ise_dspy.deliberators.stages.signature import OwnSignature, SignatureSpec
 from ise_dspy.deliberators.state import State
 from ise_dspy.deliberators.wrapper import Wrapper
 from ise_dspy.errors import InputError, first_problem
@@ -44,7 +43,7 @@ def with_code(file: ProgramFile, module: Own) -> ProgramFile:
         if isinstance(module, dspy.SignatureMeta | dspy.Predict | state.kind):
             return file
         raise InputError(f"This program is the variant {state.variant}, not a module of your own. Leave out `module`.")
-    state = state.on(type(module) if isinstance(module, Wrapper) else variant_from(module))
+    state = state.with_kind(type(module) if isinstance(module, Wrapper) else variant_from(module))
     check_it_can_run(state)
     return file.model_copy(update={"deliberator": state})
 
@@ -56,7 +55,7 @@ def check_it_can_run(state: State) -> None:
             f"This program was compiled from your own module, {name}, and its file holds no code. Give it with "
             f"ise.load(FILE, module={name}(...)), or pass it to ise.register_variant in a file for `ise --import`."
         )
-    if state.module and (problem := state.misfit()):
+    if state.module and (problem := state.mismatch()):
         raise InputError(f"This module is not the one that the program was compiled from: {problem[:400]}.")
 
 
@@ -76,7 +75,7 @@ def own_lm(module: Own) -> dspy.BaseLM | None:
 def state_after(module: dspy.Module, state: State) -> State:
     """`state`, with the prompts that a module built from it has come to hold."""
     try:
-        after = state.after(module)
+        after = state.updated_from(module)
     except ValueError as error:
         raise InputError(first_problem(error) if isinstance(error, ValidationError) else str(error)) from None
     for name, predictor in module.named_predictors():

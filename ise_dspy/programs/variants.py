@@ -114,7 +114,7 @@ def untuned(variant: str, wording: WordingOptions, *, kind: type[Deliberator] | 
             stages[name] = StageState.of(predictor)
     module = kind.__name__ if issubclass(kind, Wrapper) else None
     state = State(variant=variant, revision=kind.revision, language=language, stages=stages, module=module)
-    return reworded(state.on(kind) if module else state, wording.model_copy(update={"signatures": None}))
+    return reworded(state.with_kind(kind) if module else state, wording.model_copy(update={"signatures": None}))
 
 
 def _check_plain(name: str, signature: dspy.SignatureMeta) -> None:
@@ -130,7 +130,7 @@ def unfit_stage(state: State) -> str | None:
     """Why the variant's code could not run a stored state, if it could not: that code passes and reads named fields."""
     if state.module:  # Its code may be yet to come.
         return None
-    if problem := state.misfit():
+    if problem := state.mismatch():
         return problem
     if issubclass(state.kind, OneCall):
         signature = state.stages["decide"].signature

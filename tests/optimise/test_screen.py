@@ -9,7 +9,7 @@ from statistics import fmean
 import pytest
 
 import ise_dspy as ise
-from ise_dspy.deliberators.tiers.reasons import STOP_WORDS
+from ise_dspy.deliberators.tiers.words import STOP_WORDS
 from ise_dspy.optimise.options import Options
 from ise_dspy.optimise.steps.split import split
 from ise_dspy.programs.program import file_of
