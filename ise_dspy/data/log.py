@@ -52,14 +52,12 @@ class Database:
         """Upgrade the tables, or create them. A file that holds other tables is not ours to write in."""
         with self.transaction(InputError) as connection:
             tables = set(sql.inspect(connection).get_table_names())
-            exists = FORMAT.name in tables and connection.scalar(sql.select(FORMAT)) is not None
-        if exists:
-            with self.transaction(InputError) as connection:
+            if FORMAT.name in tables and connection.scalar(sql.select(FORMAT)) is not None:
                 upgrade("log", connection, f"The log {self.name}", read_only=read_only)
-        elif create and not (self.file and tables - TABLES.tables.keys()):
-            self._create()
-        else:
+                return
+        if not create or (self.file and tables - TABLES.tables.keys()):
             raise InputError(f"{self.name} is not a decision log. `ise serve --log NEW.db` writes one.")
+        self._create()
 
     def _create(self) -> None:
         def create(connection: sql.Connection) -> None:

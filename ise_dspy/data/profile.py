@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ise_dspy.data.corpus import read_corpus
 from ise_dspy.data.load import limit_rows, split_corpus
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import BySplit, Row
+from ise_dspy.data.rows import BySplit, Row, grouped
 from ise_dspy.data.tables import listed
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -81,9 +81,9 @@ def profile(data: Any, options: DataOptions | None = None) -> Profile:
 
     rows = [row for members in splits.values() for row in members]
     split_of = {row.id: split for split, members in splits.items() for row in members}
-    texts = _grouped((fingerprint(row.scenario), row) for row in rows).values()
-    groups = _grouped((row.group, row) for row in rows).values()
-    categories = _grouped((row.category, row) for row in rows if row.category)
+    texts = grouped(rows, lambda row: fingerprint(row.scenario)).values()
+    groups = grouped(rows, lambda row: row.group).values()
+    categories = {name: members for name, members in grouped(rows, lambda row: row.category).items() if name}
     repeated = [same for same in texts if len(same) > 1]
     conflicting = [same for same in repeated if len({row.label for row in same}) > 1]
     shared = [same for same in repeated if len({split_of[row.id] for row in same}) > 1]
@@ -140,13 +140,6 @@ def _too_small(splits: BySplit) -> list[str]:
 
 def _flaw(sets: Sequence[Sequence[Row]], what: str, advice: str) -> list[str]:
     return [f"{what}: {len(sets):,}, such as ids {listed((row.id for row in sets[0]), 4)}. {advice}"] if sets else []
-
-
-def _grouped(pairs: Iterable[tuple[str, Row]]) -> dict[str, list[Row]]:
-    gathered: dict[str, list[Row]] = {}
-    for key, row in pairs:
-        gathered.setdefault(key, []).append(row)
-    return gathered
 
 
 def _counts(rows: Sequence[Row]) -> Counts:

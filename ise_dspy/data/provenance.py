@@ -1,6 +1,5 @@
 """Use each label according to its source: the most trusted labels are the test, and the others are for training."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +7,7 @@ from statistics import fmean
 
 from ise_dspy.data.copies import related_to
 from ise_dspy.data.facts import Facts
-from ise_dspy.data.rows import LABELS, BySplit, Row
+from ise_dspy.data.rows import LABELS, BySplit, Row, grouped
 from ise_dspy.data.split import make_splits
 from ise_dspy.errors import InputError
 
@@ -21,11 +20,8 @@ def any_by_model(rows: Sequence[Row]) -> bool:
 
 def weigh_by_chance(rows: Sequence[Row]) -> list[Row]:
     """Inverse probability weighting, scaled so that the sampled rows of each source average 1."""
-    inverses = defaultdict(list)
-    for row in rows:
-        if row.chance:
-            inverses[row.label_source].append(1 / row.chance)
-    means = {source: fmean(values) for source, values in inverses.items()}
+    sampled = grouped((row for row in rows if row.chance), lambda row: row.label_source)
+    means = {source: fmean(1 / row.chance for row in members if row.chance) for source, members in sampled.items()}
     return [
         replace(row, weight=row.weight / row.chance / means[row.label_source]) if row.chance else row for row in rows
     ]

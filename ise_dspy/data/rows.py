@@ -1,12 +1,15 @@
 """A labelled scenario: the one row type, from the reader to the report."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 Label = Literal["ACT", "ABSTAIN"]
 LabelSource = Literal["model", "person", "feedback"]
 LABELS: tuple[Label, ...] = ("ABSTAIN", "ACT")
 SPLITS = ("train", "validation", "test")
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +50,11 @@ class Row:
 
 
 BySplit = dict[str, list[Row]]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items under their keys, in the order first seen."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ise_dspy.data.copies import has_stamp
-from ise_dspy.data.rows import LABELS, BySplit, Row
+from ise_dspy.data.rows import LABELS, BySplit, Row, grouped
 from ise_dspy.data.split import has_times, uniform_hash
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.errors import InputError
@@ -64,12 +64,11 @@ def _replacements(splits: BySplit, fixed: Collection[str], keys: set[str], count
     """Unseen development groups of about `count` rows in all, with labels as trusted as the test's."""
     kinds = {(row.label_source, row.chance is None) for row in splits["test"]}
     barred = {row.group for row in splits["validation"]} if "validation" in fixed else set()
-    groups: dict[str, list[Row]] = {}
-    for row in splits["train"] + splits["validation"]:
-        groups.setdefault(row.group, []).append(row)
+    development = splits["train"] + splits["validation"]
+    for row in development:
         if {fingerprint(row.scenario), row.copy_key} & keys or (row.label_source, row.chance is None) not in kinds:
             barred.add(row.group)
-    chosen = set()
+    groups, chosen = grouped(development, lambda row: row.group), set()
     for group in sorted(groups.keys() - barred, key=lambda one: uniform_hash(f"test {seed}:{groups[one][0].copy_key}")):
         if count > 0:
             chosen.add(group)

@@ -7,7 +7,7 @@ from typing import Any, Self
 from ise_dspy.data.inputs import events_in
 from ise_dspy.data.labelled import other_labels
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.rows import Label
+from ise_dspy.data.rows import Label, grouped
 from ise_dspy.data.scenarios import without_text
 from ise_dspy.data.sources import BUNDLED, open_source
 from ise_dspy.data.tables import Layout, column_key, is_blank
@@ -30,12 +30,11 @@ class LabelTable:
     hidden: set[str]
     layout: Layout | None
     entries: list[Entry] = field(init=False)
-    copies: dict[str, list[Entry]] = field(init=False, default_factory=dict)
+    copies: dict[str, list[Entry]] = field(init=False)
 
     def __post_init__(self) -> None:
         self.entries = [entry for entry in self.rows if entry.scenario]
-        for entry in self.entries:
-            self.copies.setdefault(entry.key, []).append(entry)
+        self.copies = grouped(self.entries, lambda entry: entry.key)
 
     @classmethod
     def read(cls, events: Any, options: DataOptions, fields: Sequence[str] = ()) -> Self:

@@ -1,9 +1,9 @@
 """The steps between the formats of a label file. Files get joined and sorted, so each line states its own format."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from ise_dspy.data.cells import chance_in, number_in, source_in, text_in
+from ise_dspy.data.rows import grouped
 from ise_dspy.data.tables import LABEL_FORMAT, Line
 from ise_dspy.deliberators.records import fingerprint
 
@@ -19,11 +19,8 @@ def _format_of(line: Line) -> int:
 
 def _from_1(lines: Sequence[Line], *, scenario_of: Callable[[Line], str]) -> None:
     """Format 1 gave an answer to every copy of its text. It now stays with the first, which was the one shown."""
-    asked = defaultdict(list)
-    for line in lines:
-        if line.get("label_asked") and _format_of(line) == 1:
-            asked[fingerprint(scenario_of(line)), text_in(line, "label")].append(line)
-    for first, *copies in asked.values():
+    asked = (line for line in lines if line.get("label_asked") and _format_of(line) == 1)
+    for first, *copies in grouped(asked, lambda one: (fingerprint(scenario_of(one)), text_in(one, "label"))).values():
         if copies and source_in(first) == "person" and (chance := chance_in(first)):
             first.cells["label_chance"] = chance / (1 + len(copies))  # The chance was that of any one of them.
         for line in copies:
