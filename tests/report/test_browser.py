@@ -19,7 +19,8 @@ SHOWN = "#errors .error:visible"
 @pytest.fixture(scope="module")
 def tab():
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        tab = browser.new_page(offline=True)
         tab.events = []
         for kind in ("request", "console", "pageerror", "dialog"):
             tab.on(kind, lambda event: tab.events.append(getattr(event, "url", event)))
@@ -103,11 +104,11 @@ def test_markup_and_chinese_show_as_text_with_the_whole_inner_speech(page, store
     assert page.locator("script").count() == 1
 
 
-@pytest.mark.parametrize("width", [360, 1280])
-def test_the_page_fits_its_screen(visit, width):
-    page = visit("stored", width)
-    assert page.evaluate("document.documentElement.scrollWidth") == width
-    assert page.locator("svg:visible").count() == 4
+def test_the_page_fits_its_screen(page):
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator("svg:visible").count() == 4
 
 
 # The contrast of each piece of text with the nearest background behind it, by WCAG's formula.
@@ -132,14 +133,18 @@ CONTRASTS = """() => {
 }"""
 
 
-@pytest.mark.parametrize(("theme", "paper"), [("light", "rgb(255, 255, 255)"), ("dark", "rgb(18, 22, 28)")])
-def test_on_a_phone_everything_fits_and_can_be_read_in_both_themes(varied, theme, paper):
-    varied.emulate_media(color_scheme=theme)
+def assert_legible_in_both_themes(page):
+    for theme, paper in {"dark": "rgb(18, 22, 28)", "light": "rgb(255, 255, 255)"}.items():
+        page.emulate_media(color_scheme=theme)
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == paper
+        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+        contrast, culprit = min(page.evaluate(CONTRASTS))
+        assert contrast >= 4.5, culprit
+
+
+def test_on_a_phone_everything_fits_and_can_be_read_in_both_themes(varied):
     varied.evaluate("document.querySelectorAll('details').forEach((part) => { part.open = true; })")
-    assert varied.evaluate("getComputedStyle(document.body).backgroundColor") == paper
-    assert varied.evaluate("document.documentElement.scrollWidth") == 390
-    contrast, culprit = min(varied.evaluate(CONTRASTS))
-    assert contrast >= 4.5, culprit
+    assert_legible_in_both_themes(varied)
     size = "(all) => all.map((t) => parseFloat(getComputedStyle(t).fontSize) * t.ownerSVGElement.getScreenCTM().a)"
     assert min(varied.locator("svg:visible text").evaluate_all(size)) >= 11
     assert {"held", "refuted", "undecided"} == {*varied.locator("#findings .tag").all_inner_texts()}
@@ -147,13 +152,12 @@ def test_on_a_phone_everything_fits_and_can_be_read_in_both_themes(varied, theme
 
 
 def test_a_focused_heading_is_never_hidden(varied):
-    on_top = """(button) => {
+    on_top = """(all) => [...all, ...all.toReversed()].map((button) => {
       button.focus();
       const box = button.getBoundingClientRect();
       return [box.left + 1, box.right - 1].every((x) => document.elementFromPoint(x, box.top + 4) === button);
-    }"""
-    buttons = varied.locator("#leaderboard th button").all()
-    assert all(button.evaluate(on_top) for button in [*buttons, *reversed(buttons)])
+    })"""
+    assert set(varied.locator("#leaderboard th button").evaluate_all(on_top)) == {True}
 
 
 def test_the_slider_gives_development_rates_and_a_command_that_reaches_them(varied, ise_cli, tmp_path):
@@ -182,9 +186,8 @@ def test_the_slider_gives_development_rates_and_a_command_that_reaches_them(vari
 
 def test_the_search_finds_words_and_not_labels_and_chinese_is_marked(varied):
     varied.locator("#errors [data-chooser]").select_option(label="cot")
-    assert set(varied.locator("#category option").all_inner_texts()[1:]) == {
-        error.get_attribute("data-category") for error in varied.locator(".error").all()
-    }
+    categories = varied.locator(".error").evaluate_all("(all) => all.map((error) => error.dataset.category)")
+    assert set(varied.locator("#category option").all_inner_texts()[1:]) == set(categories)
     for label in ("should", "ABSTAIN", "P(ACT)", "reasoning", "类别"):
         varied.fill("#search", label)
         assert varied.locator(SHOWN).count() == 0, label
@@ -313,7 +316,4 @@ def test_a_replay_shows_the_chosen_users_day_and_what_each_limit_stopped(visit):
         dict(first_day).items()
         >= {"With no limit": "4", "repeat": "1", "quiet_hours": "1", "Interruptions": "2"}.items()
     )
-    for theme in ("light", "dark"):
-        page.emulate_media(color_scheme=theme)
-        contrast, culprit = min(page.evaluate(CONTRASTS))
-        assert contrast >= 4.5, culprit
+    assert_legible_in_both_themes(page)
