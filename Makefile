@@ -15,8 +15,10 @@ demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/demo.sh
 
 # One thread a worker: two workers whose threads spin on the same cores are slower than one.
+# The install compiles nothing, so bytecode must be kept, or each process that a test starts compiles every library anew.
+# tests/conftest.py orders the files.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check $(SOURCES)

@@ -1,3 +1,5 @@
+import functools
+import gc
 import json
 import os
 import signal
@@ -5,6 +7,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from ise_dspy.cli import app
@@ -14,6 +17,19 @@ from tests.simulated.server import Server
 from tests.simulated.world import scenarios
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+# The long files start first, so that no worker is left to run one alone at the end.
+SLOWEST = ("test_tutorial", "embedded/", "optimise/", "sweeps/", "report/", "serving/", "exports/", "test_packaging")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [item.nodeid.startswith(f"tests/{start}") for start in SLOWEST], reverse=True)
+
+
+def pytest_collection_finish():
+    """The imported libraries hold a million objects, which the garbage collector need not scan again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -56,6 +72,13 @@ def serve():
             return server
 
         yield start
+
+
+@pytest.fixture(autouse=True, scope="session")
+def commands_built_once():
+    """Typer's runner would build every verb and flag again for each command."""
+    with patch("typer.testing._get_command", functools.cache(get_command)):
+        yield
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def test_a_search_finishes_on_the_real_model(optimiser):
     rows = [
         row | {"split": ("train", "train", "train", "validation", "test", "test")[n % 6]} for n, row in enumerate(ROWS)
     ]
-    program = ise.compile("direct", rows, optimiser=optimiser, optimiser_settings=SMALL[optimiser])
+    program = ise.compile("direct", rows, optimiser=optimiser, optimiser_settings=SMALL[optimiser], max_tokens=48)
     assert program.results["search"]["tried"] > 0
     assert program.results["test"]["compiled"]["bad_replies"] == 0
 

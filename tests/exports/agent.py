@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 
 sys.path.append(sys.argv[1])
 assert not any(map(find_spec, ["ise_dspy", "sklearn", "numpy", "datasets", "litellm", "torch", "typer"]))
@@ -14,8 +15,9 @@ from dspy.lm15 import AccessPolicy, OpenAIChatCompat, ProviderDefinition, regist
 
 
 def run(folder, scenarios, lm=None, gate_lm=None, bind=False, awaited=False, explained=False):
-    for name in [name for name in sys.modules if name.partition(".")[0] == "deliberator"]:
-        del sys.modules[name]
+    if "deliberator" in sys.modules and Path(sys.modules["deliberator"].__file__).parents[1] != Path(folder):
+        for name in [name for name in sys.modules if name.partition(".")[0] == "deliberator"]:
+            del sys.modules[name]
     sys.path.insert(0, folder)
     import deliberator
 

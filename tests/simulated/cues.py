@@ -5,6 +5,7 @@ No wording holds a quotation mark or an apostrophe, so each survives JSON and `r
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Facts:
         return sum(self.pulls.values())
 
 
+@lru_cache(maxsize=4096)
 def read_facts(text: str) -> Facts:
     found = _FACT.findall(text)
     pulls, quotes = {}, {}

@@ -63,8 +63,9 @@ class Judge:
             leaning -= self.anchor * ANCHOR_DRAG * severity
         leaning = mind.obeying_hint(leaning)
         fields = _verdict(mind, leaning)
-        if not prompt.outputs or prompt.outputs.keys() - fields.keys():  # Most calls ask for a verdict alone.
-            fields |= _inner_speech(mind) | _critique(mind, leaning) | _tool_use(mind, leaning)
+        for more in (_inner_speech, _critique, _tool_use):  # Only as far as the call asks, since each takes time.
+            if not prompt.outputs or prompt.outputs.keys() - fields.keys():
+                fields |= more(mind, leaning)
         text = json.dumps(fit(fields, prompt.schema, prompt.schema), ensure_ascii=False)
         return Reply(text, logprobs=_logprobs(text, leaning) if self.logprobs and request.get("logprobs") else None)
 
@@ -79,7 +80,7 @@ def _verdict(mind: Mind, leaning: float) -> dict:
     }
 
 
-def _inner_speech(mind: Mind) -> dict:
+def _inner_speech(mind: Mind, leaning: float) -> dict:
     questions = stages.questions_given(mind) or stages.ask(mind)
     keys = resolve(mind.prompt.outputs.get("answers", {}), mind.prompt.schema).get("properties", {})
     arguments = stages.argue(mind, questions, len(keys) or len(questions))

@@ -1,5 +1,6 @@
 """The simulated model has the properties that other tests lean on."""
 
+import functools
 import json
 import math
 import subprocess
@@ -36,7 +37,13 @@ def request(instructions="", demos=(), reply=VERDICT, **inputs):
 
 
 def ask(judge, *arguments, **inputs):
-    return json.loads(judge(request(*arguments, **inputs)).text)
+    return json.loads(answer(judge, json.dumps(request(*arguments, **inputs))))
+
+
+@functools.lru_cache(maxsize=8192)
+def answer(judge, asked):
+    """The comparisons below share their baselines and their early stages."""
+    return judge(json.loads(asked)).text
 
 
 def four_calls(judge, scenario, alpha="", beta="", delta=""):

@@ -1,6 +1,7 @@
 """Labelled scenarios, as many as a test wants, under one of the hidden rules."""
 
 import random
+from functools import lru_cache
 
 from tests.simulated.cues import CONSIDERATIONS, CUES, read_facts
 from tests.simulated.rules import RULES, Rule, pull
@@ -35,6 +36,11 @@ EVENTS = (
 
 def scenarios(rule: str, n: int, seed: int = 0, act_share: float = 0.5) -> list[dict]:
     """`n` distinct rows of `id`, `scenario`, `label` and `category`, of which `round(n * act_share)` are ACT."""
+    return [dict(row) for row in _drawn(rule, n, seed, act_share)]
+
+
+@lru_cache(maxsize=64)
+def _drawn(rule: str, n: int, seed: int, act_share: float) -> list[dict]:
     rng = random.Random(f"{rule} {seed}")
     acts = round(n * act_share)
     wanted = {True: acts, False: n - acts}
