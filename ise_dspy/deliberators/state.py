@@ -130,5 +130,3 @@ class State(Frozen):
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
-
-    after, misfit, on = updated_from, mismatch, with_kind

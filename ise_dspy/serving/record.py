@@ -78,7 +78,7 @@ class Record:
 
     def seems_urgent(self) -> bool:
         """At a glance, with no call and no encoder."""
-        return self.event.urgent or self.program.danger.in_words().urgent(self.excerpt)
+        return self.event.urgent or self.program.danger.without_classifier().urgent(self.excerpt)
 
     def add(self, usage: Usage) -> None:
         """The cost of a model whose price is unknown stays unknown, even where the cache answered."""

@@ -38,9 +38,6 @@ class Danger(Frozen):
     def without_classifier(self) -> "Danger":
         return Danger(routine=self.routine)
 
-    def in_words(self) -> "Danger":
-        return self.without_classifier()
-
     def urgent(self, text: str) -> bool:
         """Whether the text should be told when there is no model to ask."""
         return (alarm := self.check(text)) is not None and alarm.urgent

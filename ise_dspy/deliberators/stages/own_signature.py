@@ -1,3 +1,0 @@
-from .signature import OwnSignature
-
-__all__ = ["OwnSignature"]

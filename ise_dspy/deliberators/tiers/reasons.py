@@ -1,3 +1,0 @@
-from .words import STOP_WORDS
-
-__all__ = ["STOP_WORDS"]

@@ -1,3 +1,0 @@
-from ise_dspy.models.negotiation import ModelWarning
-
-__all__ = ["ModelWarning"]
