@@ -1,1 +1,1 @@
-"""Compile programs and sweep over them."""
+"""Compile a program: its five steps, its search and its optimisers."""

@@ -113,12 +113,11 @@ def _finding(claim: Comparison, untuned: Untuned) -> Finding:
         f"These scenarios are too short to test the bottleneck: about {tokens:,.0f} tokens, where the claim needs "
         f"{claim.needs_tokens:,}. Little is lost when so short a scenario is summed up."
     )
-    return Finding(
-        claim=claim,
-        all_rows=_contrast(ours, theirs),
-        answered=_contrast(*answered) if answered[0] else None,
-        remark=short if tokens < claim.needs_tokens else "",
-    )
+    all_rows = _contrast(ours, theirs)
+    finding = Finding(claim=claim, all_rows=all_rows, remark=short if tokens < claim.needs_tokens else "")
+    if answered[0]:
+        finding.answered = _contrast(*answered) if bad else all_rows.model_copy()
+    return finding
 
 
 def _contrast(ours: Sequence[Outcome], theirs: Sequence[Outcome]) -> Contrast:
