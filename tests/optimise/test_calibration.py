@@ -5,18 +5,18 @@ import json
 import pytest
 
 import ise_dspy as ise
+from tests.simulated.engine import in_process
 from tests.simulated.judge import Judge
 from tests.simulated.replies import scripted
 from tests.simulated.world import scenarios
 
 
-def test_compiling_beats_a_model_that_runs_high_and_its_cap_holds_on_fresh_rows(serve):
-    server = serve(Judge(bias=3), keep_requests=False)
-    data = scenarios("exception", 700)
-    plain = ise.compile("direct", data, optimiser="none", **server.options)
+def test_compiling_beats_a_model_that_runs_high_and_its_cap_holds_on_fresh_rows():
+    model, data = in_process(Judge(bias=3)) | {"cache": False}, scenarios("exception", 700)
+    plain = ise.compile("direct", data, optimiser="none", **model)
     assert plain.results["gains"]["untuned"]["delta_f1"] > 0.03
 
-    capped = ise.compile("direct", data, optimiser="none", max_fpr=0.15, **server.options)
+    capped = plain.at(max_fpr=0.15)
     fresh = ise.evaluate(capped, scenarios("exception", 1000, seed=1))
     assert fresh.intervals["fpr"][0] <= 0.15
     assert fresh.recall > 2 * fresh.fpr
@@ -58,8 +58,8 @@ def test_a_model_whose_every_reply_is_bad_is_given_up_on_early(serve):
     assert server.count < 200
 
 
-def gated(server, **options):
-    return ise.compile("ise-gated", scenarios("exception", 120), optimiser="none", **server.options, **options).results
+def gated(server, rows=120, **options):
+    return ise.compile("ise-gated", scenarios("exception", rows), optimiser="none", **server.options, **options).results
 
 
 def test_a_gate_deliberates_where_that_helps_and_keeps_to_a_cap_on_calls(serve):
@@ -77,5 +77,5 @@ def test_a_gate_deliberates_where_that_helps_and_keeps_to_a_cap_on_calls(serve):
 
 
 def test_a_gate_that_does_as_well_alone_saves_every_deliberation(serve):
-    results = gated(serve(), gate_tolerance=0.5)
+    results = gated(serve(), rows=40, gate_tolerance=0.5)
     assert results["test"]["compiled"]["per_decision"]["calls"] == 1

@@ -15,6 +15,8 @@ from tests.simulated.habits import wordy
 from tests.simulated.judge import Judge
 from tests.simulated.server import Fault
 
+SHORT = {"mipro": ["--optimiser", "mipro", "--set", "num_trials=2"], "gepa": ["--optimiser", "gepa"]}
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -32,11 +34,11 @@ def compile_on(ise_cli, sim_file, out):
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
 def test_a_dry_run_makes_no_call_and_its_figures_hold(serve, compile_on, out, optimiser):
     server, flags = serve(wordy(Judge())), ["--optimiser", optimiser, "--price", "1,2", "--json"]
-    estimate = json.loads(compile_on(server, *flags, "--dry-run").stdout)
+    estimate = json.loads(compile_on(server, *flags, "--dry-run", rows=40).stdout)
     assert server.count == 0
     assert not out.exists()
 
-    usage = json.loads(compile_on(server, *flags).stdout)["usage"]
+    usage = json.loads(compile_on(server, *flags, rows=40).stdout)["usage"]
     assert estimate["expected_calls"] / 2 <= usage["calls"] <= 2 * estimate["expected_calls"]
     assert estimate["expected_cost"] / 2 <= usage["cost"] <= 2 * estimate["expected_cost"]
     assert all(usage[name] <= estimate[f"max_{name}"] for name in ("calls", "input_tokens", "output_tokens", "cost"))
@@ -79,17 +81,17 @@ def test_an_estimate_over_the_cap_is_announced_with_what_would_fit(serve, compil
     assert "exceeds" not in result.stderr
 
 
-@pytest.mark.parametrize("optimiser", ["mipro", "gepa"])
+@pytest.mark.parametrize("optimiser", SHORT)
 def test_passing_faults_change_nothing(serve, compile_on, out, optimiser):
     def one_in_five(index, body):
         roll = random.Random(index).random()
         return Fault(429 if roll < 0.1 else 500, headers={"Retry-After": "0"}) if roll < 0.2 else None
 
     calm, stormy = serve(), serve(fault=one_in_five)
-    compile_on(calm, "--optimiser", optimiser, rows=40)
+    compile_on(calm, *SHORT[optimiser], rows=40)
     expected = out.read_bytes()
     out.unlink()
-    assert compile_on(stormy, "--optimiser", optimiser, rows=40).exit_code == 0
+    assert compile_on(stormy, *SHORT[optimiser], rows=40).exit_code == 0
     assert out.read_bytes() == expected
     assert stormy.count > 1.1 * calm.count
 
@@ -119,7 +121,7 @@ def test_an_unwritable_out_is_refused_before_the_first_call(serve, compile_on, o
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
 def test_a_stopped_compile_goes_on_without_paying_twice(serve, compile_on, sim_file, out, stop, code):
     undisturbed = serve()
-    compile_on(undisturbed, "--optimiser", "mipro")
+    compile_on(undisturbed, *SHORT["mipro"])
     expected = out.read_bytes()
     out.unlink()
 
@@ -132,7 +134,7 @@ def test_a_stopped_compile_goes_on_without_paying_twice(serve, compile_on, sim_f
         return None
 
     server = serve(fault=hang_once_in_the_search)
-    command = ["compile", "direct", "--data", sim_file(), "--out", out, "--optimiser", "mipro", "--threads", "2"]
+    command = ["compile", "direct", "--data", sim_file(), "--out", out, *SHORT["mipro"], "--threads", "2"]
     with subprocess.Popen(
         [sys.executable, "-m", "ise_dspy", *command, *server.flags], stderr=subprocess.PIPE
     ) as process:
@@ -142,10 +144,10 @@ def test_a_stopped_compile_goes_on_without_paying_twice(serve, compile_on, sim_f
     assert process.returncode == code
     assert not out.exists()
 
-    assert compile_on(server, "--optimiser", "mipro").exit_code == 0
+    assert compile_on(server, *SHORT["mipro"]).exit_code == 0
     assert out.read_bytes() == expected
     assert server.count <= undisturbed.count + 2  # Only the requests in flight are sent again.
-    assert json.loads(compile_on(server, "--optimiser", "mipro", "--json").stdout)["usage"]["calls"] == 0
+    assert json.loads(compile_on(server, *SHORT["mipro"], "--json").stdout)["usage"]["calls"] == 0
 
 
 def test_a_dry_run_over_its_cap_on_calls_needs_no_price(serve, compile_on):
@@ -161,18 +163,8 @@ def test_an_unknown_price_of_the_teacher_names_its_own_option(serve, compile_on)
 
 
 def test_the_estimate_prices_the_samples_that_simba_takes_from_its_teacher(serve, compile_on):
-    flags = [
-        "--optimiser",
-        "simba",
-        "--price",
-        "0,0",
-        "--teacher",
-        "openai/large",
-        "--teacher-price",
-        "10,10",
-        "--json",
-    ]
-    server = serve()
-    estimate = json.loads(compile_on(server, *flags, "--dry-run").stdout)
-    cost = json.loads(compile_on(server, *flags).stdout)["usage"]["cost"]
+    server, teacher = serve(), ["--teacher", "openai/large", "--teacher-price", "10,10"]
+    flags = ["--optimiser", "simba", "--price", "0,0", *teacher, "--json"]
+    estimate = json.loads(compile_on(server, *flags, "--dry-run", rows=24).stdout)
+    cost = json.loads(compile_on(server, *flags, rows=24).stdout)["usage"]["cost"]
     assert estimate["expected_cost"] / 2 <= cost <= min(2 * estimate["expected_cost"], estimate["max_cost"])

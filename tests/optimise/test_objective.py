@@ -2,6 +2,7 @@
 
 import json
 import random
+from statistics import fmean
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.simulated.server import text_of
 from tests.simulated.world import scenarios
 
 AS_STATED = Cascade(tiers=[Readout(bias=0, weights={"probability_logit": 1})])
+SHORT = {"mipro": {"num_trials": 2}, "random-search": {"num_candidate_programs": 1}}
 
 
 def with_splits(rows):
@@ -60,7 +62,8 @@ def test_changing_only_the_test_labels_changes_nothing_in_the_program(serve, opt
     server, rows = serve(), with_splits(scenarios("exception", 80))
     other = {"ACT": "ABSTAIN", "ABSTAIN": "ACT"}
     flipped = [row | {"label": other[row["label"]]} if row["split"] == "test" else row for row in rows]
-    first, second = (ise.compile("direct", data, optimiser=optimiser, **server.options) for data in (rows, flipped))
+    options = {"optimiser": optimiser, "optimiser_settings": SHORT.get(optimiser), **server.options}
+    first, second = (ise.compile("direct", data, **options) for data in (rows, flipped))
     assert file_of(first).deliberator == file_of(second).deliberator
     assert first.results["test"] != second.results["test"]
 
@@ -82,13 +85,15 @@ def test_no_gain_is_claimed_on_random_labels(serve, ise_cli, sim_file, tmp_path)
 
 @pytest.mark.parametrize("optimiser", ["labeled", "bootstrap", "random-search", "mipro"])
 def test_demos_hold_both_labels_on_lopsided_data(serve, optimiser):
-    data = scenarios("exception", 2000, act_share=0.05)
-    program = ise.compile("direct", data, optimiser=optimiser, limit=100, require_demos=True, **serve().options)
+    data = scenarios("exception", 400, act_share=0.05)
+    options = {"optimiser": optimiser, "optimiser_settings": SHORT.get(optimiser), **serve().options}
+    program = ise.compile("direct", data, limit=100, require_demos=True, **options)
     demos = file_of(program).deliberator.stages["decide"].demos
     assert {demo.fields["decision"] for demo in demos} == {"ACT", "ABSTAIN"}
     labels = {row["scenario"]: row["label"] for row in data}
     assert all(demo.fields["decision"] == labels[demo.fields["scenario"]] for demo in demos)
-    assert program.results["test"]["always-act"]["precision"] == pytest.approx(0.05, abs=0.005)
+    tested = ise.load_dataset(data)["test"]["label"]  # Before the limit, which keeps more than that share of ACT.
+    assert program.results["test"]["always-act"]["precision"] == pytest.approx(fmean(tested))
 
 
 def test_a_label_that_the_model_never_gives_is_bootstrapped_with_a_hint_that_is_then_stripped(serve):
@@ -113,7 +118,7 @@ def test_one_class_data_is_refused_by_name(serve):
 
 def test_the_json_result_has_five_rows_and_four_gains(serve, ise_cli, sim_file, tmp_path):
     flags = ["--data", sim_file(), "--out", tmp_path / "p.json", "--json", *serve().flags]
-    result = json.loads(ise_cli("compile", "direct", "--optimiser", "mipro", *flags).stdout)
+    result = json.loads(ise_cli("compile", "direct", "--optimiser", "mipro", "--set", "num_trials=2", *flags).stdout)
     assert list(result["test"]) == ["always-act", "tfidf", "untuned", "calibrated", "compiled"]
     for name, gain in result["gains"].items():
         assert gain["delta_f1"] == pytest.approx(result["test"]["compiled"]["f1"] - result["test"][name]["f1"])

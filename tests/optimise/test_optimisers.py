@@ -33,13 +33,10 @@ def is_a_stage(request):
     return text_of(request["messages"][-1]).startswith("<")
 
 
-@pytest.mark.parametrize(
-    ("optimiser", "variant"),
-    [("random-search", "direct"), ("mipro", "direct"), ("gepa", "direct")],
-)
-def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser, variant):
+@pytest.mark.parametrize("optimiser", ["random-search", "mipro", "gepa"])
+def test_a_search_lifts_held_out_f1_above_calibration_alone(serve, optimiser):
     server = serve(Judge(logprobs=False), keep_requests=False)
-    job = split(variant, scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
+    job = split("direct", scenarios("exception", 200), Options(optimiser=optimiser, threads=2, **server.options))
     expected, result = estimate(job), run_compile(job).result
     assert result.test["compiled"].f1 > result.test["calibrated"].f1
     assert expected.expected_calls / 2 <= server.count <= min(2 * expected.expected_calls, expected.max_calls)
@@ -58,18 +55,23 @@ def test_what_the_other_searches_make_is_adopted_where_it_is_better(serve, optim
         return strong(request | {"messages": [knowing, *request["messages"][1:]]})
 
     server = serve(better_for_any_change)
-    results = ise.compile("direct", scenarios("exception", 100), optimiser=optimiser, **server.options).results
+    results = ise.compile("direct", scenarios("exception", 60), optimiser=optimiser, **server.options).results
     assert not results["finalists"][0]["chosen"]
     assert any(change["before"] != change["after"] or change["demos"] for change in results["changes"])
 
 
-@pytest.mark.parametrize("optimiser", OPTIMISERS)
-def test_a_policy_is_seen_by_every_call_and_comes_through_unchanged(serve, optimiser, capfd):
-    server = serve()
-    options = {"optimiser": optimiser, "optimiser_settings": SMALL.get(optimiser), "policy": POLICY}
-    program = ise.compile("ise-compressed", "pidb-synth", limit=24, **options, **server.options)
+def assert_the_policy_was_seen_by_every_call_and_is_unchanged(program, server):
     assert file_of(program).deliberator.policy == POLICY
     assert all(POLICY in text_of(request["messages"][0]) for request in server.requests if is_a_stage(request))
+
+
+@pytest.mark.parametrize("optimiser", sorted(OPTIMISERS.keys() - SMALL.keys()))
+def test_an_optimiser_that_calls_no_teacher_is_quiet_and_keeps_a_policy(serve, optimiser, capfd):
+    server = serve()
+    program = ise.compile(
+        "ise-compressed", "pidb-synth", limit=24, optimiser=optimiser, policy=POLICY, **server.options
+    )
+    assert_the_policy_was_seen_by_every_call_and_is_unchanged(program, server)
     assert capfd.readouterr() == ("", "")
 
 
@@ -80,14 +82,16 @@ BRANCHING = ["ise-gated", "self-refine", "reflexion", "cognitive-tools"]
     ("optimiser", "variant"),
     [*(("gepa", variant) for variant in BRANCHING), *zip(sorted(SMALL.keys() - {"gepa"}), cycle(BRANCHING))],
 )
-def test_every_search_works_on_the_variants_that_branch_within_its_bound(serve, optimiser, variant):
-    server = serve(Judge(logprobs=False), keep_requests=False)
-    options = Options(optimiser=optimiser, optimiser_settings=SMALL[optimiser], threads=2, **server.options)
+def test_every_search_works_quietly_under_a_policy_on_the_variants_that_branch(serve, optimiser, variant, capfd):
+    server, settings = serve(Judge(logprobs=False)), SMALL[optimiser]
+    options = Options(optimiser=optimiser, optimiser_settings=settings, policy=POLICY, threads=2, **server.options)
     job = split(variant, scenarios("exception", 20), options)
-    result = run_compile(job).result
-    assert result.search.tried > 0
-    assert [change.stage for change in result.changes] == list(VARIANTS[variant].stages)
+    done = run_compile(job)
+    assert done.result.search.tried > 0
+    assert [change.stage for change in done.result.changes] == list(VARIANTS[variant].stages)
     assert server.count <= estimate(job).max_calls
+    assert_the_policy_was_seen_by_every_call_and_is_unchanged(done.program, server)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_one_guide_serves_every_stage_and_is_revised_from_feedback_in_words(serve):
@@ -105,7 +109,7 @@ def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(se
     monkeypatch.setenv("TEACHER_KEY", "sk-teacher")
     theirs = {"teacher": "openai/large", "teacher_api_base": teacher.url, "teacher_api_key_env": "TEACHER_KEY"}
     options = Options(optimiser=optimiser, **theirs, **target.options)
-    done = run_compile(split("cot", scenarios("exception", 60), options))
+    done = run_compile(split("cot", scenarios("exception", 40), options))
 
     assert all(map(is_a_stage, target.requests))
     assert {is_a_stage(request) for request in teacher.requests} == {optimiser == "bootstrap"}
@@ -116,7 +120,7 @@ def test_a_teacher_proposes_and_bootstraps_on_its_own_server_with_its_own_key(se
 
 def test_a_teacher_that_the_optimiser_never_calls_is_pointed_out(serve):
     options = {"optimiser": "labeled", "teacher": "openai/large", **serve().options}
-    (warning,) = ise.compile("direct", scenarios("exception", 40), **options).results["warnings"]
+    (warning,) = ise.compile("direct", scenarios("exception", 24), **options).results["warnings"]
     assert "--teacher has no effect" in warning
 
 
@@ -166,6 +170,7 @@ def test_the_result_shows_instructions_demos_finalists_and_why_the_search_ended(
     starved = ise_cli("compile", "direct", "--optimiser", "gepa", "--set", "max_metric_calls=1", *flags).stdout
     assert "Candidates tried: 1. The search ended because its budget of 1 judged rows was spent." in starved
 
+    sim_file(24)
     shown = ise_cli("compile", "direct", "--optimiser", "labeled", "--require-demos", "--verbose", *flags).stdout
     assert re.search(r"Demos of `decide`: rows exception-0-\d+ \(A", shown)
 

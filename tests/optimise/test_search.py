@@ -121,10 +121,10 @@ def test_a_teacher_that_only_memorises_wins_nothing():
     assert results["changes"][0]["after"] == results["changes"][0]["before"]
 
 
-@pytest.mark.parametrize("optimiser", ["gepa", "mipro"])
-def test_under_a_cap_no_search_sees_the_rows_that_set_the_threshold(serve, optimiser):
+@pytest.mark.parametrize(("optimiser", "settings"), [("gepa", {}), ("mipro", {"num_trials": 2})], ids=["gepa", "mipro"])
+def test_under_a_cap_no_search_sees_the_rows_that_set_the_threshold(serve, optimiser, settings):
     server, rows = serve(Memorising(Judge())), scenarios("exception", 120)
-    options = {"optimiser": optimiser, "max_fpr": 0.2, **server.options}
+    options = {"optimiser": optimiser, "optimiser_settings": settings, "max_fpr": 0.2, **server.options}
     kept = split("direct", rows, Options(**options)).held_out
     assert ise.compile("direct", rows, **options).results["search"]["tried"] > 0
     asked = [request for request in server.requests if "scenario" in read_prompt(request).inputs]
@@ -147,25 +147,18 @@ def test_a_finalist_that_is_clearly_behind_runs_no_further():
     assert [finalist["rows"] for finalist in others] == [60, 60]
 
 
-def test_behind_a_screen_the_search_pays_only_for_rows_that_may_reach_the_model():
-    rows = scenarios("exception", 240)
-    plain, screened = (
-        run_compile(split("direct", rows, Options(screen=on, **in_process(Judge())))).result for on in (False, True)
-    )
-    assert 0 < screened.usage_by_step["search"].calls < plain.usage_by_step["search"].calls
-    assert screened.test["compiled"].screened > 0.2
-
-
 def judged(program, *, unseen):
     book = scorebook_of(file_of(program))
     return book.method(book.development, "compiled").usable(book.development.labels, unseen=unseen).weight > 0
 
 
-def test_a_winner_that_ran_on_some_rows_counts_no_easy_rows_from_the_others():
-    job = split("direct", scenarios("exception", 240), Options(screen=True, **in_process(Judge())))
-    program = run_compile(job).program
-    assert program.results["guide"]
-    assert judged(program, unseen=True).tolist() == [row in job.held_out for row in job.data.development]
+def test_behind_a_screen_a_search_pays_only_for_hard_rows_and_its_winner_counts_no_easy_row_that_it_skipped():
+    rows = scenarios("exception", 240)
+    job = split("direct", rows, Options(screen=True, **in_process(Judge())))
+    plain, screened = run_compile(split("direct", rows, Options(**in_process(Judge())))).result, run_compile(job)
+    assert 0 < screened.result.usage_by_step["search"].calls < plain.usage_by_step["search"].calls
+    assert screened.result.test["compiled"].screened > 0.2 and screened.result.guide
+    assert judged(screened.program, unseen=True).tolist() == [row in job.held_out for row in job.data.development]
 
 
 def test_behind_a_screen_the_easy_rows_that_a_search_left_do_not_set_the_threshold():

@@ -117,3 +117,15 @@ def test_a_stored_folder_opens_whole_reports_and_can_be_added_to(name, serve, re
 
     assert ise.sweep(recipe(serve(), variants="direct"), folder).cells[0].status == "done"
     assert all(ise.load(folder / cell.folder / "program.json").results for cell in result.cells)
+
+
+def test_cells_with_no_scores_are_ranked_as_they_recorded_or_else_refused(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/sweep-v1", tmp_path / "out")
+    result = result_of(Folder(folder))
+    summary = json.loads((path := folder / result.ranked[0].folder / "cell.json").read_bytes())
+    recorded = summary.pop("development_f1")
+    assert [one.development_f1 for one in (result.ranked[0], *result.baselines)] == [*recorded.values()]
+
+    path.write_text(json.dumps(summary))
+    with pytest.raises(ise.InputError, match="holds no scores"):
+        result_of(Folder(folder))

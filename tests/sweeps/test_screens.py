@@ -41,6 +41,11 @@ def test_a_budget_of_calls_goes_to_the_cells_that_can_use_it(serve, recipe, most
     }
 
 
+def test_an_encoder_goes_to_the_cells_with_a_screen(serve, recipe):
+    cells = planned(recipe(serve(), variants="direct", screen=[False, True]), encoder="none").cells
+    assert [cell.options.encoder for cell in cells] == [None, "none"]
+
+
 def test_a_screen_alone_is_one_cell_that_needs_no_model(recipe, serve, tmp_path):
     server = serve()
     path = recipe(server, screen=True, max_mean_calls=0, optimisers=["none", "gepa"], folds=2, max_cost=0)

@@ -30,18 +30,19 @@ def wrong_on(numbers):
     return method(number not in numbers for number in range(len(ROWS)))
 
 
-@pytest.mark.parametrize(("test", "copies"), [("bootstrap", 1), ("bootstrap", 3), ("mcnemar", 3)])
-def test_equally_good_methods_are_rarely_told_apart(test, copies):
+@pytest.mark.parametrize("copies", [1, 3])
+def test_equally_good_methods_are_rarely_told_apart_by_either_test(copies):
     """With `copies`, the rows of a group are right or wrong together, which resampling rows would take for evidence."""
-    rows = [replace(row, group=str(number // copies)) for number, row in enumerate(ROWS)]
-    decided = 0
+    rows = [replace(row, group=str(number // copies), category=None) for number, row in enumerate(ROWS)]
+    by_bootstrap = by_mcnemar = 0
     for seed in range(200):
         rng = random.Random(seed)
         marks = {name: [rng.random() < 0.85 for _ in rows] for name in ("cot", "direct")}
         untuned = {name: method((right[int(row.group)] for row in rows), rows) for name, right in marks.items()}
-        (finding,) = compare([CLAIM.model_copy(update={"test": test})], untuned)
-        decided += finding.all_rows.verdict != "undecided"
-    assert decided <= 15  # A true rate of 5% stays within this 95 times in 100.
+        (finding,) = compare([CLAIM], untuned)
+        by_bootstrap += finding.all_rows.verdict != "undecided"
+        by_mcnemar += finding.all_rows.mcnemar.p_value <= 0.05
+    assert max(by_bootstrap, by_mcnemar) <= 15  # A true rate of 5% stays within this 95 times in 100.
 
 
 @pytest.mark.parametrize(("anchor", "verdict"), [(1, "consistent"), (0, "undecided")])
