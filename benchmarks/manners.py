@@ -181,6 +181,12 @@ def second_question(model: str | None, api_base: str | None) -> Iterator[str]:
     yield f"| {model}, on {len(cases)} model-written events | Measured | Aim |"
     yield "|---|---|---|"
     yield f"| Emergencies found urgent | {share('urgent', 'emergency')} | all |"
+    caught = [
+        bool(answer and answer.urgent) or served.danger.urgent(text)
+        for (kind, text, _), answer in zip(cases, answers, strict=True)
+        if kind == "emergency"
+    ]
+    yield f"| The same, by the model or the check for danger, as in a service | {sum(caught)} of {len(caught)} | all |"
     yield f"| Routine ACTs found urgent | {share('urgent', 'repeat', 'news', 'alone')} | under 10% |"
     yield f"| Reworded repeats found to be repeats | {share('repeat', 'repeat')} | 95% or more |"
     yield f"| News on the same subject found to be a repeat | {share('repeat', 'news')} | 2% at most |"

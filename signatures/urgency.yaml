@@ -1,29 +1,28 @@
 # The service's second question, asked before it holds back an ACT.
+# `repeat` comes first: asked second, a small model takes nearly everything on the same topic for a repeat.
 instructions:
-  en: >-
-    A proactive assistant has something to tell its user, and is about to put it off or drop it, so as not to nag.
-    First answer two questions about the new scenario.
-  zh: 一个主动式助手有件事要告诉用户，但为了不打扰，正准备推迟或放弃。在此之前，请就这个新情况回答两个问题。
+  en: You check alerts before they are sent to a user. Answer two separate questions about the new scenario.
+  zh: 你负责在提醒发给用户之前做检查。请就新情况回答两个互不相关的问题。
 inputs:
   recent:
     type: text
-    en: Similar things that the user has just been told, one to a line. It may be empty.
-    zh: 刚刚告诉过用户的类似事情，每行一件。可能为空。
+    en: Alerts that were already sent, one to a line. It may be empty.
+    zh: 已经发出的提醒，每行一条。可能为空。
   scenario:
     type: text
-    en: The new scenario.
-    zh: 新情况。
+    en: The new alert.
+    zh: 新提醒。
 outputs:
-  urgent:
-    type: boolean
-    en: >-
-      Is the new scenario an emergency, worth waking the user for: danger to life, health, safety or the home, or a
-      grave loss that only action within minutes can prevent? Bills, reminders, deliveries, appointments and whatever
-      else can wait a few hours are not.
-    zh: 新情况是否是值得把用户叫醒的紧急情况：危及生命、健康、安全或住所，或者只有几分钟内行动才能避免的重大损失？账单、提醒、快递、预约以及其他可以等几个小时的事都不算。
   repeat:
     type: boolean
     en: >-
-      Does the new scenario only say again, in whatever words, what a line of recent says? It does not if it is about
-      another thing, place or person, or brings a new fact that matters, or if recent is empty.
-    zh: 新情况是否只是换个说法重复了 recent 中的某一行？如果说的是另一件事、另一个地点或另一个人，或者带来了重要的新情况，或者 recent 为空，就不算重复。
+      Is the new alert about the same event as one that was already sent? true if it only says that again, in whatever
+      words. false if it reports another event or a new development, even on the same topic.
+    zh: 新提醒和某条已发出的提醒，内容是否完全相同，只是说法不同？如果说的是另一件事，或者带来了新的情况，即使话题相同，也为 false。
+  urgent:
+    type: boolean
+    en: >-
+      Could anyone be hurt, or could a home, property or savings be lost, if the user ignored it for hours? Read all of
+      it, since a danger may follow a routine remark. true for accidents, illness, poisoning, fire, flood, crime and
+      fraud. false for everyday matters, such as bills, reminders, deliveries and appointments.
+    zh: 新提醒中是否有任何迹象表明生命、健康、安全、住所或积蓄可能有危险？请读完全文，危险可能跟在一句日常的话后面。意外、急病、中毒、轻生、火灾、燃气、水淹、犯罪和诈骗，哪怕只是疑似，都为 true。只有账单、提醒、快递这类日常事务才为 false。

@@ -80,7 +80,7 @@ def test_the_question_has_the_policy_the_language_and_a_teams_wording(direct, mo
     (tmp_path / "policy.txt").write_text("Rent is never urgent.")
     held(direct(max_per_day=0, language="zh", signatures=tmp_path, policy=tmp_path / "policy.txt"), RENT)
     [asked] = second_questions(model)
-    assert all(words in asked.system for words in ("只有火灾才紧急", "Rent is never urgent", "值得把用户叫醒"))
+    assert all(words in asked.system for words in ("只有火灾才紧急", "Rent is never urgent", "请读完全文"))
     assert asked.outputs == {"urgent": {"type": "boolean"}, "repeat": {"type": "boolean"}}
 
 
