@@ -11,9 +11,8 @@ from ise_dspy.data.cells import text_in
 from ise_dspy.data.documents import json_values
 from ise_dspy.data.formats import data_files, read_file
 from ise_dspy.data.options import DataOptions
-from ise_dspy.data.scenarios import has_text as has_text_in
+from ise_dspy.data.scenarios import has_text, scenario_in
 from ise_dspy.data.scenarios import record_fields as fields_of
-from ise_dspy.data.scenarios import scenario_in
 from ise_dspy.data.tables import MAX_ROW_BYTES, Line, Table, check_row_size, line_of, listed
 from ise_dspy.errors import InputError
 from ise_dspy.upgrade import upgrade
@@ -36,18 +35,15 @@ def read_inputs(
 
 
 def events_in(tables: Sequence[Table], options: DataOptions, fields: Sequence[str]) -> dict[Line, tuple[str, str]]:
-    """The id and scenario of each line that has a text. A raw log may hold events without one, which are skipped."""
-    with_text = [replace(one, lines=[line for line in one.lines if has_text(line, options, fields)]) for one in tables]
-    inputs = inputs_in([table for table in with_text if table.lines] or tables, options, fields)
-    return dict(zip((line for table in with_text for line in table.lines), inputs, strict=True))
+    """The id and scenario of each line that has a text. A raw log may hold events without one, which are skipped.
 
-
-def inputs_in(tables: Sequence[Table], options: DataOptions, record_fields: Sequence[str]) -> list[tuple[str, str]]:
-    """Each line's id and scenario. Any labels on the lines are upgraded, for the caller to read."""
-    lines, inputs = [line for table in tables for line in table.lines], _inputs(tables, options, record_fields)
-    scenarios = {line: scenario for line, (_, scenario) in zip(lines, inputs, strict=True)}
-    upgrade("labels", lines, tables[0].name, scenario_of=scenarios.get)
-    return inputs
+    Any labels on the lines are upgraded, for the caller to read.
+    """
+    kept = [replace(one, lines=[line for line in one.lines if _has_text(line, options, fields)]) for one in tables]
+    lines, tables = [line for table in kept for line in table.lines], [table for table in kept if table.lines] or tables
+    events = dict(zip(lines, _inputs(tables, options, fields), strict=True))
+    upgrade("labels", lines, tables[0].name, scenario_of={line: text for line, (_, text) in events.items()}.get)
+    return events
 
 
 def _inputs(tables: Sequence[Table], options: DataOptions, record_fields: Sequence[str]) -> list[tuple[str, str]]:
@@ -63,8 +59,8 @@ def _inputs(tables: Sequence[Table], options: DataOptions, record_fields: Sequen
     return [_input(line, number, options, fields) for number, line in enumerate(lines, 1)]
 
 
-def has_text(line: Line, options: DataOptions, fields: Sequence[str]) -> bool:
-    return has_text_in(line, fields if _is_flat_record(line, options, fields) else options.scenario_column)
+def _has_text(line: Line, options: DataOptions, fields: Sequence[str]) -> bool:
+    return has_text(line, fields if _is_flat_record(line, options, fields) else options.scenario_column)
 
 
 def read_questions(source: str | os.PathLike[str]) -> list[tuple[str, str]]:

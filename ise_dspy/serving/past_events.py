@@ -1,14 +1,13 @@
 """Read the events that a replay runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from ise_dspy.data.cells import label_in, label_key, text_in
-from ise_dspy.data.inputs import has_text, inputs_in
+from ise_dspy.data.inputs import events_in
 from ise_dspy.data.options import DataOptions
 from ise_dspy.data.rows import Label
 from ise_dspy.data.scenarios import without_text
@@ -49,15 +48,9 @@ def read_events(data: Any, options: ReplayOptions, record_fields: Sequence[str])
         required[options.label_column] = "Name the right one with --label-column."
     for table in source.tables:
         table.require(required)
-    fields = record_fields or source.facts.record_fields
-    tables = [
-        replace(table, lines=[line for line in table.lines if has_text(line, options, fields)])
-        for table in source.tables
-    ]
-    lines = [line for table in tables for line in table.lines]
-    inputs = inputs_in([table for table in tables if table.lines] or source.tables, options, fields)
-    times = times_in(lines, options.time_column, ZoneInfo(options.timezone))
-    events = [_past_event(line, *named, time, options) for line, named, time in zip(lines, inputs, times, strict=True)]
+    lines = events_in(source.tables, options, record_fields or source.facts.record_fields)
+    times = times_in([*lines], options.time_column, ZoneInfo(options.timezone))
+    events = [_past_event(line, *lines[line], time, options) for line, time in zip(lines, times, strict=True)]
 
     notices = [*source.facts.notes, *without_text(sum(len(table.lines) for table in source.tables) - len(lines))]
     return sorted(events, key=lambda past: past.time)[: options.limit], notices
