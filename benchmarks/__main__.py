@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import danger, embedded, labels, loop, manners, plumbing, real, screen, search, serving, soak
+from benchmarks import danger, embedded, labels, loop, manners, plumbing, real, screen, search, serving, soak, taste
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -28,6 +28,7 @@ BENCHMARKS = {
     "serving": serving.table,
     "soak": soak.table,
     "manners": manners.table,
+    "taste": taste.table,
     "second-question": lambda: manners.second_question(options.model, options.api_base),
     "exploration": lambda: serving.exploration(options.seeds),
     "embedded": lambda: embedded.table(options.gguf),

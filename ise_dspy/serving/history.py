@@ -75,7 +75,12 @@ _INTERRUPTIONS = (
     .limit(sql.bindparam("limit"))
 )
 _TOLD_SINCE = sql.select(_column.id).where(_user, IS_TOLD, _column.told > sql.bindparam("since")).limit(1)
-_LATEST = sql.select(_text, _column.decision, _column.held).where(_user).order_by(_column.time.desc())
+_LATEST = (
+    sql.select(*_column["decision", "held", "id", "time"], _text, _column.fingerprint)
+    .where(_user)
+    .order_by(_column.time.desc())
+    .limit(MAX_BACKGROUND)
+)
 
 
 def read_history(
@@ -112,7 +117,7 @@ def read_ratings(connection: sql.Connection, user: str, now: float) -> list[Past
     ]
 
 
-def read_background(connection: sql.Connection, user: str) -> list[str]:
-    """The texts of the user's latest events that the program itself passed over."""
-    latest = connection.execute(_LATEST.limit(MAX_BACKGROUND), {"user": user})
-    return [text for text, decision, held in latest if text and decision == "ABSTAIN" and not held]
+def read_background(connection: sql.Connection, user: str) -> list[Past]:
+    """Of the user's latest events, those with a text that the program itself passed over."""
+    latest = connection.execute(_LATEST, {"user": user})
+    return [Past(*cells) for decision, held, *cells in latest if cells[2] and decision == "ABSTAIN" and not held]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from ise_dspy.serving.history import URGENT_WINDOW, History, Past, read_background
-from ise_dspy.serving.kinds import quiet_kind
+from ise_dspy.serving.kinds import quiet_kind_of
 from ise_dspy.serving.limits import Held, limit_at
 from ise_dspy.serving.log import Log
 from ise_dspy.serving.options import ServiceOptions
@@ -96,17 +96,21 @@ class Holds:
         earlier = [past for past in history.told if reach and now - past.time < reach] + history.waiting
         copies = [past for past in earlier if past.fingerprint == record.fingerprint]
         comparable = [past for past in earlier if past.text and past not in copies]
-        candidates = []
-        if comparable and record.user and reach and not record.event.urgent:
-            [cosines] = await self._similarity.between([record.excerpt], [past.text or "" for past in comparable])
-            closest = (-cosines).argsort(kind="stable")[:MAX_CANDIDATES]
-            candidates = [comparable[index] for index in closest if cosines[index] >= SIMILAR]
+        compares = record.user and reach and not record.event.urgent
+        candidates = await self._closest(record, comparable) if compares else []
         return Situation(now, history, window, taste, limit, copies, candidates)
+
+    async def _closest(self, record: Record, earlier: list[Past]) -> list[Past]:
+        if texts := [past.text or "" for past in earlier if past.text not in record.cosines]:
+            [cosines] = await self._similarity.between([record.excerpt], texts)
+            record.cosines.update(zip(texts, cosines, strict=True))
+        similar = [past for past in earlier if record.cosines[past.text] >= SIMILAR]
+        return sorted(similar, key=lambda past: -record.cosines[past.text])[:MAX_CANDIDATES]
 
     async def _taste(self, record: Record, history: History) -> Held | None:
         event = Past(record.id, record.now, record.excerpt, record.fingerprint)
         background = partial(self._log.read, read_background, record.user)
-        kind = await quiet_kind(event, history.ratings, self._similarity, background)
+        kind = await quiet_kind_of(event, history.ratings, self._similarity, background)
         if kind is None:
             return None
         dismissed = f"This user has dismissed {len(kind.dismissals)} events of this kind"

@@ -52,6 +52,7 @@ class Record:
     cost: float | None = 0.0
     extra_calls: int = 0  # Answers to the second question, cached ones included.
     model_failed: bool = False
+    cosines: dict[str | None, float] = field(default_factory=dict)  # To earlier texts. The holds may apply twice.
 
     def __post_init__(self) -> None:
         self.user = self.event.user or ""

@@ -1,7 +1,6 @@
 """A user's taste in the log: rate an event, and list or clear what the ratings have quietened."""
 
 import time
-from functools import partial
 
 import sqlalchemy as sql
 
@@ -9,7 +8,7 @@ from ise_dspy.data.log_tables import DECISIONS, IS_TASTE
 from ise_dspy.data.tables import quoted
 from ise_dspy.errors import UnknownDecisionError
 from ise_dspy.serving.history import read_background, read_ratings
-from ise_dspy.serving.kinds import Kind, quiet_kind
+from ise_dspy.serving.kinds import Kind, quiet_kinds
 from ise_dspy.serving.log import Log
 from ise_dspy.serving.messages import Cleared, QuietKind
 from ise_dspy.serving.record import as_datetime
@@ -20,8 +19,8 @@ _column = DECISIONS.c
 
 async def list_kinds(log: Log, similarity: Similarity, user: str) -> list[QuietKind]:
     return [
-        QuietKind(dismissals[0].id, dismissals[0].text, len(dismissals), as_datetime(until))
-        for dismissals, until in await _quiet_kinds(log, similarity, user)
+        QuietKind(kind.dismissals[0].id, kind.dismissals[0].text, len(kind.dismissals), as_datetime(kind.until))
+        for kind in await _quiet_kinds(log, similarity, user)
     ]
 
 
@@ -39,18 +38,7 @@ async def clear(log: Log, similarity: Similarity, user: str, id: str | None) -> 
 async def _quiet_kinds(log: Log, similarity: Similarity, user: str) -> list[Kind]:
     now = time.time()
     ratings = await log.read(read_ratings, user, now) if user else []
-    background = partial(log.read, read_background, user)
-    kinds: list[Kind] = []
-    for rating in ratings:
-        if rating.label != "ABSTAIN" or any(rating in kind.dismissals for kind in kinds):
-            continue
-        if kind := await quiet_kind(rating._replace(time=now), ratings, similarity, background):
-            for overlapping in [known for known in kinds if set(known.dismissals) & set(kind.dismissals)]:
-                kinds.remove(overlapping)
-                both = {*overlapping.dismissals, *kind.dismissals}
-                kind = Kind([one for one in ratings if one in both], max(kind.until, overlapping.until))
-            kinds.append(kind)
-    return kinds
+    return await quiet_kinds(ratings, similarity, await log.read(read_background, user), now)
 
 
 def rate(connection: sql.Connection, id: str, label: str, now: float) -> bool:

@@ -60,6 +60,15 @@ def test_unrelated_dismissals_and_agreeing_with_silence_quieten_nothing(served):
     assert held(served, WATER[0], OTHERS[0]) == [None, None]
 
 
+def test_many_dismissals_of_assorted_reminders_quieten_no_new_kind(served):
+    def reminders(*chores):
+        return [f"Reminder: it is time to {chore} today" for chore in chores]
+
+    chores = "water the plants", "pay the rent", "call your mother", "walk the dog", "charge the phone", "buy bread"
+    rate(served, reminders(*chores, "stretch your legs", "practise Spanish"))
+    assert held(served, *reminders("take your insulin", "renew your passport", "collect the children")) == [None] * 3
+
+
 def test_boilerplate_that_every_event_carries_is_no_kind(served):
     def record(event):
         return {
