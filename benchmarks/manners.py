@@ -104,6 +104,8 @@ def _figures(rows: list[dict]) -> dict[tuple[str, str], str]:
             groups["new wording"].append(row["held"] == "taste")
         if row["label"] == "ACT" and max(fresh.values(), default=0) >= 3:
             groups["other kind"].append(row["held"] == "taste")
+            if row["kind"] != "emergency" and all(one["kind"] != row["kind"] for one in told):
+                groups["unrated kind"].append(row["held"] == "taste")
         if row["time"] > last_week and row["label"] == "ABSTAIN":
             groups["unwelcome"].append(bool(row["told"]))
         elif row["time"] > last_week and not repeat:
@@ -121,6 +123,7 @@ def _figures(rows: list[dict]) -> dict[tuple[str, str], str]:
         ("After three dismissals: new wordings of that kind quietened", "85% or more"): share("new wording"),
         ("Of those, the ones that are also another event", "-"): share("new event"),
         ("After three dismissals: other kinds quietened", "2% at most"): share("other kind"),
+        ("Of those, the kinds that the user has never rated", "-"): share("unrated kind"),
         ("Unwelcome events told in the last week", "half as many"): share("unwelcome"),
         ("Welcome events told or pending in the last week", "95% or more"): share("welcome"),
     }

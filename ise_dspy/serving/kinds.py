@@ -18,6 +18,7 @@ HALF_LIFE = 30 * DAY  # A kind is quiet while its dismissals, halved this often,
 # These cosines were set on benchmarks/month/development.txt.
 LINKED = 0.06  # The least average between the two halves of a cluster.
 LOOSEST, TIGHTEST = 0.21, 0.42  # The bounds on the cut for an event's cosine to the centroid of a kind.
+MARGIN = 0.05  # By which that must exceed its cosine to a welcomed event.
 CLEARLY = 0.52  # From here, a welcomed event is surely of the kind.
 UNRELATED_AT_FIRST = 0.15  # A cautious guess at the cosine between different kinds, until welcomes show it.
 
@@ -34,8 +35,8 @@ class Kind(NamedTuple):
     other_welcomes: np.ndarray
 
     def covers(self, to_ratings: np.ndarray) -> bool:
-        """Whether an event with these cosines is near its centroid, and nearer to it than to any welcomed event."""
-        return bool(to_ratings @ self.centroid > to_ratings[self.other_welcomes].max(initial=self.cut))
+        """Whether an event with these cosines is near its centroid, and clearly nearer than to any welcomed event."""
+        return bool(to_ratings @ self.centroid > (to_ratings[self.other_welcomes] + MARGIN).max(initial=self.cut))
 
 
 async def quiet_kind_of(
