@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 
 from ise_dspy.cli import app
 from ise_dspy.deliberators.tiers.encoder import default_for
-from tests.shared_fits import shared_fits  # noqa: F401
 from tests.simulated.judge import Judge
 from tests.simulated.server import Server
 from tests.simulated.world import scenarios
