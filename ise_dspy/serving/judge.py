@@ -39,8 +39,13 @@ def fault_of(error: errors.IseError) -> Fault | None:
     return next((name for kind, name in FAULTS.items() if isinstance(error, kind)), None)
 
 
+def _is_slow_to_score(record: Record) -> bool:
+    return len(record.text) > LONG_TEXT or record.program.danger.encoder is not None
+
+
 async def _is_danger(record: Record) -> bool:
-    return await asyncio.to_thread(record.program.danger.urgent, record.text)
+    urgent = record.program.danger.urgent
+    return await asyncio.to_thread(urgent, record.text) if _is_slow_to_score(record) else urgent(record.text)
 
 
 class Judge:
@@ -52,7 +57,7 @@ class Judge:
     async def verdict(self, record: Record) -> ServedVerdict:
         """The program's verdict or the fallback's. With no fallback, a failure raises."""
         module, text, threshold = record.program.module, record.text, record.event.threshold
-        slow = (len(text) > LONG_TEXT or record.program.danger.encoder) and not was_screened(text)
+        slow = _is_slow_to_score(record) and not was_screened(text)
         route = await asyncio.to_thread(module.screen, text) if slow else module.screen(text)
         record.out_of_distribution = route.screen.out_of_distribution if route.screen else None
         if route.next is None:
