@@ -21,6 +21,7 @@ parser.add_argument("--rows", type=int, default=32, help="how many of its rows")
 parser.add_argument("--model", help="a real model, for the benchmarks that need one")
 parser.add_argument("--api-base", help="its server")
 parser.add_argument("--teacher", help="a teacher on that server")
+parser.add_argument("--no-hidden-states", dest="hidden", action="store_false", help="for guide, on an embedded model")
 options = parser.parse_args()
 
 BENCHMARKS = {
@@ -46,7 +47,7 @@ BENCHMARKS = {
     "splitting": labels.splitting,
     "search": lambda: search.against_raw_dspy(options.seeds),
     "habits": lambda: search.habits(options.seeds),
-    "guide": lambda: real.guide(options.data, options.model, options.api_base, options.teacher),
+    "guide": lambda: real.guide(options.data, options.model, options.api_base, options.teacher, options.hidden),
     "plain-gepa": lambda: real.plain_gepa(options.data, options.model, options.api_base, options.teacher),
     "inner-speech": lambda: real.inner_speech(options.data, options.model, options.api_base),
     "optimisers": lambda: search.among_ours(options.seeds),

@@ -61,8 +61,8 @@ def settings(source: str, model: str, api_base: str | None) -> dict[str, Any]:
     return {"model": model, "api_base": api_base, "policy": policy, **({} if model.startswith("hf/") else PATIENT)}
 
 
-def guide(source: str, model: str, api_base: str | None, teacher: str | None) -> Iterator[str]:
-    options = settings(source, model, api_base) | {"teacher": teacher, "group_column": "group", "hidden_states": False}
+def guide(source: str, model: str, api_base: str | None, teacher: str | None, hidden: bool) -> Iterator[str]:
+    options = settings(source, model, api_base) | {"teacher": teacher, "group_column": "group", "hidden_states": hidden}
     if model.startswith("hf/"):
         options |= {"api_base": None, "teacher_api_base": api_base, "request_timeout": PATIENT["request_timeout"]}
     job = split("direct", records(drawn(source)), Options.of(options))
