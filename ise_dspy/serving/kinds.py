@@ -20,6 +20,7 @@ LINKED = 0.06  # The least average between the two halves of a cluster.
 LOOSEST, TIGHTEST = 0.21, 0.42  # The bounds on the cut for an event's cosine to the centroid of a kind.
 MARGIN = 0.05  # By which that must exceed its cosine to a welcomed event.
 CLEARLY = 0.52  # From here, a welcomed event is surely of the kind.
+SAME_EVENT = 0.75  # Two dismissals this alike say little of a kind's breadth, so a third must be clearly like them.
 UNRELATED_AT_FIRST = 0.15  # A cautious guess at the cosine between different kinds, until welcomes show it.
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
@@ -86,12 +87,13 @@ def _clusters(cosines: np.ndarray) -> list[list[int]]:
         if node.count < DISMISSALS:
             return []
         parts, likeness = under(node.left) + under(node.right), 1 - node.dist
-        whole = all(
-            half in parts and likeness >= (1 - half.dist) / 2
-            for half in (node.left, node.right)
-            if half.count >= DISMISSALS
-        )
-        return [node] if whole and likeness >= LINKED else parts
+
+        def can_join(half: Any) -> bool:
+            if half.count >= DISMISSALS:
+                return half.id in [part.id for part in parts] and likeness >= (1 - half.dist) / 2
+            return half.is_leaf() or 1 - half.dist < SAME_EVENT or likeness >= LOOSEST
+
+        return [node] if likeness >= LINKED and can_join(node.left) and can_join(node.right) else parts
 
     distances = (1 - cosines[np.triu_indices(len(cosines), 1)]).clip(0)
     return [node.pre_order() for node in under(to_tree(linkage(distances, "average")))]
@@ -110,7 +112,9 @@ async def _adjusted_cosines(events: Sequence[Past], similarity: Similarity, back
     everything = _without_boilerplate([*events, *background], background)
     cosines, to_background = np.hsplit(await _cosines(everything[: len(events)], everything, similarity), [len(events)])
     dismissed, welcomed = ([event.label == label for event in events] for label in ("ABSTAIN", "ACT"))
-    by_welcomes = np.median([*cosines[dismissed].mean(axis=0)[welcomed], *[UNRELATED_AT_FIRST] * DISMISSALS])
+    to_welcomes = cosines[dismissed].mean(axis=0)[welcomed]
+    of_other_kinds = to_welcomes[to_welcomes < TIGHTEST]  # A user may once have welcomed what they now dismiss.
+    by_welcomes = np.median([*of_other_kinds, *[UNRELATED_AT_FIRST] * DISMISSALS])
     by_background = np.median(to_background[dismissed]) if background else 0
     return 1 - (1 - cosines) * (1 - UNRELATED) / (1 - np.clip(max(by_welcomes, by_background), UNRELATED, 0.9))
 

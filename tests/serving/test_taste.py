@@ -69,6 +69,22 @@ def test_many_dismissals_of_assorted_reminders_quieten_no_new_kind(served):
     assert held(served, *reminders("take your insulin", "renew your passport", "collect the children")) == [None] * 3
 
 
+def test_an_unrelated_dismissal_is_not_the_third_of_a_kind(served):
+    bill = "Reminder: your electricity bill is due tomorrow."
+    rate(served, [bill, bill, "Reminder: your phone battery is low."])
+    assert held(served, bill, "Reminder: your water bill is due on Friday.") == [None, None]
+
+
+@pytest.mark.parametrize("encoder", [None, "none"])
+def test_a_kind_that_was_once_welcome_can_be_quietened(direct, encoder):
+    served = direct(encoder=encoder, repeat_window=0)
+    goods = "books", "shoes", "paint", "tea", "seeds", "toys", "lamps", "socks"
+    parcels = [f"Reminder: your parcel of {one} has been delivered to the front door." for one in goods]
+    rate(served, parcels[:4], "ACT")
+    rate(served, parcels[4:7])
+    assert held(served, parcels[7], OTHERS[0]) == ["taste", None]
+
+
 def test_boilerplate_that_every_event_carries_is_no_kind(served):
     def record(event):
         return {
