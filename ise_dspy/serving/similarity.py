@@ -7,11 +7,11 @@ import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
-from ise_dspy.deliberators.tiers.encoder import CACHED_TEXTS, Encoder
+from ise_dspy.deliberators.tiers.encoder import Encoder
 from ise_dspy.models.waiting import in_thread
 from ise_dspy.programs.verdict import as_our_errors
 
@@ -31,8 +31,6 @@ NO_TOPIC = (
 _HAN = re.compile("[\u3040-\u30ff\u3400-\u9fff]+")
 _HAN_STOP_WORDS = set("的了是在有你我他她它这那个一不没还要就都也和吧啦请今天已经到上下过去来得该别忘记")
 _WORD = re.compile(r"[^\W\d_]{2,}")
-
-_reads = lru_cache(maxsize=CACHED_TEXTS)(Encoder.reads)  # A past event is compared again with each new one.
 
 logger = logging.getLogger("ise_dspy.serving")
 
@@ -68,7 +66,7 @@ def similarities(
     texts: Sequence[str], others: Sequence[str], encoder: Encoder | None, *, by_topic: bool = False
 ) -> np.ndarray:
     found = np.full((len(texts), len(others)), np.nan)
-    if encoder and (read := [text for text in {*texts, *others} if _reads(encoder, text)]):
+    if encoder and (read := [text for text in {*texts, *others} if encoder.reads(text)]):
         vectors = encoder.encode(read)
         if by_topic:
             vectors = vectors - vectors @ (basis := _no_topic(encoder)) @ basis.T

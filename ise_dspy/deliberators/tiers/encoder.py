@@ -32,6 +32,7 @@ OTHER_LANGUAGES = frozenset(
 )
 
 _loading = threading.Lock()
+_is_english: RecentTexts[bool] = RecentTexts(CACHED_TEXTS)  # A service asks about the same past events again and again.
 
 
 class Encoder(Frozen):
@@ -56,7 +57,11 @@ class Encoder(Frozen):
 
     def reads(self, text: str) -> bool:
         """Whether it knows the text's language. An encoder that the user chose is trusted to."""
-        return self.name != ENGLISH or default_for([text]) == ENGLISH
+        if self.name != ENGLISH:
+            return True
+        if (english := _is_english.get(text)) is None:
+            _is_english.put(text, english := default_for([text]) == ENGLISH)
+        return english
 
     def _loaded(self) -> _CachedModel:
         with _loading:
