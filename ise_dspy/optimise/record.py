@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from ise_dspy.data.rows import Row
 from ise_dspy.data.unseen import fitted_keys
 from ise_dspy.fitting.figures import figures_of
 from ise_dspy.fitting.goal import Goal
@@ -101,12 +102,17 @@ def _effect(development: Development, choice: Choice) -> Effect:
         point = best_threshold(method.usable(labels, unseen=False), method, {}, Goal())
         right.append(labels.said(method.probabilities({}), point.threshold) == labels.act)
         counted &= method.usable(labels, unseen=True).weight > 0
-    examples = [Example(id=row.id, label=row.label, scenario=row.scenario) for row in development.rows]
-    mended, broke = ([*compress(examples, counted & now & ~before)] for before, now in (right, right[::-1]))
+    before, after = right
+    mended = list(compress(development.rows, counted & after & ~before))
+    broke = list(compress(development.rows, counted & before & ~after))
     return Effect(
         rows=counted.sum(),
         mended=len(mended),
         broke=len(broke),
-        mended_examples=mended[:EXAMPLES],
-        broken_examples=broke[:EXAMPLES],
+        mended_examples=_examples(mended),
+        broken_examples=_examples(broke),
     )
+
+
+def _examples(rows: list[Row]) -> list[Example]:
+    return [Example(id=row.id, label=row.label, scenario=row.scenario) for row in rows[:EXAMPLES]]

@@ -1,10 +1,9 @@
 """Which development rows a search may learn from, and which are held out to judge it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
-from ise_dspy.data.rows import LABELS, Row
+from ise_dspy.data.rows import LABELS, Row, grouped
 from ise_dspy.data.split import shuffle_key
 from ise_dspy.deliberators.records import fingerprint
 from ise_dspy.deliberators.state import State
@@ -18,9 +17,7 @@ def held_out(train: Sequence[Row], validation: Sequence[Row], seed: int, every: 
     It follows from the split's seed alone, so the cells of a sweep hold out the same rows. A worked row is there to be
     a demo, and feedback that was not drawn at random cannot judge, so neither is held out while there are others.
     """
-    groups: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in (*train, *validation):
-        groups[row.group].append(row)
+    groups = grouped((*train, *validation), lambda row: row.group)
     only_feedback = all(row.biased_feedback for row in (*train, *validation))
     training, kept, dealt = {row.group for row in train}, [], dict.fromkeys(LABELS, 0)
     for name in sorted(groups, key=lambda name: (name not in training, shuffle_key(groups[name][0], f"thirds {seed}"))):
