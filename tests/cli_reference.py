@@ -15,7 +15,6 @@ Exit codes are in [programs.md](programs.md#errors-and-exit-codes).
 
 
 @cache
-@cache
 def reference() -> str:
     commands = [[], *([command.callback.__name__] for command in app.registered_commands)]
     sections = [OPENING]

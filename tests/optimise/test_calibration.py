@@ -16,7 +16,7 @@ def test_compiling_beats_a_model_that_runs_high_and_its_cap_holds_on_fresh_rows(
     plain = ise.compile("direct", data, optimiser="none", **model)
     assert plain.results["gains"]["untuned"]["delta_f1"] > 0.03
 
-    capped = plain.at(max_fpr=0.15)
+    capped = ise.compile("direct", data, optimiser="none", max_fpr=0.15, **model)
     fresh = ise.evaluate(capped, scenarios("exception", 1000, seed=1))
     assert fresh.intervals["fpr"][0] <= 0.15
     assert fresh.recall > 2 * fresh.fpr
